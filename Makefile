@@ -1,0 +1,31 @@
+PYTHON ?= python3
+BACKBONE ?= sentence-transformers/all-MiniLM-L6-v2
+BIN := .venv/bin
+INSTALLED := .venv/installed
+
+.PHONY: demo test lint install
+
+demo: $(INSTALLED)
+	$(BIN)/cnntrans train examples/tickets_train.csv --out demo/model --backbone $(BACKBONE)
+	$(BIN)/cnntrans evaluate demo/model examples/tickets_test.csv
+	$(BIN)/cnntrans export demo/model demo/serving
+	$(BIN)/python examples/classify_with_export.py demo/serving \
+		"You billed my card two times in May" \
+		"Where has my parcel got to?" \
+		"The app closes as soon as I open it"
+
+test: $(INSTALLED)
+	$(BIN)/pytest -q
+
+lint: $(INSTALLED)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+
+install: $(INSTALLED)
+
+$(INSTALLED): setup.cfg pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	touch $@

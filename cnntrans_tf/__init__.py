@@ -1,0 +1,57 @@
+"""Text classification on every layer of a frozen BERT. Importing this loads no TensorFlow."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from cnntrans_tf import heads, layers, metrics, training
+    from cnntrans_tf.catalogue import register_head
+    from cnntrans_tf.classifier import TextClassifier
+    from cnntrans_tf.comparison import compare
+    from cnntrans_tf.data import Columns
+    from cnntrans_tf.errors import InputError
+    from cnntrans_tf.recipe import Recipe
+    from cnntrans_tf.records import Features, FeatureSpec, extract
+
+__all__ = [
+    "Columns",
+    "FeatureSpec",
+    "Features",
+    "InputError",
+    "Recipe",
+    "TextClassifier",
+    "compare",
+    "extract",
+    "heads",
+    "layers",
+    "metrics",
+    "register_head",
+    "training",
+]
+
+_HOMES = {
+    "Columns": "data",
+    "FeatureSpec": "records",
+    "Features": "records",
+    "InputError": "errors",
+    "Recipe": "recipe",
+    "TextClassifier": "classifier",
+    "compare": "comparison",
+    "extract": "records",
+    "register_head": "catalogue",
+}
+_PACKAGES = ("comparison", "data", "heads", "layers", "metrics", "records", "reports", "training")
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+    if name in _PACKAGES:
+        return importlib.import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

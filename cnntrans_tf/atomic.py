@@ -1,0 +1,120 @@
+"""Writing files and folders so that a reader sees the old one or the new one, never a part."""
+
+import contextlib
+import json
+import os
+import shutil
+import uuid
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from cnntrans_tf.errors import InputError
+
+
+def check_writable(path: Path) -> None:
+    """Refuses a path that could not be created, so that no long work ends in that failure."""
+    folder = next(parent for parent in path.absolute().parents if parent.exists())
+    if not folder.is_dir():
+        raise InputError(f"Cannot write {path}: {folder} is a file. Choose another place.")
+    if not os.access(folder, os.W_OK | os.X_OK):
+        raise InputError(f"Cannot write {path}: {folder} is read-only. Choose another place.")
+
+
+def check_replaceable(path: Path, description: str, kind: str, noun: str) -> None:
+    """Refuses `path` unless it is new, empty, or has a JSON `description` of the format `kind`."""
+    check_writable(path)
+    if Path.cwd().is_relative_to(path.resolve()):
+        raise InputError(f"Cannot replace {path} while working inside it. Name a new folder.")
+    if not path.exists() or (path.is_dir() and not any(path.iterdir())):
+        return
+    with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
+        if json.loads((path / description).read_bytes())["format"] == kind:
+            return
+    raise InputError(f"{path} exists and is not {noun}. Choose another place, or move it away.")
+
+
+@contextlib.contextmanager
+def scratch(folder: Path) -> Iterator[Path]:
+    """An unused hidden name in `folder`. What is still under it at the end is removed."""
+    folder.mkdir(parents=True, exist_ok=True)
+    path = folder / f".tmp-{uuid.uuid4().hex}"
+    try:
+        yield path
+    finally:
+        if path.is_dir():
+            shutil.rmtree(path, ignore_errors=True)
+        else:
+            path.unlink(missing_ok=True)
+
+
+def publish(draft: Path, path: Path) -> None:
+    """Flushes a finished file or folder to the disk, then renames it to `path`."""
+    for file in [draft, *draft.rglob("*")]:
+        if file.is_file():
+            with file.open("rb") as stream:
+                os.fsync(stream.fileno())
+    os.replace(draft, path)
+
+
+@contextlib.contextmanager
+def atomic_file(path: Path) -> Iterator[Path]:
+    """Yields a name to write to. It becomes `path` if the block succeeds."""
+    path = path.resolve()
+    with scratch(path.parent) as draft:
+        yield draft
+        publish(draft, path)
+
+
+@contextlib.contextmanager
+def atomic_folder(path: Path, ours: Sequence[str]) -> Iterator[Path]:
+    """Yields an empty folder, which replaces `path` if the block succeeds.
+
+    Whatever the old folder holds beside the patterns in `ours` is the user's, and stays.
+    """
+    path = path.resolve()
+    recover_folder(path)
+    with scratch(path.parent) as draft:
+        draft.mkdir()
+        yield draft
+        for entry in path.iterdir() if path.exists() else []:
+            if any(entry.match(pattern) for pattern in ours):
+                continue
+            if entry.is_dir() and not entry.is_symlink():
+                shutil.copytree(entry, draft / entry.name, symlinks=True)
+            else:
+                shutil.copy2(entry, draft / entry.name, follow_symlinks=False)
+        previous = _previous(path)
+        shutil.rmtree(previous, ignore_errors=True)
+        try:
+            if path.exists():
+                os.replace(path, previous)
+            publish(draft, path)
+        finally:
+            recover_folder(path)
+        shutil.rmtree(previous, ignore_errors=True)
+
+
+def recover_folder(path: Path) -> None:
+    """Puts back a folder whose replacement was killed between its two renames."""
+    path = path.resolve()
+    if path.name and not path.exists() and _previous(path).is_dir():
+        os.replace(_previous(path), path)
+
+
+def to_json(value: Any, **kwargs: Any) -> str:
+    """JSON, in which NumPy's values are plain ones and any other object is its `repr`."""
+
+    def plain(item: Any) -> Any:
+        return item.tolist() if hasattr(item, "tolist") else repr(item)
+
+    return json.dumps(value, default=plain, **{"indent": 2, **kwargs})
+
+
+def write_json(path: Path, value: Any) -> None:
+    with atomic_file(path) as draft:
+        draft.write_text(to_json(value) + "\n", encoding="utf-8")
+
+
+def _previous(path: Path) -> Path:
+    return path.with_name(f".{path.name}.previous")

@@ -1,0 +1,7 @@
+"""Files and Python values to `Examples`. Nothing here loads TensorFlow."""
+
+from cnntrans_tf.data.examples import Columns, Examples, as_examples
+from cnntrans_tf.data.reading import load_examples, read_examples
+from cnntrans_tf.data.summary import summarize
+
+__all__ = ["Columns", "Examples", "as_examples", "load_examples", "read_examples", "summarize"]

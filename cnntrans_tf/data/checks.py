@@ -1,0 +1,50 @@
+"""Checks of one set of rows against another, made before any long work."""
+
+import collections
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from cnntrans_tf.data.examples import Examples
+from cnntrans_tf.data.labels import check_scorable, required_labels
+from cnntrans_tf.errors import InputError
+from cnntrans_tf.progress import log
+
+
+def check_pairing(examples: Examples, paired: bool) -> None:
+    if len(examples) and (examples.pairs is not None) != paired:
+        wanted, found = ("a pair of texts", "one") if paired else ("one text", "a pair")
+        raise InputError(
+            f"The model takes {wanted} in each row, but {examples.source} has {found}. "
+            "Give rows like the training ones. In a file, use --text and --text-pair."
+        )
+
+
+def check_held_out(examples: Examples, train: Examples, classes: Sequence[Any]) -> int:
+    """Checks validation or test rows, and returns how many of them are also training rows."""
+    check_pairing(examples, train.pairs is not None)
+    check_scorable(examples, classes)
+    overlap = int(np.isin(examples.keys, train.keys).sum())
+    if overlap:
+        log.warning(
+            "%d of the %d rows of %s are also training rows, which flatters their score.",
+            *(overlap, len(examples), examples.source),
+        )
+    return overlap
+
+
+def distinct_texts(keys: np.ndarray, labels: np.ndarray) -> collections.Counter[Any]:
+    """How many different texts each label has."""
+    pairs = dict.fromkeys(zip(keys.tolist(), labels.tolist(), strict=True))
+    return collections.Counter(label for _, label in pairs)
+
+
+def report_lone_classes(train: Examples) -> None:
+    counts = distinct_texts(train.keys, required_labels(train))
+    lone = [label for label, count in counts.items() if count == 1]
+    if lone:
+        log.warning(
+            "%d class(es) have a single text, which is trained on and cannot be validated: %s.",
+            *(len(lone), ", ".join(map(repr, lone[:10]))),
+        )

@@ -1,0 +1,146 @@
+"""Texts and labels in memory, whatever they came from."""
+
+import dataclasses
+import functools
+import hashlib
+from collections.abc import Iterable, Mapping, Set
+from typing import Any
+
+import numpy as np
+
+from cnntrans_tf.errors import InputError
+
+
+@dataclasses.dataclass(frozen=True)
+class Columns:
+    """The columns that hold the text, the second text of a pair and the label."""
+
+    text: str | None = None
+    text_pair: str | None = None
+    label: str | None = None
+
+    @property
+    def texts(self) -> list[str]:
+        return [name for name in (self.text, self.text_pair) if name is not None]
+
+
+@dataclasses.dataclass(frozen=True)
+class Examples:
+    """Rows of one text or a pair, with labels or without. `skipped` holds line numbers."""
+
+    texts: list[str]
+    pairs: list[str] | None = None
+    labels: np.ndarray | None = None
+    columns: Columns = Columns()
+    source: str = "the data"
+    skipped: tuple[int, ...] = ()
+
+    def __len__(self) -> int:
+        return len(self.texts)
+
+    @functools.cached_property
+    def keys(self) -> np.ndarray:
+        """Each row's key: 32 hexadecimal digits that depend on its text alone."""
+        rows = zip(self.texts) if self.pairs is None else zip(self.texts, self.pairs, strict=True)
+        # UTF-8 never holds the byte 0xFF, so no two rows give the same bytes.
+        joined = (b"\xff".join(map(encode_text, row)) for row in rows)
+        return np.array([hashlib.sha256(data).hexdigest()[:32] for data in joined], dtype="S32")
+
+    def take(self, rows: Iterable[int]) -> "Examples":
+        rows = list(rows)
+        return dataclasses.replace(
+            self,
+            texts=[self.texts[row] for row in rows],
+            pairs=None if self.pairs is None else [self.pairs[row] for row in rows],
+            labels=None if self.labels is None else self.labels[rows],
+        )
+
+
+def encode_text(text: str) -> bytes:
+    """UTF-8. JSON can hold half of a surrogate pair, which the tokeniser then removes."""
+    return text.encode("utf-8", "surrogatepass")
+
+
+def as_examples(texts: Any, labels: Any = None) -> Examples:
+    """Takes a list, array or pandas column of texts, or rows or a frame of one or two texts."""
+    if isinstance(texts, Examples):
+        examples = texts
+    else:
+        rows = [_as_row(row, index) for index, row in enumerate(_as_list(texts, "texts"))]
+        for index, row in enumerate(rows):
+            if len(row) != len(rows[0]):
+                raise InputError(
+                    f"Row 0 has {len(rows[0])} text(s), but row {index} has {len(row)}. "
+                    "Give one text in every row, or a pair in every row."
+                )
+        pairs = [row[1] for row in rows] if rows and len(rows[0]) == 2 else None
+        examples = Examples([row[0] for row in rows], pairs)
+    if labels is None:
+        return examples
+    labels = as_labels(labels)
+    if len(labels) != len(examples):
+        raise InputError(
+            f"Received {len(examples)} texts and {len(labels)} labels. Give one label for each "
+            "row. Pairs go in as rows: list(zip(first_texts, second_texts))."
+        )
+    return dataclasses.replace(examples, labels=labels)
+
+
+def as_labels(labels: Any) -> np.ndarray:
+    """Strings, numbers or booleans, all of one kind and with none missing."""
+    values = _as_list(labels, "labels")
+    if getattr(labels, "shape", ())[1:] == (1,):
+        values = [row[0] for row in values]
+    values = [value.item() if isinstance(value, np.generic) else value for value in values]
+    for index, value in enumerate(values):
+        if not isinstance(value, str | int | float) or value != value:
+            raise InputError(
+                f"The label of row {index} is {value!r}, not a string or a number. "
+                "Give each row one label, or leave the row out."
+            )
+        if isinstance(value, str) != isinstance(values[0], str):
+            raise InputError(
+                f"The labels mix strings and numbers: row 0 has {values[0]!r}, and row {index} "
+                f"has {value!r}. Convert them all to one type."
+            )
+    return np.array(values, dtype=object if values and isinstance(values[0], str) else None)
+
+
+def _as_list(values: Any, name: str) -> list[Any]:
+    if isinstance(values, str | bytes):
+        raise InputError(
+            f"Expected a list of {name}, but received the single string {values[:40]!r}. "
+            "Put it in a list."
+        )
+    if hasattr(values, "to_numpy"):
+        return list(values.to_numpy())
+    if isinstance(values, Mapping | Set) or not np.iterable(values):
+        raise InputError(
+            f"Expected {name} in order, in a list, an array or a pandas column, "
+            f"but received {type(values).__name__}."
+        )
+    return list(values.numpy() if hasattr(values, "numpy") else values)
+
+
+def _as_row(row: Any, index: int) -> list[str]:
+    parts = list(row) if isinstance(row, list | tuple | np.ndarray) else [row]
+    if len(parts) not in (1, 2):
+        raise InputError(
+            f"Row {index} has {len(parts)} values. Give one text or a pair in each row; from a "
+            "table, select the text columns."
+        )
+    return [_as_text(part, index) for part in parts]
+
+
+def _as_text(value: Any, index: int) -> str:
+    if isinstance(value, str):
+        return str(value)
+    if isinstance(value, bytes):
+        try:
+            return value.decode("utf-8")
+        except UnicodeDecodeError as error:
+            raise InputError(f"Row {index} is not UTF-8. Decode it to a string first.") from error
+    raise InputError(
+        f"Row {index} holds {value!r:.60}, not a text. "
+        "Convert it to a string, or leave the row out."
+    )

@@ -1,0 +1,76 @@
+"""Labels to class numbers and back, with their spelling kept."""
+
+import collections
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from cnntrans_tf.data.examples import Examples
+from cnntrans_tf.errors import InputError
+from cnntrans_tf.progress import log
+
+UNSEEN = -1
+
+
+def merge_spellings(labels: list[str], source: str) -> list[str]:
+    """Labels that differ only in case or outer spaces become their commonest spelling."""
+    chosen: dict[str, str] = {}
+    for label, _ in collections.Counter(label.strip() for label in labels).most_common():
+        chosen.setdefault(_folded(label), label)
+    merged = {label: chosen[_folded(label)] for label in dict.fromkeys(labels)}
+    changes = [f"{old!r} as {new!r}" for old, new in merged.items() if old != new]
+    if changes:
+        log.warning(
+            "%s: merged %d spelling(s) of labels, reading %s.",
+            *(source, len(changes), ", ".join(changes[:10])),
+        )
+    return [merged[label] for label in labels]
+
+
+def required_labels(examples: Examples) -> np.ndarray:
+    if not len(examples):
+        raise InputError(f"There are no rows in {examples.source}. Give some labelled texts.")
+    if examples.labels is None:
+        raise InputError(f"There are no labels in {examples.source}. Give one for each text.")
+    return examples.labels
+
+
+def training_classes(examples: Examples) -> tuple[Any, ...]:
+    """The sorted classes of data that a classifier can be trained on."""
+    classes = tuple(np.unique(required_labels(examples)).tolist())
+    if len(classes) < 2:
+        raise InputError(
+            f"Every label in {examples.source} is {classes[0]!r}, so there is only one class. "
+            "Add rows of another class, or name the right column with --label."
+        )
+    return classes
+
+
+def encode_labels(labels: np.ndarray, classes: Sequence[Any]) -> np.ndarray:
+    """Each label's place in `classes`, or `UNSEEN`. A file's `1` is the class 1 or '1' alike."""
+    exact = {name: place for place, name in enumerate(classes)}
+    alike = {_folded(name): place for place, name in enumerate(classes)}
+    places = (exact.get(label, alike.get(_folded(label), UNSEEN)) for label in labels.tolist())
+    return np.fromiter(places, np.int32, len(labels))
+
+
+def check_scorable(examples: Examples, classes: Sequence[Any]) -> None:
+    """Reports labels that are not among `classes`, and refuses data that has no others."""
+    labels = required_labels(examples)
+    unseen = labels[encode_labels(labels, classes) == UNSEEN]
+    names = ", ".join(map(repr, np.unique(unseen).tolist()[:10]))
+    if len(unseen) == len(labels):
+        raise InputError(
+            f"No label in {examples.source} is one of the model's classes: found {names}, expected "
+            f"{', '.join(map(repr, classes[:10]))}. Spell them alike, or check --label."
+        )
+    if len(unseen):
+        log.warning(
+            "%d row(s) of %s have a label that training never saw (%s), and count as errors.",
+            *(len(unseen), examples.source, names),
+        )
+
+
+def _folded(label: Any) -> str:
+    return str(label).strip().casefold()

@@ -1,0 +1,94 @@
+"""The one path from a file to `Examples`."""
+
+import dataclasses
+import os
+from typing import Any
+
+import numpy as np
+
+from cnntrans_tf.data.columns import find_columns
+from cnntrans_tf.data.examples import Columns, Examples, as_examples
+from cnntrans_tf.data.labels import merge_spellings
+from cnntrans_tf.data.tables import Table, read_table
+from cnntrans_tf.errors import InputError
+from cnntrans_tf.progress import log
+
+
+def load_examples(data: Any, labels: Any = None, columns: Columns | None = None) -> Examples:
+    """A labelled file, if `data` is a path and there are no `labels`. Otherwise texts."""
+    if labels is not None or not isinstance(data, str | os.PathLike):
+        return as_examples(data, labels)
+    if isinstance(data, str) and not os.path.exists(data):
+        raise InputError(
+            f"There is no file {data!r:.200}. Check the path. If this is a text, put it in a list."
+        )
+    return read_examples(data, columns)
+
+
+def read_examples(
+    path: str | os.PathLike[str],
+    columns: Columns | None = None,
+    preferred: Columns | None = None,
+    need_labels: bool = True,
+) -> Examples:
+    """A file's usable rows. Those with no text or no label are skipped, and reported.
+
+    Without `need_labels`, labels are not read, and every row with a text is usable.
+    """
+    table = read_table(path)
+    columns = find_columns(table, columns or Columns(), preferred, need_labels)
+    examples = _texts(table, columns)
+    usable, wanted = ~_blank(examples), f"a text in {columns.text!r}"
+    if columns.label is not None:
+        labels = np.array(table.column(columns.label), object)
+        usable &= [bool(label.strip()) for label in labels]
+        wanted += f" and a label in {columns.label!r}"
+    if not usable.any():
+        raise InputError(
+            f"{table.source} has no row with {wanted}. "
+            "Fill them in, or name other columns with --text and --label."
+        )
+    skipped = tuple(table.lines[row] for row in np.flatnonzero(~usable))
+    if skipped:
+        log.warning(
+            "%s: skipped %d row(s) without %s, on %s.",
+            *(table.source, len(skipped), wanted, _line_list(skipped)),
+        )
+    examples = dataclasses.replace(examples.take(np.flatnonzero(usable).tolist()), skipped=skipped)
+    if columns.label is None:
+        return examples
+    names = merge_spellings(labels[usable].tolist(), table.source)
+    if set(names) == {"-1"}:
+        raise InputError(
+            f"Every label in {table.source} is -1, the mark of an unlabelled split. "
+            "It can be given to predict, but training and scoring need real labels."
+        )
+    return dataclasses.replace(examples, labels=np.array(names, object))
+
+
+def all_rows(table: Table, columns: Columns) -> Examples:
+    """Every row's text, in order and without labels."""
+    examples = _texts(table, columns)
+    blank = tuple(table.lines[row] for row in np.flatnonzero(_blank(examples)))
+    if blank:
+        log.warning(
+            "%s: %d row(s) have no text, on %s.", table.source, len(blank), _line_list(blank)
+        )
+    return examples
+
+
+def _texts(table: Table, columns: Columns) -> Examples:
+    texts, *pairs = (table.column(name) for name in columns.texts)
+    return Examples(texts, pairs[0] if pairs else None, None, columns, table.source)
+
+
+def _blank(examples: Examples) -> np.ndarray:
+    """A pair with one of its texts still has something to classify."""
+    seconds = examples.pairs or [""] * len(examples)
+    rows = zip(examples.texts, seconds, strict=True)
+    return np.array([not (first.strip() or second.strip()) for first, second in rows])
+
+
+def _line_list(lines: tuple[int, ...]) -> str:
+    more = f" and {len(lines) - 20} more" if len(lines) > 20 else ""
+    return f"line{'s' * (len(lines) > 1)} {', '.join(map(str, lines[:20]))}{more}"

@@ -1,0 +1,17 @@
+"""The error that stands for a mistake which the user can fix."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class InputError(ValueError):
+    """Bad input. The message names the cause and the fix, and needs no traceback."""
+
+
+def unknown_name(kind: str, name: object, known: Iterable[str], hint: str = "") -> InputError:
+    """The error for a name that is not one of the `known` ones."""
+    choices = list(known)
+    close = difflib.get_close_matches(str(name), choices, n=1)
+    guess = f" Did you mean {close[0]!r}?" if close else ""
+    message = f"Unknown {kind} {name!r}.{guess} Choose from: {', '.join(choices)}. {hint}"
+    return InputError(message.strip())
