@@ -1,0 +1,48 @@
+"""Moving between packed tokens and the padded layout that attention needs."""
+
+import tensorflow as tf
+
+# Far enough down for softmax to give exactly zero, and within float16's range.
+_MASKED = -3e4
+
+
+class Packing:
+    """The indices for one batch of packed rows, worked out once for all layers.
+
+    Only attention sees padding. One gather pads, splits the heads and transposes, and one
+    gather undoes all three.
+    """
+
+    def __init__(self, lengths: tf.Tensor, num_heads: int, dtype: str) -> None:
+        self.num_heads = num_heads
+        self.lengths = lengths
+        self.starts = tf.cumsum(lengths, exclusive=True)
+        tokens = tf.ragged.range(lengths, row_splits_dtype=tf.int32)
+        self.positions, self.rows = tokens.values, tokens.value_rowids()
+
+        longest = tf.maximum(tf.reduce_max(lengths), 1)
+        steps, heads = tf.range(longest), tf.range(num_heads)
+        is_padding = steps >= lengths[:, None]
+        self.attention_bias = (tf.cast(is_padding, dtype) * _MASKED)[:, None, None, :]
+        # Padding repeats its row's last token, so one row's values never reach another's.
+        token = self.starts[:, None] + tf.minimum(steps, lengths[:, None] - 1)
+        query = token[:, None, :] * (3 * num_heads) + heads[:, None]
+        self._split = [query + part * num_heads for part in range(3)]
+        self._merge = (self.rows[:, None] * num_heads + heads) * longest + self.positions[:, None]
+
+    def split_heads(self, qkv: tf.Tensor) -> list[tf.Tensor]:
+        """`[tokens, 3 * hidden]` to Q, K and V, each `[rows, heads, longest, head size]`."""
+        vectors = tf.reshape(qkv, [-1, qkv.shape[-1] // (3 * self.num_heads)])
+        return [tf.gather(vectors, index) for index in self._split]
+
+    def merge_heads(self, context: tf.Tensor) -> tf.Tensor:
+        """`[rows, heads, longest, head size]` to `[tokens, hidden]`."""
+        size = context.shape[-1]
+        merged = tf.gather(tf.reshape(context, [-1, size]), self._merge)
+        return tf.reshape(merged, [-1, self.num_heads * size])
+
+    def first(self, states: tf.Tensor) -> tf.Tensor:
+        return tf.cast(tf.gather(states, self.starts), tf.float32)
+
+    def mean(self, states: tf.Tensor) -> tf.Tensor:
+        return tf.math.segment_mean(tf.cast(states, tf.float32), self.rows)
