@@ -1,0 +1,51 @@
+"""Labelled TFRecords, in input order, for pipelines that do not use this package."""
+
+import os
+from pathlib import Path
+
+from cnntrans_tf.atomic import atomic_folder, check_replaceable, write_json
+from cnntrans_tf.records.features import Features
+from cnntrans_tf.records.shards import encode_example
+
+FORMAT = "cnntrans_tf.records"
+FORMAT_VERSION = 1
+_DESCRIPTION = "dataset.json"
+_SHARD_ROWS = 2048
+
+
+def check_labelled_target(path: str | os.PathLike[str]) -> None:
+    check_replaceable(Path(path), _DESCRIPTION, FORMAT, "a folder of labelled records")
+
+
+def write_labelled(features: Features, path: str | os.PathLike[str]) -> Path:
+    """Writes `part-*.tfrecord` and `dataset.json`, in the format of `tfrecords/README.md`."""
+    import tensorflow as tf
+
+    path = Path(path)
+    check_labelled_target(path)
+    with atomic_folder(path, ours=(_DESCRIPTION, "part-*.tfrecord")) as draft:
+        for number, start in enumerate(range(0, len(features), _SHARD_ROWS)):
+            part = features.take(slice(start, start + _SHARD_ROWS))
+            values = {name: source.read(part.rows) for name, source in part.sources.items()}
+            with tf.io.TFRecordWriter(str(draft / f"part-{number:05}.tfrecord")) as writer:
+                for row, label in enumerate(part.targets.tolist()):
+                    name = str(part.classes[label]) if label >= 0 else ""
+                    fields: dict[str, bytes | list[int]] = {
+                        "key": bytes(part.keys[row]),
+                        "label": [label],
+                        "label_name": name.encode("utf-8", "replace"),
+                        **{
+                            key: value[row].astype("<f2").tobytes() for key, value in values.items()
+                        },
+                    }
+                    writer.write(encode_example(fields))
+        description = {
+            "format": FORMAT,
+            "format_version": FORMAT_VERSION,
+            "rows": len(features),
+            "classes": features.classes,
+            "features": dict.fromkeys(features.sources, features.spec.shape),
+            "backbone": features.backbone.describe() if features.backbone else None,
+        }
+        write_json(draft / _DESCRIPTION, description)
+    return path

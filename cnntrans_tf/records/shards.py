@@ -1,0 +1,107 @@
+"""One shard: a TFRecord file of one feature and its index, as `tfrecords/README.md` sets out."""
+
+import hashlib
+import zipfile
+import zlib
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+
+from cnntrans_tf.atomic import atomic_file, publish, scratch
+
+INDEX_TYPE = np.dtype(
+    [("key", "S32"), ("offset", "<i8"), ("size", "<i8"), ("crc32", "<u4"), ("tokens", "<i4")]
+)
+# A TFRecord frames its data with a length and two checksums.
+_BEFORE, _AFTER = 12, 4
+
+
+def encode_example(fields: Mapping[str, bytes | list[int]]) -> bytes:
+    import tensorflow as tf
+
+    example = tf.train.Example()
+    for name, value in fields.items():
+        if isinstance(value, bytes):
+            example.features.feature[name].bytes_list.value.append(value)
+        else:
+            example.features.feature[name].int64_list.value.extend(value)
+    return example.SerializeToString(deterministic=True)
+
+
+def write_shard(folder: Path, keys: np.ndarray, values: np.ndarray, tokens: np.ndarray) -> None:
+    """Writes rows in key order. The shard is named after its content, and appears last."""
+    import tensorflow as tf
+
+    index = np.empty(len(keys), INDEX_TYPE)
+    with scratch(folder) as draft:
+        offset = 0
+        with tf.io.TFRecordWriter(str(draft)) as writer:
+            for position, row in enumerate(np.argsort(keys)):
+                value = values[row].astype("<f2", copy=False)
+                record = encode_example(
+                    {
+                        "key": bytes(keys[row]),
+                        "value": value.tobytes(),
+                        "shape": list(value.shape),
+                        "tokens": [int(tokens[row])],
+                    }
+                )
+                writer.write(record)
+                offset += _BEFORE
+                index[position] = keys[row], offset, len(record), zlib.crc32(record), tokens[row]
+                offset += len(record) + _AFTER
+        shard = folder / f"{_content_name(draft)}.tfrecord"
+        with atomic_file(index_path(shard)) as path, path.open("wb") as stream:
+            np.savez(stream, index=index)
+        publish(draft, shard)
+
+
+def index_path(shard: Path) -> Path:
+    return shard.with_suffix(".index")
+
+
+def read_index(shard: Path) -> np.ndarray | None:
+    """The shard's index, or None if that is missing or damaged."""
+    try:
+        with zipfile.ZipFile(index_path(shard)) as archive, archive.open("index.npy") as stream:
+            index = np.lib.format.read_array(stream, allow_pickle=False)
+            stream.read()  # The archive checks its checksum at the end of the member.
+    except PermissionError:
+        raise
+    except Exception:  # Damaged bytes make zipfile and NumPy raise errors of many types.
+        return None
+    return index if index.dtype == INDEX_TYPE else None
+
+
+def is_intact(shard: Path) -> bool:
+    try:
+        return _content_name(shard) == shard.stem
+    except FileNotFoundError:
+        return False
+
+
+def read_values(shard: Path, entries: np.ndarray) -> list[np.ndarray] | None:
+    """The values at some entries of the shard's index, or None if any of them is damaged."""
+    import tensorflow as tf
+
+    values = []
+    try:
+        stream = shard.open("rb", buffering=0)
+    except FileNotFoundError:
+        return None
+    with stream:
+        for offset, size, checksum in entries[["offset", "size", "crc32"]].tolist():
+            stream.seek(offset)
+            record = stream.read(size)
+            if zlib.crc32(record) != checksum:
+                return None
+            fields = tf.train.Example.FromString(record).features.feature
+            value = np.frombuffer(fields["value"].bytes_list.value[0], "<f2")
+            values.append(value.reshape(fields["shape"].int64_list.value))
+    return values
+
+
+def _content_name(path: Path) -> str:
+    with path.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()[:32]

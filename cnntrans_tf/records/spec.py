@@ -1,0 +1,45 @@
+"""What a head needs to know before it is built."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from cnntrans_tf.errors import InputError
+
+
+@dataclasses.dataclass(frozen=True, init=False)
+class FeatureSpec:
+    """The shape of one row's stack, and the classes in output order.
+
+    >>> FeatureSpec(num_layers=12, hidden_dim=768, classes=["no", "yes"]).shape
+    (12, 768)
+    >>> FeatureSpec(6, 384, classes=3).classes
+    (0, 1, 2)
+    """
+
+    num_layers: int
+    hidden_dim: int
+    classes: tuple[Any, ...]
+
+    def __init__(self, num_layers: int, hidden_dim: int, classes: int | Sequence[Any]) -> None:
+        if min(num_layers, hidden_dim) < 1:
+            raise InputError(f"A stack's sizes must be positive, not {num_layers} x {hidden_dim}.")
+        if isinstance(classes, str):
+            raise InputError(f"Give the classes as a list or a count, not the string {classes!r}.")
+        names = range(classes) if isinstance(classes, int | np.integer) else classes
+        plain = tuple(name.item() if isinstance(name, np.generic) else name for name in names)
+        if len(set(plain)) != len(plain):
+            raise InputError(f"Each class needs a name of its own, but received {plain!r:.200}.")
+        object.__setattr__(self, "num_layers", int(num_layers))
+        object.__setattr__(self, "hidden_dim", int(hidden_dim))
+        object.__setattr__(self, "classes", plain)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.num_layers, self.hidden_dim
+
+    @property
+    def num_classes(self) -> int:
+        return len(self.classes)

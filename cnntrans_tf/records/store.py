@@ -1,0 +1,119 @@
+"""The cache: which shard holds which row, for one backbone and its settings."""
+
+import contextlib
+import dataclasses
+import os
+from pathlib import Path
+
+import numpy as np
+
+from cnntrans_tf.atomic import check_writable, write_json
+from cnntrans_tf.backbone.backbone import Backbone, Batch
+from cnntrans_tf.errors import InputError
+from cnntrans_tf.progress import log
+from cnntrans_tf.records import shards
+
+FORMAT_VERSION = 1
+
+
+def cache_root(cache: str | os.PathLike[str] | None = None) -> Path:
+    return Path(cache or os.environ.get("CNNTRANS_CACHE") or "tfrecords").expanduser().absolute()
+
+
+@dataclasses.dataclass(frozen=True)
+class Locations:
+    """Where one feature of some rows is. `shard` is a place in `paths`, or -1 if not cached."""
+
+    paths: list[Path]
+    shard: np.ndarray
+    entries: np.ndarray
+    shape: tuple[int, ...]
+
+    @property
+    def found(self) -> np.ndarray:
+        return self.shard >= 0
+
+    def read(self, rows: np.ndarray) -> np.ndarray:
+        """The float16 values of `rows`, in that order."""
+        result = np.empty((len(rows), *self.shape), np.float16)
+        order = np.argsort(self.shard[rows], kind="stable")
+        numbers, starts = np.unique(self.shard[rows[order]], return_index=True)
+        for number, places in zip(numbers, np.split(order, starts)[1:], strict=True):
+            values = shards.read_values(self.paths[number], self.entries[rows[places]])
+            if values is None:
+                raise InputError(
+                    f"The shard {self.paths[number]} was damaged or removed while in use. "
+                    "Run again, and its rows will be recomputed."
+                )
+            result[places] = values
+        return result
+
+
+class FeatureStore:
+    """Rows by key, under `<cache>/v1/<fingerprint>/<max length>-<precision>/<feature>/`."""
+
+    def __init__(self, backbone: Backbone, cache: str | os.PathLike[str] | None = None) -> None:
+        self.backbone = backbone
+        self.root = cache_root(cache)
+        self._base = self.root / f"v{FORMAT_VERSION}" / backbone.checkpoint.fingerprint
+        self._verified: set[Path] = set()
+
+    def folder(self, precision: str | None = None) -> Path:
+        return self._base / f"{self.backbone.max_length}-{precision or self.backbone.precision}"
+
+    def locate(self, feature: str, keys: np.ndarray) -> Locations:
+        """Finds rows in intact shards. A damaged shard is named and removed."""
+        wanted, inverse = np.unique(keys, return_inverse=True)
+        shard = np.full(len(wanted), -1)
+        entries = np.zeros(len(wanted), shards.INDEX_TYPE)
+        paths: list[Path] = []
+        for path in self._shards(feature) if len(wanted) else []:
+            index = shards.read_index(path)
+            if index is None:
+                _discard(path)
+                continue
+            places = np.minimum(np.searchsorted(wanted, index["key"]), len(wanted) - 1)
+            new = (wanted[places] == index["key"]) & (shard[places] < 0)
+            if new.any() and self._verify(path):
+                shard[places[new]], entries[places[new]] = len(paths), index[new]
+                paths.append(path)
+        return Locations(paths, shard[inverse], entries[inverse], self.backbone.shape)
+
+    def prepare(self) -> None:
+        """Makes the folder, with a description for readers that do not use this package."""
+        path = self.folder() / "store.json"
+        check_writable(path)
+        if not path.exists():
+            description = {
+                "format_version": FORMAT_VERSION,
+                "backbone": self.backbone.describe(),
+                "shape": self.backbone.shape,
+            }
+            write_json(path, description)
+
+    def write(self, keys: np.ndarray, batches: list[Batch]) -> None:
+        """Adds one shard for each feature. The batches' row numbers are places in `keys`."""
+        rows = np.concatenate([batch.rows for batch in batches])
+        tokens = np.concatenate([batch.full_lengths for batch in batches])
+        for feature in batches[0].features:
+            values = np.concatenate([batch.features[feature] for batch in batches])
+            shards.write_shard(self.folder() / feature, keys[rows], values, tokens)
+
+    def _shards(self, feature: str) -> list[Path]:
+        folders = [self.folder(name) / feature for name in self.backbone.accepted_precisions]
+        return [path for folder in folders for path in sorted(folder.glob("*.tfrecord"))]
+
+    def _verify(self, path: Path) -> bool:
+        if path not in self._verified and not shards.is_intact(path):
+            _discard(path)
+            return False
+        self._verified.add(path)
+        return True
+
+
+def _discard(path: Path) -> None:
+    log.warning("The shard %s is damaged. Its rows will be recomputed when needed.", path)
+    # Another run may have removed it already, and a read-only cache can still be read around it.
+    with contextlib.suppress(OSError):
+        path.unlink()
+        shards.index_path(path).unlink()
