@@ -1,0 +1,137 @@
+"""The one catalogue of heads. It names its models without loading TensorFlow."""
+
+import dataclasses
+import importlib
+import pkgutil
+import sys
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+from cnntrans_tf.errors import InputError, unknown_name
+from cnntrans_tf.recipe import Recipe
+
+DEFAULT_HEAD = "cnn-trans-enc"
+RECIPES = ("default", "paper")
+
+Builder = TypeVar("Builder", bound=Callable[..., Any])
+
+
+@dataclasses.dataclass(frozen=True)
+class HeadEntry:
+    """A head's name, what builds it from a `FeatureSpec`, and how it is trained."""
+
+    name: str
+    target: str | Callable[..., Any]
+    default: Recipe
+    paper: Recipe
+
+    @property
+    def builder(self) -> Callable[..., Any]:
+        return pkgutil.resolve_name(self.target) if isinstance(self.target, str) else self.target
+
+    @property
+    def module(self) -> str | None:
+        """Where a user's head is defined. None for a built-in one."""
+        return None if isinstance(self.target, str) else getattr(self.target, "__module__", None)
+
+    def recipe(self, recipe: str | Recipe, options: Mapping[str, Any] | None = None) -> Recipe:
+        if isinstance(recipe, Recipe):
+            return recipe.updated(options)
+        if recipe not in RECIPES:
+            raise unknown_name("recipe", recipe, RECIPES)
+        return getattr(self, recipe).updated(options)
+
+
+_PAPER = Recipe(
+    steps=6000,
+    batch_size=None,
+    schedule="constant",
+    warmup=0,
+    epsilon=1e-8,
+    validation_fraction=0,
+    patience=None,
+)
+_PAPER_PLAIN = _PAPER.updated({"standardize": False, "input_dropout": 0.0})
+_PAPER_ENCODER = _PAPER_PLAIN.updated(
+    {
+        "cnn_learning_rate": 1e-4,
+        "schedule": "inverse-sqrt",
+        "warmup": 1000 / 6000,
+        "beta_2": 0.98,
+        "epsilon": 1e-9,
+        "dropout": 0.0,
+        "feed_forward_ratio": 1.0,
+    }
+)
+_ENCODER = Recipe(learning_rate=3e-4, cnn_learning_rate=1e-4, beta_2=0.98, epsilon=1e-9)
+_LINEAR = Recipe(base_epochs=30, batch_size=64)
+
+_BUILT_IN = [
+    HeadEntry("softmax", "cnntrans_tf.heads:Softmax", _LINEAR, _PAPER_PLAIN),
+    HeadEntry("kim-cnn", "cnntrans_tf.heads:KimCNN", _LINEAR, _PAPER_PLAIN),
+    HeadEntry(
+        "cnn-cls",
+        "cnntrans_tf.heads:CNNCLS",
+        _LINEAR,
+        _PAPER_PLAIN.updated({"learning_rate": 1e-4}),
+    ),
+    HeadEntry("trans-enc", "cnntrans_tf.heads:TransEnc", _ENCODER, _PAPER_ENCODER),
+    HeadEntry("cnn-trans-enc", "cnntrans_tf.heads:CNNTransEnc", _ENCODER, _PAPER_ENCODER),
+]
+_entries = {entry.name: entry for entry in _BUILT_IN}
+
+
+def head_names() -> list[str]:
+    return list(_entries)
+
+
+def find_head(name: str) -> HeadEntry:
+    if not isinstance(name, str) or name not in _entries:
+        hint = "For a head of your own, name its module with --head-module."
+        raise unknown_name("head", name, _entries, hint)
+    return _entries[name]
+
+
+def entry_for(head: object) -> HeadEntry | None:
+    """The entry whose class this model is, if there is one."""
+    return next((entry for entry in _entries.values() if entry.builder is type(head)), None)
+
+
+def register_head(name: str, recipe: Recipe | None = None) -> Callable[[Builder], Builder]:
+    """Adds a function or class that takes a `FeatureSpec` and returns a Keras model.
+
+    The model's inputs are named after features, and its output is class probabilities.
+    `recipe` is how it trains by default.
+    """
+    if not isinstance(name, str) or not name.strip() or "," in name:
+        raise InputError(f'Give the head a name with no comma: @register_head("x"), not {name!r}.')
+    if any(name == entry.name for entry in _BUILT_IN):
+        raise InputError(f"{name!r} is a built-in head. Choose another name.")
+
+    def register(builder: Builder) -> Builder:
+        default = recipe or Recipe(base_epochs=10)
+        paper = dataclasses.replace(_PAPER, head_options=default.head_options)
+        _entries[name] = HeadEntry(name, builder, default, paper)
+        return builder
+
+    return register
+
+
+def import_heads(module: str) -> None:
+    """Runs a user's module, given as a `.py` file or a name, so that it registers its heads."""
+    folder, name = Path.cwd(), module
+    if module.endswith(".py"):
+        if not Path(module).is_file():
+            raise InputError(f"There is no file {module}. Check --head-module.")
+        folder, name = Path(module).resolve().parent, Path(module).stem
+    # Last on the path, so that a file in that folder cannot shadow an installed library.
+    if str(folder) not in sys.path:
+        sys.path.append(str(folder))
+    importlib.invalidate_caches()
+    try:
+        found = getattr(importlib.import_module(name), "__file__", None)
+    except (ImportError, SyntaxError) as error:
+        raise InputError(f"Cannot import the head module {module!r}: {error}.") from error
+    if module.endswith(".py") and not (found and Path(found).samefile(module)):
+        raise InputError(f"Another module is already named {name!r}. Rename the file {module}.")

@@ -1,0 +1,60 @@
+"""What CNN-Trans-Enc and Trans-Enc share."""
+
+from typing import Any
+
+import keras
+
+from cnntrans_tf.heads.head import Head, Spec
+from cnntrans_tf.layers import FirstEncoderLayer, SecondEncoderLayer
+from cnntrans_tf.layers.sizes import default_output_dim
+
+
+class EncoderHead(Head):
+    """The two-layer encoder. `first_layer` holds the arguments that only that layer takes.
+
+    Args:
+        model_dim: The paper's `d_m`. By default 380 for a hidden size of 768.
+        num_heads: By default 20 for a hidden size of 768.
+        output_dim: The paper's `outdim`. By default 320 for a hidden size of 768.
+        feed_forward_ratio: Each feed-forward's width, as a multiple of its input's.
+        dropout: Dropout inside both encoder layers.
+    """
+
+    def __init__(
+        self,
+        spec: Spec,
+        qkv: str,
+        first_layer: dict[str, Any],
+        *,
+        model_dim: int | None = None,
+        num_heads: int | None = None,
+        output_dim: int | None = None,
+        feed_forward_ratio: float = 1.0,
+        dropout: float = 0.0,
+        standardize: bool = True,
+        input_dropout: float = 0.0,
+        **kwargs: Any,
+    ) -> None:
+        shared: dict[str, Any] = {"model_dim": model_dim, "num_heads": num_heads}
+        shared["dropout"] = dropout
+
+        def body(x: keras.KerasTensor, policy: keras.DTypePolicy) -> keras.KerasTensor:
+            hidden = x.shape[-1]
+            width = default_output_dim(hidden) if output_dim is None else output_dim
+            first, second = (round(feed_forward_ratio * size) for size in (hidden, width))
+            x = FirstEncoderLayer(
+                qkv, **first_layer, **shared, feed_forward_dim=first, dtype=policy, name="first"
+            )(x)
+            return SecondEncoderLayer(
+                width, **shared, feed_forward_dim=second, dtype=policy, name="second"
+            )(x)
+
+        options = {
+            **first_layer,
+            **shared,
+            "output_dim": output_dim,
+            "feed_forward_ratio": feed_forward_ratio,
+            "standardize": standardize,
+            "input_dropout": input_dropout,
+        }
+        super().__init__(spec, body, options, **kwargs)

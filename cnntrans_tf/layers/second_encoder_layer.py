@@ -1,0 +1,52 @@
+"""The second layer of CNN-Trans-Enc."""
+
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from cnntrans_tf.layers import sizes
+from cnntrans_tf.layers.encoder_layer import EncoderLayer
+
+
+@keras.saving.register_keras_serializable(package="cnntrans_tf")
+class SecondEncoderLayer(EncoderLayer):
+    """An encoder layer that reduces the stack to one vector, with no residual around attention.
+
+        Y = LayerNorm(flatten(MultiHead(X Wq, X Wk, X Wv)) Wo)
+        output = LayerNorm(Y + relu(Y W1 + b1) W2 + b2)
+
+    The shape goes from `[batch, layers, hidden]` to `[batch, output_dim]`.
+
+    Args:
+        output_dim: The paper's `outdim`. By default 320 for a hidden size of 768.
+        model_dim: The paper's `d_m`. By default 380 for a hidden size of 768.
+        num_heads: By default 20 for a hidden size of 768.
+        feed_forward_dim: By default `output_dim`.
+        dropout: Dropout on the attention's and the feed-forward's output. The paper has none.
+    """
+
+    def __init__(self, output_dim: int | None = None, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.output_dim = output_dim
+
+    def build(self, input_shape: tuple[int | None, ...]) -> None:
+        layers, hidden = sizes.stack_shape(input_shape, "SecondEncoderLayer")
+        width = self._build_attention(layers, hidden, sizes.KERNEL_SIZE)
+        self._build_linear_maps(hidden, width)
+        self._build_output(layers * width, self.compute_output_shape(input_shape)[-1])
+
+    def call(self, inputs: tf.Tensor, training: bool = False) -> tf.Tensor:
+        _, layers, hidden = inputs.shape
+        x = tf.reshape(inputs, [-1, hidden])
+        x = self.attention([linear(x) for linear in self.maps])
+        x = self.projection(tf.reshape(x, [-1, layers * self.attention.model_dim]))
+        return self._feed_forward(self.drop(x, training=training), training)
+
+    def compute_output_shape(self, input_shape: tuple[int | None, ...]) -> tuple[Any, int]:
+        _, hidden = sizes.stack_shape(input_shape, "SecondEncoderLayer")
+        width = sizes.default_output_dim(hidden) if self.output_dim is None else self.output_dim
+        return input_shape[0], width
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), "output_dim": self.output_dim}

@@ -1,0 +1,81 @@
+"""The callbacks behind a recipe."""
+
+import math
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from cnntrans_tf.errors import InputError
+from cnntrans_tf.progress import progress_bar
+
+Logs = dict[str, Any] | None
+
+
+class StepCounter(keras.callbacks.Callback):
+    """Shows progress, ends the run after exactly `total` steps, and refuses a diverged one."""
+
+    def __init__(self, total: int, steps_per_call: int, show: bool) -> None:
+        super().__init__()
+        self.total = total
+        self.steps_per_call = steps_per_call
+        self.steps = 0
+        self.bar = progress_bar("Training", total, "step", show)
+
+    def on_train_batch_end(self, batch: int, logs: Logs = None) -> None:
+        self.steps += self.steps_per_call
+        self.bar.update(self.steps_per_call)
+        if self.steps >= self.total:
+            self.model.stop_training = True
+
+    def on_epoch_end(self, epoch: int, logs: Logs = None) -> None:
+        logs = logs or {}
+        if not math.isfinite(logs["loss"]):
+            raise InputError(f"Training diverged by step {self.steps}. Lower the learning rate.")
+        if "val_accuracy" in logs:
+            self.bar.set_postfix(validation=f"{logs['val_accuracy']:.3f}", refresh=False)
+
+
+class WeightAverage(keras.callbacks.Callback):
+    """Keeps a moving average of the weights, over about the last `horizon` calls.
+
+    The average stands in for the weights from the start of validation to the next epoch, so that
+    early stopping and checkpoints see what was scored. It also stands at the end. Keras's own
+    average lives in one optimiser, and so misses a second parameter group.
+    """
+
+    def __init__(self, horizon: float) -> None:
+        super().__init__()
+        self.horizon = max(1.0, horizon)
+
+    def on_train_begin(self, logs: Logs = None) -> None:
+        self._calls = 0
+        self._weights = [weight.value for weight in self.model.trainable_weights]
+        self._average = [tf.identity(weight) for weight in self._weights]
+        self._live: list[tf.Tensor] | None = None
+
+    def on_train_batch_end(self, batch: int, logs: Logs = None) -> None:
+        self._calls += 1
+        # Early on the average is short, so that it forgets the random start.
+        rate = max(1 / self.horizon, 2 / (self._calls + 1))
+        self._average = [
+            mean + rate * (weight - mean)
+            for mean, weight in zip(self._average, self._weights, strict=True)
+        ]
+
+    def on_test_begin(self, logs: Logs = None) -> None:
+        if self._live is None:
+            self._live = [tf.identity(weight) for weight in self._weights]
+            self._assign(self._average)
+
+    def on_epoch_begin(self, epoch: int, logs: Logs = None) -> None:
+        if self._live is not None:
+            self._assign(self._live)
+            self._live = None
+
+    def on_train_end(self, logs: Logs = None) -> None:
+        self._assign(self._average)
+
+    def _assign(self, values: list[tf.Tensor]) -> None:
+        for weight, value in zip(self._weights, values, strict=True):
+            weight.assign(value)
