@@ -1,0 +1,59 @@
+"""Token ids and [CLS] vectors against Transformers, on texts from every data set."""
+
+import json
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import corpora
+import numpy as np
+import tensorflow as tf
+from extraction import Worker, lowest_cosine
+
+import cnntrans_tf as ct
+from cnntrans_tf.backbone.backbone import Backbone
+from cnntrans_tf.backbone.precision import PRECISIONS
+
+PEER_IDS = """
+import json, sys, transformers
+tokenizer = transformers.AutoTokenizer.from_pretrained(sys.argv[1])
+encoded = [tokenizer(*texts, truncation=True, max_length=n) for texts, n in json.load(sys.stdin)]
+json.dump([part["input_ids"] for part in encoded], sys.stdout)
+"""
+
+
+def main() -> None:
+    parser = corpora.parser(__doc__)
+    parser.add_argument("--peer-python", required=True, help="has torch and transformers")
+    parser.add_argument("--rows", type=int, default=1000, help="of each set, for the token ids")
+    arguments = parser.parse_args()
+    folder = Backbone(arguments.backbone).checkpoint.folder
+    names = sorted(path.parent.name for path in arguments.data.glob("*/train.tsv.gz"))
+    sets = [corpora.whole(arguments.data, name, arguments.rows) for name in names]
+
+    jobs = [([s.texts, s.pairs] if s.pairs else [s.texts], n) for s in sets for n in (512, 32)]
+    command = [arguments.peer_python, "-c", PEER_IDS, str(folder)]
+    expected = json.loads(subprocess.check_output(command, input=json.dumps(jobs), text=True))
+    different = 0
+    for (columns, max_length), rows in zip(jobs, expected, strict=True):
+        tokens = Backbone(folder, max_length).tokenizer(*map(tf.constant, columns))
+        found = tf.RaggedTensor.from_row_lengths(tokens.ids, tokens.lengths).to_list()
+        different += sum(a != b for a, b in zip(found, rows, strict=True))
+    print(f"{sum(map(len, sets))} rows, each cut to 512 and to 32 tokens: {different} differ.")
+
+    texts = [examples.texts[0] for examples in sets]
+    with tempfile.TemporaryDirectory() as scratch:
+        peer = [arguments.peer_python, str(Path(__file__).with_name("engines.py"))]
+        batches = [[text] for text in texts]
+        worker = Worker([*peer, "pytorch", "float32"], folder, batches, Path(scratch, "peer.npy"))
+        worker.measure()
+        worker.process.communicate()
+        for precision in PRECISIONS:
+            features = ct.extract(texts, backbone=folder, precision=precision, cache=scratch)
+            lowest = lowest_cosine(features.to_numpy(), np.load(worker.stacks))
+            print(f"{precision}: lowest cosine over {len(texts)} texts and all layers, {lowest:.6f}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,147 @@
+"""The commands and their options."""
+
+import argparse
+import json
+from typing import Any
+
+from cnntrans_tf import __version__
+from cnntrans_tf.backbone.checkpoint import DEFAULT_BACKBONE
+from cnntrans_tf.backbone.precision import PRECISIONS
+from cnntrans_tf.catalogue import DEFAULT_HEAD, RECIPES, head_names
+
+Parser = argparse.ArgumentParser
+_DATA = "a CSV, TSV or JSON Lines file, plain or gzipped"
+
+
+def build_parser() -> Parser:
+    parser = Parser(prog="cnntrans", description="From labelled texts to a served classifier.")
+    parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    heads = ", ".join(head_names())
+
+    def command(name: str, summary: str, *positionals: str) -> Parser:
+        # An abbreviation that works today would break when a later option shares its start.
+        sub = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        helps = {"data": _DATA, "model": "a folder that train wrote", "dir": "holds the versions"}
+        for positional in positionals:
+            sub.add_argument(positional, metavar=positional.upper(), help=helps[positional])
+        sub.add_argument("--json", action="store_true", help="print one JSON object")
+        sub.add_argument("--quiet", action="store_true", help="show only warnings and slow work")
+        return sub
+
+    _columns(command("inspect", "show how the data will be read", "data"))
+
+    sub = command("extract", "run the backbone, and fill the cache", "data")
+    sub.add_argument("--out", metavar="DIR", help="also write labelled TFRecords here")
+    _columns(sub)
+    _backbone(sub)
+
+    sub = command("train", "train a head, score it and save it", "data")
+    sub.add_argument("--out", metavar="MODEL", required=True, help="the model folder to write")
+    sub.add_argument("--validation", metavar="DATA", help="default: a tenth of DATA")
+    sub.add_argument("--test", metavar="DATA", help="rows to score at the end")
+    sub.add_argument("--head", default=DEFAULT_HEAD, help=f"{heads} (default: %(default)s)")
+    sub.add_argument("--tensorboard", metavar="DIR", help="write TensorBoard logs here")
+    _columns(sub)
+    _backbone(sub)
+    _training(sub)
+
+    sub = command("evaluate", "score a model on labelled rows", "model", "data")
+    _columns(sub)
+    _saved_model(sub)
+
+    sub = command("predict", "add a prediction and a confidence to every row", "model", "data")
+    sub.add_argument("--out", metavar="FILE", help=".csv, .tsv or .jsonl (default: print CSV)")
+    _columns(sub)
+    _saved_model(sub)
+
+    sub = command("compare", "cross-validate heads, and test for significance")
+    sub.add_argument("data", metavar="DATA", nargs="+", help=f"{_DATA}; several are pooled")
+    sub.add_argument("--out", metavar="DIR", required=True, help="for the runs and the report")
+    sub.add_argument("--heads", metavar="A,B", help=f"default: {heads}, and any of your own")
+    sub.add_argument("--folds", metavar="K", type=int, default=5, help="default: %(default)s")
+    sub.add_argument("--seeds", metavar="N", type=int, default=5, help="default: %(default)s")
+    _columns(sub)
+    _backbone(sub)
+    _training(sub)
+
+    sub = command("export", "write the next version for TF Serving", "model", "dir")
+    _saved_model(sub, precision="float32")
+    return parser
+
+
+def _columns(parser: Parser) -> None:
+    group = parser.add_argument_group("columns, found by themselves unless named")
+    group.add_argument("--text", metavar="COLUMN", help="the text")
+    group.add_argument("--text-pair", metavar="COLUMN", help="the second text of a pair")
+    group.add_argument("--label", metavar="COLUMN", help="the label")
+
+
+def _backbone(parser: Parser) -> None:
+    group = parser.add_argument_group("backbone")
+    group.add_argument(
+        "--backbone",
+        default=DEFAULT_BACKBONE,
+        help="a Hugging Face name, a KerasHub preset or a folder (default: %(default)s)",
+    )
+    group.add_argument("--max-length", type=int, metavar="N", help="tokens kept (default: 512)")
+    group.add_argument("--seed", type=int, default=0, help="for splits and training (default: 0)")
+    _running(group, "auto")
+
+
+def _saved_model(parser: Parser, precision: str | None = None) -> None:
+    group = parser.add_argument_group("model")
+    group.add_argument("--backbone", help="where the model's backbone is now, if it has moved")
+    _running(group, precision)
+    _head_module(group)
+
+
+def _running(group: Any, precision: str | None) -> None:
+    group.add_argument(
+        "--precision",
+        choices=("auto", *PRECISIONS),
+        default=precision,
+        help=f"default: {precision or 'float32 for a model trained in it, else auto'}",
+    )
+    group.add_argument("--cache", metavar="DIR", help="default: $CNNTRANS_CACHE, or ./tfrecords")
+
+
+def _training(parser: Parser) -> None:
+    group = parser.add_argument_group("training")
+    group.add_argument("--recipe", choices=RECIPES, default="default", help="default: %(default)s")
+    length = group.add_mutually_exclusive_group()
+    length.add_argument("--epochs", type=float, metavar="N", help="passes over the rows")
+    length.add_argument("--steps", type=int, metavar="N", help="updates of the weights")
+    group.add_argument("--batch-size", type=int, metavar="N", help="rows in each step")
+    group.add_argument("--learning-rate", type=float, metavar="RATE", help="the schedule's peak")
+    group.add_argument(
+        "--set",
+        type=_setting,
+        action="append",
+        default=[],
+        metavar="NAME=VALUE",
+        help="any other field of the recipe, or argument of the head",
+    )
+    _head_module(group)
+
+
+def _head_module(group: Any) -> None:
+    group.add_argument(
+        "--head-module",
+        action="append",
+        default=[],
+        metavar="MODULE",
+        help="a .py file or a module to import, which defines a head of your own",
+    )
+
+
+def _setting(text: str) -> tuple[str, Any]:
+    name, equals, value = text.partition("=")
+    if not (name and equals):
+        raise argparse.ArgumentTypeError(f"expected NAME=VALUE, such as dropout=0.1, not {text!r}")
+    # Python's spellings too: the string "False" would count as true.
+    value = {"True": "true", "False": "false", "None": "null", "none": "null"}.get(value, value)
+    try:
+        return name, json.loads(value)
+    except ValueError:
+        return name, value

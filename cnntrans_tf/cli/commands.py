@@ -1,0 +1,169 @@
+"""Each command as library calls. It returns its JSON, and the text to print without `--json`."""
+
+import dataclasses
+import io
+from argparse import Namespace
+from pathlib import Path
+from typing import Any
+
+import cnntrans_tf as ct
+from cnntrans_tf.atomic import check_writable
+from cnntrans_tf.catalogue import find_head, import_heads
+from cnntrans_tf.cli import printing
+from cnntrans_tf.data import Columns, read_examples, summarize, tables
+from cnntrans_tf.data.checks import check_pairing
+from cnntrans_tf.data.columns import find_columns
+from cnntrans_tf.data.labels import training_classes
+from cnntrans_tf.data.predictions import with_predictions
+from cnntrans_tf.data.reading import all_rows
+from cnntrans_tf.errors import InputError
+from cnntrans_tf.records.labelled import check_labelled_target, write_labelled
+from cnntrans_tf.saving.manifest import check_model_target, read_manifest
+from cnntrans_tf.serving.export import check_export_target
+
+Output = tuple[dict[str, Any], str]
+
+
+def run(arguments: Namespace) -> Output:
+    for module in getattr(arguments, "head_module", []):
+        import_heads(module)
+    return _COMMANDS[arguments.command](arguments)
+
+
+def _inspect(arguments: Namespace) -> Output:
+    summary = summarize(read_examples(arguments.data, _columns(arguments)))
+    return summary, printing.summary(summary)
+
+
+def _extract(arguments: Namespace) -> Output:
+    if arguments.out:
+        check_labelled_target(arguments.out)
+    examples = read_examples(arguments.data, _columns(arguments), need_labels=bool(arguments.out))
+    features = ct.extract(examples, **_backbone(arguments))
+    assert features.report is not None
+    result = dataclasses.asdict(features.report)
+    result["cache"] = result["path"]
+    if arguments.out:
+        result["path"] = str(write_labelled(features, arguments.out))
+    return result, printing.extraction(result)
+
+
+def _train(arguments: Namespace) -> Output:
+    find_head(arguments.head).recipe(arguments.recipe, _options(arguments))
+    check_model_target(arguments.out)
+    train = read_examples(arguments.data, _columns(arguments))
+    training_classes(train)
+    validation, test = (
+        read_examples(path, preferred=train.columns) if path else None
+        for path in (arguments.validation, arguments.test)
+    )
+    callbacks = []
+    if arguments.tensorboard:
+        check_writable(Path(arguments.tensorboard, "train"))
+        import keras
+
+        callbacks.append(keras.callbacks.TensorBoard(arguments.tensorboard, write_graph=False))
+    classifier = ct.TextClassifier(arguments.head, **_backbone(arguments), **_training(arguments))
+    classifier.fit(train, validation_data=validation, test_data=test, callbacks=callbacks)
+    classifier.save(arguments.out)
+    reports = [report for report in classifier.extraction_.values() if report]
+    result = {
+        "head": arguments.head,
+        "backbone": classifier.manifest_.backbone["name"],
+        "path": arguments.out,
+        **classifier.scores_,
+        "training": classifier.manifest_.training,
+        **{
+            name: sum(getattr(report, name) for report in reports)
+            for name in ("computed", "cached", "truncated")
+        },
+    }
+    return result, printing.training(result)
+
+
+def _evaluate(arguments: Namespace) -> Output:
+    manifest = read_manifest(arguments.model)
+    examples = read_examples(arguments.data, _columns(arguments), manifest.columns)
+    check_pairing(examples, manifest.paired)
+    result = _load(arguments).evaluate(examples)
+    return result, printing.scores(result)
+
+
+def _predict(arguments: Namespace) -> Output:
+    manifest = read_manifest(arguments.model)
+    if arguments.out:
+        tables.check_table_target(Path(arguments.out))
+    table = tables.read_table(arguments.data)
+    columns = find_columns(table, _columns(arguments), manifest.columns, labelled=False)
+    examples = all_rows(table, columns)
+    check_pairing(examples, manifest.paired)
+    table = with_predictions(table, _load(arguments).predict_proba(examples), manifest.classes)
+    result: dict[str, Any] = {"rows": len(table.rows), "path": arguments.out}
+    if arguments.out:
+        tables.save_table(table, Path(arguments.out))
+        return result, f"Wrote {len(table.rows):,} rows to {arguments.out}\n"
+    stream = io.StringIO()
+    tables.write_table(table, stream)
+    return {**result, "predictions": table.rows}, stream.getvalue()
+
+
+def _compare(arguments: Namespace) -> Output:
+    if len({Path(path).resolve() for path in arguments.data}) < len(arguments.data):
+        raise InputError("The same file is named twice. Give each data set once.")
+    result = ct.compare(
+        {path: read_examples(path, _columns(arguments)) for path in arguments.data},
+        heads=arguments.heads,
+        folds=arguments.folds,
+        seeds=arguments.seeds,
+        out=arguments.out,
+        **_backbone(arguments),
+        **_training(arguments),
+    ).to_dict()
+    result["report"] = str(Path(arguments.out, "report.html"))
+    return result, printing.comparison(result)
+
+
+def _export(arguments: Namespace) -> Output:
+    check_export_target(arguments.dir)
+    classifier = _load(arguments)
+    path = classifier.export(arguments.dir, arguments.precision)
+    classes = [str(name) for name in classifier.classes_]
+    result = {"path": str(path), "version": int(path.name), "classes": classes}
+    return result, f"Exported version {path.name} to {path}\n"
+
+
+def _columns(arguments: Namespace) -> Columns:
+    return Columns(arguments.text, arguments.text_pair, arguments.label)
+
+
+def _backbone(arguments: Namespace) -> dict[str, Any]:
+    return _chosen(arguments, "backbone", "max_length", "precision", "cache")
+
+
+def _training(arguments: Namespace) -> dict[str, Any]:
+    return {"recipe": arguments.recipe, "options": _options(arguments), "seed": arguments.seed}
+
+
+def _options(arguments: Namespace) -> dict[str, Any]:
+    flags = _chosen(arguments, "epochs", "steps", "batch_size", "learning_rate")
+    return {**dict(arguments.set), **flags}
+
+
+def _chosen(arguments: Namespace, *names: str) -> dict[str, Any]:
+    return {name: value for name in names if (value := getattr(arguments, name)) is not None}
+
+
+def _load(arguments: Namespace) -> "ct.TextClassifier":
+    settings = _chosen(arguments, "backbone", "precision", "cache")
+    return ct.TextClassifier.load(arguments.model, **settings)
+
+
+_COMMANDS = {
+    "inspect": _inspect,
+    "extract": _extract,
+    "train": _train,
+    "evaluate": _evaluate,
+    "predict": _predict,
+    "compare": _compare,
+    "export": _export,
+}

@@ -1,0 +1,123 @@
+"""Results as text for a terminal."""
+
+from collections.abc import Sequence
+from typing import Any
+
+Result = dict[str, Any]
+_MOST_CLASSES = 30
+
+
+def summary(result: Result) -> str:
+    words = result["words"]
+    facts = [
+        ("Rows", f"{result['rows']:,} usable, {result['skipped']:,} skipped"),
+        ("Text", " and ".join(result["text_columns"])),
+        ("Label", result["label_column"]),
+        ("Words", f"median {words['median']:,}, longest {words['longest']:,}"),
+        ("Repeats", f"{result['repeats']:,} rows; {result['conflicts']:,} texts have two labels"),
+    ]
+    rows = [
+        (name, f"{count:,}", f"{count / result['rows']:.1%}")
+        for name, count in result["classes"].items()
+    ]
+    lines = [f"{name:<8} {_printable(value)}\n" for name, value in facts]
+    return "".join(lines) + "\n" + _classes(("class", "rows", "share"), rows)
+
+
+def extraction(result: Result) -> str:
+    work = f" ({result['tokens']:,} tokens in {result['seconds']:.1f} s)" * bool(result["computed"])
+    return (
+        f"{result['rows']:,} rows: {result['computed']:,} computed{work}, "
+        f"{result['cached']:,} cached, {result['truncated']:,} truncated\n"
+        f"Records are in {result['path']}\n"
+    )
+
+
+def training(result: Result) -> str:
+    run = result["training"]
+    lines = [
+        f"Features: {result['computed']:,} rows computed, {result['cached']:,} cached, "
+        f"{result['truncated']:,} truncated",
+        f"Trained {result['head']} on {run['rows']:,} rows: {run['steps']:,} steps in "
+        f"{run['seconds']:.0f} s",
+    ]
+    for name in ("validation", "test"):
+        if score := result[name]:
+            note = "\n  These rows picked the weights, so this score is optimistic."
+            lines.append(f"{name.title()}: {_headline(score)}{note * score['used_for_selection']}")
+    return "\n".join([*lines, f"Saved to {result['path']}\n"])
+
+
+def scores(result: Result) -> str:
+    rows = [
+        (
+            name,
+            *(f"{score[key]:.1%}" for key in ("precision", "recall", "f1")),
+            f"{score['rows']:,}",
+        )
+        for name, score in result["per_class"].items()
+    ]
+    return f"{_headline(result)}\n\n" + _classes(
+        ("class", "precision", "recall", "F1", "rows"), rows
+    )
+
+
+def comparison(result: Result) -> str:
+    parts = [
+        f"{name}\n{_heads(part)}{part['verdict']}\n" for name, part in result["datasets"].items()
+    ]
+    parts.append("Pooled\n" * bool(parts) + _heads(result))
+    if result["pairs"] and result["protocol"]["enough_seeds"]:
+        matrix = [
+            (a, *("-" if value is None else f"{value:.2f}" for value in row.values()))
+            for a, row in result["aso"].items()
+        ]
+        note = f"Below {result['protocol']['aso_threshold']}, the row is ahead across seeds.\n"
+        parts.append(_table(("ASO eps_min", *result["aso"]), matrix) + note)
+    return "\n".join([*parts, f"{result['verdict']}\nReport: {result['report']}\n"])
+
+
+def _heads(result: Result) -> str:
+    def spread(score: Result) -> str:
+        deviation = "" if score["std"] is None else f" \N{PLUS-MINUS SIGN} {100 * score['std']:.2f}"
+        return f"{100 * score['mean']:.2f}{deviation}"
+
+    rows = [
+        (
+            name,
+            spread(head["accuracy"]),
+            spread(head["macro_f1"]),
+            f"{head['parameters']:,}",
+            f"{head['seconds']:.1f}",
+        )
+        for name, head in result["heads"].items()
+    ]
+    return _table(("head", "accuracy %", "macro-F1 %", "parameters", "seconds/fit"), rows)
+
+
+def _headline(score: Result) -> str:
+    low, high = score["accuracy_interval"]
+    return (
+        f"accuracy {score['accuracy']:.1%} (95% interval {low:.1%} to {high:.1%}), "
+        f"macro-F1 {score['macro_f1']:.1%}, on {score['rows']:,} rows"
+    )
+
+
+def _classes(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+    hidden = len(rows) - _MOST_CLASSES
+    more = f"and {hidden:,} more classes, which --json lists\n" if hidden > 0 else ""
+    return _table(header, rows[:_MOST_CLASSES]) + more
+
+
+def _table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+    cells = [[_printable(cell) for cell in row] for row in [header, *rows]]
+    first, *widths = (max(map(len, column)) for column in zip(*cells, strict=True))
+    return "".join(
+        "  ".join([name.ljust(first), *map(str.rjust, rest, widths)]) + "\n"
+        for name, *rest in cells
+    )
+
+
+def _printable(text: str) -> str:
+    """A label is the user's text, and must not reach the terminal as a control sequence."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)

@@ -1,0 +1,74 @@
+"""A catalogue head with its recipe, as something to cross-validate."""
+
+import dataclasses
+import gc
+import inspect
+import marshal
+import math
+import sys
+from typing import Any
+
+from cnntrans_tf import __version__
+from cnntrans_tf.catalogue import HeadEntry
+from cnntrans_tf.comparison.runs import Run, digest
+from cnntrans_tf.recipe import Recipe
+from cnntrans_tf.records import Features, FeatureSpec
+
+# The built-in heads and their training, which every result depends on.
+_SHARED_CODE = ("cnntrans_tf.heads.", "cnntrans_tf.layers.", "cnntrans_tf.training.")
+
+
+@dataclasses.dataclass(frozen=True)
+class HeadContender:
+    entry: HeadEntry
+    recipe: Recipe
+
+    def identity(self, spec: FeatureSpec) -> str:
+        """Changes with the settings, the built model, and the source of its code."""
+        from cnntrans_tf.training import build_head
+
+        head = build_head(self.entry, spec, self.recipe)
+        layers = list(head._flatten_layers())
+        ours = sorted(name for name in sys.modules if name.startswith(_SHARED_CODE))
+        theirs = [self.entry.builder, *map(type, layers)]
+        code = {_source(sys.modules[name]) for name in ours}
+        code |= {_source(item) for item in theirs if not _module(item).startswith("keras.")}
+        settings = [_settings(layer.get_config()) for layer in layers if not layer._layers]
+        shapes = [tuple(weight.shape) for weight in head.weights]
+        return digest(
+            [__version__, dataclasses.asdict(self.recipe), sorted(code), settings, shapes]
+        )
+
+    def run(self, train: Features, test: Features, seed: int) -> Run:
+        from cnntrans_tf.heads.inputs import predict
+        from cnntrans_tf.training import train_head
+
+        gc.collect()  # The run before left a model and its graphs, which hold reference cycles.
+        result = train_head(self.entry, self.recipe, train, seed, progress=False)
+        parameters = sum(math.prod(weight.shape) for weight in result.head.trainable_weights)
+        return Run(predict(result.head, test).argmax(axis=1), parameters, result.seconds)
+
+
+def _module(item: Any) -> str:
+    return getattr(item, "__module__", None) or ""
+
+
+def _source(item: Any) -> str:
+    """The whole defining module, so that its helpers and constants count too."""
+    for candidate in (inspect.getmodule(item), item):
+        try:
+            return inspect.getsource(candidate)  # type: ignore[arg-type]
+        except (OSError, TypeError):
+            continue
+    # Typed at a prompt, so only the compiled code is left.
+    functions = vars(item).values() if inspect.isclass(item) else [item]
+    return "".join(marshal.dumps(f.__code__, 2).hex() for f in functions if inspect.isfunction(f))
+
+
+def _settings(config: Any) -> Any:
+    """A Keras config without the names and ids that differ from one build to the next."""
+    if not isinstance(config, dict):
+        return config
+    changing = ("name", "shared_object_id")
+    kept = {key: _settings(value) for key, value in config.items() if key not in changing}
+    return kept or config

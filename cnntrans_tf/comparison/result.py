@@ -1,0 +1,165 @@
+"""From cross-validated runs to scores, tests and a verdict."""
+
+import dataclasses
+import itertools
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from cnntrans_tf import metrics
+from cnntrans_tf.comparison.cross_validation import Outcome
+
+FORMAT_VERSION = 1
+ALPHA = 0.05
+ASO_THRESHOLD = 0.2
+FEWEST_SEEDS = 5
+
+
+@dataclasses.dataclass(frozen=True)
+class Comparison:
+    """The result for one data set, or for several pooled.
+
+    Attributes:
+        verdict: The conclusion, in plain words.
+        winner: The head that beats every other, or None.
+        scores: Each head's accuracy for each seed, one data set after another.
+        heads: Each head's mean and spread of accuracy and macro-F1, parameters and seconds,
+            with the most accurate head first.
+        aso: `aso[a][b]` is `eps_min` for the claim that a beats b.
+        pairs: Each pair's difference in accuracy, its interval over rows, and its winner.
+        protocol: The rows, folds, seeds and settings, and how many runs were reused.
+        datasets: Each data set's own result, where several were pooled.
+    """
+
+    verdict: str
+    winner: str | None
+    scores: dict[str, list[float]]
+    heads: dict[str, dict[str, Any]]
+    aso: dict[str, dict[str, float | None]]
+    pairs: list[dict[str, Any]]
+    protocol: dict[str, Any]
+    datasets: dict[str, "Comparison"]
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"format_version": FORMAT_VERSION, **dataclasses.asdict(self)}
+
+
+@dataclasses.dataclass(frozen=True)
+class _Tally:
+    """One head on one data set: a score for each seed, and each row's share of right answers."""
+
+    accuracy: np.ndarray
+    macro_f1: np.ndarray
+    correct: np.ndarray
+    parameters: int
+    seconds: float
+
+
+def too_few_seeds(seeds: int) -> str:
+    return (
+        f"No verdict: a test of significance needs at least {FEWEST_SEEDS} runs of each head, "
+        f"one for each seed, and this has {seeds}. Use --seeds {FEWEST_SEEDS}."
+    )
+
+
+def judge(outcomes: Mapping[str, Outcome], settings: Mapping[str, Any] | None = None) -> Comparison:
+    """Pools `outcomes`, which must have the same heads and the same number of seeds."""
+    sets = list(outcomes.values())
+    tallies = {head: [_tally(outcome, head) for outcome in sets] for head in sets[0].runs}
+    accuracy = {head: np.array([t.accuracy for t in parts]) for head, parts in tallies.items()}
+    ranking = sorted(accuracy, key=lambda head: -accuracy[head].mean())
+    heads = {head: _summary(tallies[head]) for head in ranking}
+    seeds = len(sets[0].test_rows)
+
+    couples = list(itertools.combinations(ranking, 2))
+    aso = {
+        a: {
+            b: None if a == b else metrics.aso(accuracy[a], accuracy[b], ALPHA, len(couples))
+            for b in heads
+        }
+        for a in heads
+    }
+    pairs = []
+    for a, b in couples:
+        gaps = [x.correct - y.correct for x, y in zip(tallies[a], tallies[b], strict=True)]
+        keys = [outcome.features.keys for outcome in sets]
+        interval = metrics.paired_interval(gaps, keys, ALPHA / len(couples))
+        eps_min = aso[a][b]
+        assert eps_min is not None
+        wins = seeds >= FEWEST_SEEDS and eps_min < ASO_THRESHOLD and interval[0] > 0
+        pairs.append(
+            {
+                "a": a,
+                "b": b,
+                "difference": float(np.mean([gap.mean() for gap in gaps])),
+                "interval": list(interval),
+                "eps_min": eps_min,
+                "winner": a if wins else None,
+            }
+        )
+    winner, verdict = _verdict(ranking[0], pairs, seeds)
+    protocol = {
+        "rows": {name: len(outcome.features) for name, outcome in outcomes.items()},
+        "folds": len(sets[0].test_rows[0]),
+        "seeds": seeds,
+        "enough_seeds": seeds >= FEWEST_SEEDS,
+        "alpha": ALPHA,
+        "aso_threshold": ASO_THRESHOLD,
+        "reused_runs": sum(outcome.reused for outcome in sets),
+        **(settings or {}),
+    }
+    scores = {head: values.ravel().tolist() for head, values in accuracy.items()}
+    apart = {name: judge({name: one}) for name, one in outcomes.items()} if len(sets) > 1 else {}
+    return Comparison(verdict, winner, scores, heads, aso, pairs, protocol, apart)
+
+
+def _tally(outcome: Outcome, head: str) -> _Tally:
+    truth, classes = outcome.features.targets, outcome.features.classes
+    correct = np.zeros(len(truth))
+    by_seed = []
+    for parts, runs in zip(outcome.test_rows, outcome.runs[head], strict=True):
+        scores = []
+        for rows, run in zip(parts, runs, strict=True):
+            correct[rows] += run.predictions == truth[rows]
+            score = metrics.score(truth[rows], run.predictions, classes)
+            scores.append((score["accuracy"], score["macro_f1"]))
+        by_seed.append(np.mean(scores, axis=0))
+    every = [run for runs in outcome.runs[head] for run in runs]
+    seconds = float(np.mean([run.seconds for run in every]))
+    accuracy, macro_f1 = np.transpose(by_seed)
+    return _Tally(accuracy, macro_f1, correct / len(by_seed), every[0].parameters, seconds)
+
+
+def _summary(tallies: Sequence[_Tally]) -> dict[str, Any]:
+    def spread(scores: list[np.ndarray]) -> dict[str, float | None]:
+        by_seed = np.mean(scores, axis=0)
+        deviation = float(by_seed.std(ddof=1)) if len(by_seed) > 1 else None
+        return {"mean": float(by_seed.mean()), "std": deviation}
+
+    return {
+        "accuracy": spread([tally.accuracy for tally in tallies]),
+        "macro_f1": spread([tally.macro_f1 for tally in tallies]),
+        "parameters": max(tally.parameters for tally in tallies),
+        "seconds": float(np.mean([tally.seconds for tally in tallies])),
+    }
+
+
+def _verdict(best: str, pairs: list[dict[str, Any]], seeds: int) -> tuple[str | None, str]:
+    if not pairs:
+        return None, f"No verdict: {best} is the only head. Name two or more with --heads."
+    if seeds < FEWEST_SEEDS:
+        return None, too_few_seeds(seeds)
+    beaten = [pair["b"] for pair in pairs if pair["winner"] == best]
+    level = [pair["b"] for pair in pairs if pair["a"] == best and not pair["winner"]]
+    if not level:
+        return best, f"{best} is the winner: it beats {_listed(beaten)}."
+    also = f" It does beat {_listed(beaten)}." if beaten else ""
+    return None, (
+        f"No clear winner: {best} has the highest mean accuracy, but its lead over "
+        f"{_listed(level)} could be chance.{also}"
+    )
+
+
+def _listed(names: list[str]) -> str:
+    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))

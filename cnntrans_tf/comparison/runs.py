@@ -1,0 +1,67 @@
+"""Finished runs on disk, each under a hash of all that decides its result."""
+
+import dataclasses
+import hashlib
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from cnntrans_tf.atomic import to_json, write_json
+from cnntrans_tf.progress import log
+from cnntrans_tf.records import Features
+
+FORMAT_VERSION = 1
+
+
+@dataclasses.dataclass(frozen=True)
+class Run:
+    """One head trained on one fold: its class numbers for the test rows, and its cost."""
+
+    predictions: np.ndarray
+    parameters: int
+    seconds: float
+
+
+def digest(value: Any) -> str:
+    return hashlib.sha256(to_json(value, sort_keys=True).encode()).hexdigest()[:32]
+
+
+def describe_rows(features: Features) -> str:
+    """A hash of the rows, their labels and the making of their features."""
+    content = hashlib.sha256(features.keys.tobytes() + features.targets.astype("<i4").tobytes())
+    backbone = None
+    if features.backbone:
+        backbone = {**features.backbone.describe(), "name": None}
+    else:
+        # Arrays from elsewhere have no fingerprint, and their keys say nothing of their values.
+        for name in sorted(features.sources):
+            content.update(name.encode() + features.to_numpy(name).tobytes())
+    return digest([content.hexdigest(), dataclasses.asdict(features.spec), backbone])
+
+
+class RunStore:
+    """One JSON file for each run. With no folder, nothing is kept."""
+
+    def __init__(self, folder: Path | None) -> None:
+        self.folder = folder
+
+    def load(self, key: str, rows: int) -> Run | None:
+        if self.folder is None or not (path := self.folder / f"{key}.json").exists():
+            return None
+        try:
+            content = json.loads(path.read_bytes())
+            predictions = np.array(content["predictions"].split(), np.int32)
+            if content["format_version"] == FORMAT_VERSION and len(predictions) == rows:
+                return Run(predictions, int(content["parameters"]), float(content["seconds"]))
+        except (ValueError, KeyError, TypeError, AttributeError):
+            pass
+        log.warning("The saved run %s cannot be read, and will be run again.", path)
+        return None
+
+    def save(self, key: str, run: Run, note: dict[str, Any]) -> None:
+        if self.folder is not None:
+            content = {"format_version": FORMAT_VERSION, **note, **vars(run)}
+            content["predictions"] = " ".join(map(str, run.predictions.tolist()))
+            write_json(self.folder / f"{key}.json", content)

@@ -1,0 +1,36 @@
+"""The paired bootstrap over rows."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+RESAMPLES = 10_000
+
+
+def paired_interval(
+    differences: Sequence[np.ndarray],
+    groups: Sequence[np.ndarray] | None = None,
+    alpha: float = 0.05,
+    seed: int = 0,
+) -> tuple[float, float]:
+    """A percentile interval for the mean difference between two heads on the same rows.
+
+    Args:
+        differences: For each data set, each row's difference in score. Data sets weigh alike.
+        groups: For each data set, each row's key. Rows with one key are resampled together.
+        alpha: The share of resamples left outside the interval.
+        seed: Seeds the bootstrap.
+    """
+    random = np.random.default_rng(seed)
+    means = np.zeros(RESAMPLES)
+    for place, values in enumerate(differences):
+        keys = np.arange(len(values)) if groups is None else groups[place]
+        group = np.unique(keys, return_inverse=True)[1]
+        totals = np.stack([np.bincount(group, values).round(9), np.bincount(group)], axis=1)
+        # Groups come in few kinds, so drawing a count for each kind is the same as drawing
+        # groups, and costs no more for a million rows than for a hundred.
+        kinds, counts = np.unique(totals, axis=0, return_counts=True)
+        drawn = random.multinomial(counts.sum(), counts / counts.sum(), RESAMPLES) @ kinds
+        means += drawn[:, 0] / drawn[:, 1] / len(differences)
+    low, high = np.quantile(means, [alpha / 2, 1 - alpha / 2])
+    return float(low), float(high)

@@ -1,0 +1,1 @@
+"""The model folder. `manifest` reads and checks it without TensorFlow."""

@@ -1,0 +1,113 @@
+"""`model.json`: all that a model folder says about its head."""
+
+import dataclasses
+import hashlib
+import json
+import os
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+from cnntrans_tf import __version__
+from cnntrans_tf.atomic import check_replaceable, recover_folder, write_json
+from cnntrans_tf.data import Columns
+from cnntrans_tf.errors import InputError
+from cnntrans_tf.recipe import Recipe
+
+FORMAT = "cnntrans_tf.model"
+FORMAT_VERSION = 1
+MANIFEST_FILE = "model.json"
+HEAD_FILE = "head.keras"
+
+
+@dataclasses.dataclass(frozen=True)
+class Manifest:
+    """`backbone` is from `Backbone.describe`. `head_module` is only ever shown, never imported."""
+
+    head: str
+    head_module: str | None
+    backbone: dict[str, Any]
+    classes: list[Any]
+    paired: bool
+    columns: Columns
+    training: dict[str, Any]
+    scores: dict[str, Any]
+
+    def write(self, folder: Path) -> None:
+        """Writes beside the head's file, which must be there already."""
+        content = {
+            "format": FORMAT,
+            "format_version": FORMAT_VERSION,
+            **dataclasses.asdict(self),
+            "head_sha256": _digest(folder / HEAD_FILE),
+            "versions": {"cnntrans_tf": __version__, **_library_versions()},
+        }
+        write_json(folder / MANIFEST_FILE, content)
+
+
+def check_model_target(path: str | os.PathLike[str]) -> None:
+    check_replaceable(Path(path), MANIFEST_FILE, FORMAT, "a model folder")
+
+
+def read_manifest(path: str | os.PathLike[str]) -> Manifest:
+    """Reads `model.json`, and checks that the head's file is the one that it describes."""
+    folder = Path(path)
+    recover_folder(folder)
+    if not (folder / MANIFEST_FILE).is_file():
+        problem = f"it has no {MANIFEST_FILE}" if folder.exists() else "it does not exist"
+        raise InputError(
+            f"{folder} is not a model folder: {problem}. Give a folder that train or save wrote."
+        )
+    try:
+        content = json.loads((folder / MANIFEST_FILE).read_bytes())
+        version = content["format_version"]
+        if version <= FORMAT_VERSION:
+            manifest, digest = _parse(content), content["head_sha256"]
+    except (ValueError, KeyError, TypeError) as error:
+        raise _damaged(folder, f"{MANIFEST_FILE} cannot be read ({error!r})") from error
+    if version > FORMAT_VERSION:
+        raise InputError(
+            f"{folder} has the model format {version}, which is newer than this release's "
+            f"{FORMAT_VERSION}. Upgrade cnntrans_tf to open it."
+        )
+    if not (folder / HEAD_FILE).is_file():
+        raise _damaged(folder, f"{HEAD_FILE} is missing")
+    if _digest(folder / HEAD_FILE) != digest:
+        raise _damaged(folder, f"{HEAD_FILE} does not match its checksum")
+    return manifest
+
+
+def _parse(content: dict[str, Any]) -> Manifest:
+    values = {field.name: content[field.name] for field in dataclasses.fields(Manifest)}
+    backbone = values["backbone"]
+    expected: list[tuple[str, Any, Any]] = [
+        ("head", values["head"], str),
+        ("classes", values["classes"], list),
+        ("paired", values["paired"], bool),
+        ("scores", values["scores"], dict),
+        ("training", values["training"], dict),
+        ("max_length", backbone["max_length"], int),
+        *((name, backbone[name], str) for name in ("name", "fingerprint", "precision")),
+        *(("classes", name, str | int | float) for name in values["classes"]),
+    ]
+    for name, value, kind in expected:
+        if not isinstance(value, kind):
+            raise TypeError(f"{name} holds {value!r:.40}")
+    Recipe(**values["training"].get("recipe", {}))
+    return Manifest(**{**values, "columns": Columns(**values["columns"])})
+
+
+def _damaged(folder: Path, problem: str) -> InputError:
+    return InputError(f"The model {folder} is damaged: {problem}. Copy or train it again.")
+
+
+def _digest(path: Path) -> str:
+    with path.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
+def _library_versions() -> dict[str, str]:
+    import tensorflow as tf
+
+    names = ("keras", "keras-hub", "tensorflow-text", "numpy")
+    return {"tensorflow": tf.__version__, **{name: metadata.version(name) for name in names}}

@@ -1,0 +1,106 @@
+import csv
+import json
+import os
+
+import numpy as np
+import pytest
+import tiny_bert
+from hypothesis import settings
+
+import cnntrans_tf as ct
+from cnntrans_tf.backbone.checkpoint import find_checkpoint
+from cnntrans_tf.cli import main
+
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("CNNTRANS_CACHE", str(tmp_path / "cache"))
+    return tmp_path / "cache"
+
+
+@pytest.fixture(scope="session")
+def bert(tmp_path_factory):
+    return tiny_bert.write(tmp_path_factory.mktemp("bert"))
+
+
+@pytest.fixture(scope="session")
+def minilm():
+    try:
+        return find_checkpoint("sentence-transformers/all-MiniLM-L6-v2")
+    except ct.InputError:
+        if os.environ.get("CI"):
+            raise
+        pytest.skip("MiniLM cannot be downloaded")
+
+
+@pytest.fixture(scope="session")
+def corpus():
+    return tiny_bert.rows(120)
+
+
+@pytest.fixture(scope="session")
+def settings_for_bert(bert, tmp_path_factory):
+    return {"backbone": bert, "precision": "float32", "cache": tmp_path_factory.mktemp("cache")}
+
+
+@pytest.fixture(scope="session")
+def features(corpus, settings_for_bert):
+    return ct.extract(*corpus, **settings_for_bert)
+
+
+@pytest.fixture(scope="session")
+def classifier(corpus, settings_for_bert):
+    options = {"steps": 60, "learning_rate": 3e-3}
+    return ct.TextClassifier("cnn-trans-enc", options=options, **settings_for_bert).fit(*corpus)
+
+
+@pytest.fixture
+def model(classifier, tmp_path):
+    classifier.save(tmp_path / "model")
+    return tmp_path / "model"
+
+
+@pytest.fixture
+def write_csv(tmp_path):
+    def write(name, **columns):
+        with (tmp_path / name).open("w", newline="", encoding="utf-8") as stream:
+            csv.writer(stream).writerows([list(columns), *zip(*columns.values(), strict=True)])
+        return tmp_path / name
+
+    return write
+
+
+@pytest.fixture
+def data(write_csv, corpus):
+    return write_csv("data.csv", text=corpus[0], label=corpus[1])
+
+
+@pytest.fixture
+def cnntrans(capsys):
+    """Runs a command under --json in this process, and returns its object."""
+
+    def run(*arguments, status=0):
+        capsys.readouterr()
+        assert main([*map(str, arguments), "--json"]) == status
+        output = capsys.readouterr()
+        run.stderr = output.err
+        return json.loads(output.out)
+
+    return run
+
+
+@pytest.fixture
+def stacks():
+    """Makes `Features` of any shape, whose classes lie apart."""
+
+    def make(shape=(3, 20), rows=90, classes=3, gap=1.0, seed=0):
+        random = np.random.default_rng(seed)
+        labels = np.arange(rows) % classes
+        values = gap * random.normal(size=(classes, *shape))[labels]
+        return ct.Features.from_arrays({"cls": values + random.normal(size=values.shape)}, labels)
+
+    return make

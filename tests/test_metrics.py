@@ -1,0 +1,73 @@
+import itertools
+
+import numpy as np
+import pytest
+
+from cnntrans_tf import InputError
+from cnntrans_tf.metrics import aso, paired_interval, score, violation_ratio
+
+
+def test_scores_by_hand():
+    result = score(np.array([0, 0, 0, 1, -1]), np.array([0, 0, 1, 1, 0]), ["a", "b", "c"])
+    assert (result["accuracy"], result["rows"], result["unseen_label_rows"]) == (0.6, 5, 1)
+    # F1 is 2/3 for a, 2/3 for b and 0 for the unseen label. The class c does not occur.
+    assert result["macro_f1"] == pytest.approx(4 / 9)
+    assert result["per_class"]["b"] == pytest.approx(
+        {"precision": 0.5, "recall": 1, "f1": 2 / 3, "rows": 1}
+    )
+    assert result["accuracy_interval"] == pytest.approx([0.2307, 0.8824], abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "expected"),
+    [
+        ([4, 5, 6], [1, 2, 3], 0),
+        ([3, 1, 2], [1, 2, 3], 0.5),
+        ([0.1 + 0.2], [0.3], 0.5),
+        # B - A is +1, 0, -3 over the thirds.
+        ([1, 4, 9], [2, 4, 6], 1 / 10),
+        # B - A is +1 on (0, 1/3), +2 on (1/3, 1/2), -2 on (1/2, 2/3) and -1 on (2/3, 1).
+        ([0, 4], [1, 2, 3], 0.5),
+        # B - A is +1 on the first quarter, and -2 on the rest.
+        ([1, 4, 4, 4], [2], 1 / 13),
+    ],
+)
+def test_violation_ratio_by_hand(a, b, expected):
+    assert violation_ratio(a, b) == pytest.approx(expected)
+    assert violation_ratio(b, a) == pytest.approx(1 - expected)
+
+
+def test_aso_when_no_resample_can_change_the_order():
+    assert aso([6, 7, 8, 9, 10], [1, 2, 3, 4, 5]) == 0
+    assert aso([1, 2, 3, 4, 5], [6, 7, 8, 9, 10]) == 1
+    assert aso([1] * 5, [1] * 5) == 0.5
+
+
+@pytest.mark.parametrize(("comparisons", "z"), [(1, 1.6449), (10, 2.5758)])
+def test_aso_against_every_possible_resample(comparisons, z):
+    a, b = [1, 6, 7, 8], [2]
+    gaps = 2 - np.array(list(itertools.product(a, repeat=4)))
+    spread = np.std(np.sum(np.maximum(gaps, 0) ** 2, 1) / np.sum(gaps**2, 1))
+    bounds = [aso(a, b, comparisons=comparisons, seed=seed) for seed in range(20)]
+    assert np.mean(bounds) == pytest.approx(1 / 78 + z * spread, rel=0.08)
+
+
+def test_pooled_runs_are_resampled_within_their_data_set():
+    b = np.array([[0.40, 0.41, 0.42, 0.41, 0.40], [0.90, 0.91, 0.92, 0.91, 0.90]])
+    assert aso(b + 0.05, b) == 0
+    assert aso((b + 0.05).ravel(), b.ravel()) > 0.2
+
+
+def test_aso_refuses_missing_scores():
+    with pytest.raises(InputError, match="finite"):
+        aso([1, float("nan")], [1, 2])
+
+
+def test_the_paired_interval_matches_the_normal_one():
+    differences = np.repeat([1, -1, 0], [300, 200, 1500])
+    half = 1.96 * differences.std() / 2000**0.5
+    assert paired_interval([differences]) == pytest.approx((0.05 - half, 0.05 + half), abs=1.5e-3)
+    # Four copies of each row are no more evidence than one.
+    copies = paired_interval([np.tile(differences, 4)], [np.tile(np.arange(2000), 4)])
+    assert copies == pytest.approx((0.05 - half, 0.05 + half), abs=1.5e-3)
+    assert paired_interval([np.ones(10), np.zeros(1000)]) == (0.5, 0.5)

@@ -1,0 +1,143 @@
+import random
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import cnntrans_tf as ct
+from cnntrans_tf.catalogue import find_head
+from cnntrans_tf.heads.inputs import predict
+from cnntrans_tf.training import make_optimizer, train_head
+from cnntrans_tf.training.optimizers import FusedAdam
+from cnntrans_tf.training.schedules import learning_rate
+
+ENCODER, SOFTMAX = find_head("cnn-trans-enc"), find_head("softmax")
+
+
+def test_the_papers_schedule():
+    rate = learning_rate(ENCODER.paper, 6000)
+    rates = [float(rate(step - 1)) for step in (1, 500, 1000, 4000)]
+    assert rates == pytest.approx([1e-6, 5e-4, 1e-3, 5e-4])
+    assert ENCODER.paper.plan(9000) == (6000, 32)
+    assert ENCODER.paper.plan(600_000) == (6000, 100)
+
+
+def test_the_schedule_follows_the_data():
+    recipe = ct.Recipe(base_epochs=5, batch_size=25)
+    # 25 passes over 200 rows, 5 over 5,000 and 2 over 200,000.
+    assert [recipe.plan(rows)[0] for rows in (200, 5000, 200_000)] == [200, 1000, 16_000]
+    assert recipe.updated({"epochs": 3}).plan(10) == (3, 10)
+
+
+def test_two_learning_rates_in_one_fit(stacks):
+    features = stacks((4, 24))
+    head = ct.heads.CNNTransEnc(features.spec)
+    recipe = ct.Recipe(
+        learning_rate=1e-2, cnn_learning_rate=1e-4, schedule="constant", epsilon=1e-9
+    )
+    head.compile(make_optimizer(recipe, 1), "sparse_categorical_crossentropy")
+    before = [weight.numpy() for weight in head.trainable_weights]
+    head.fit(features.dataset(batch_size=90), shuffle=False, verbose=0)
+    # Adam's first step moves a weight by its learning rate.
+    moves = [np.abs(w - old).max() for w, old in zip(head.trainable_weights, before, strict=True)]
+    convolutions = {id(w) for module in head.get_layer("first").maps for w in module.weights}
+    expected = [1e-4 if id(weight) in convolutions else 1e-2 for weight in head.trainable_weights]
+    assert len(convolutions) == 6
+    assert moves == pytest.approx(expected, rel=0.05)
+
+
+def test_fused_adam_is_adam():
+    gradients = np.random.default_rng(0).normal(size=(20, 5)).astype(np.float32)
+    results = []
+    for kind in (keras.optimizers.Adam, FusedAdam):
+        weight = keras.Variable(np.ones(5, np.float32))
+        optimizer = kind(0.05, beta_2=0.98, epsilon=1e-3, weight_decay=0.1)
+        for gradient in gradients:
+            optimizer.apply([tf.constant(gradient)], [weight])
+        results.append(weight.numpy())
+    np.testing.assert_allclose(*results, rtol=1e-5)
+
+
+def test_the_same_seed_gives_the_same_weights(stacks):
+    recipe, features = ENCODER.default.updated({"steps": 12}), stacks()
+    random.seed(5)
+    state = random.getstate()
+    first, again, other = (
+        predict(train_head(ENCODER, recipe, features, seed).head, features) for seed in (1, 1, 2)
+    )
+    np.testing.assert_array_equal(first, again)
+    assert not np.allclose(first, other)
+    assert random.getstate() == state
+
+
+@pytest.mark.parametrize("averaging", [0, 0.2])
+def test_training_stops_early_and_keeps_the_best_weights(stacks, averaging):
+    noise = stacks((1, 60), rows=120, gap=0)
+    recipe = ct.Recipe(steps=1200, learning_rate=0.02, patience=2, averaging=averaging)
+    result = train_head(SOFTMAX, recipe.updated({"validation_fraction": 0.5}), noise)
+    assert result.selected
+    assert result.steps < 1200
+    errors = predict(result.head, result.validation) - np.eye(3)[result.validation.labels]
+    watched = result.history["val_brier"]
+    assert np.mean(np.sum(errors**2, axis=1)) == pytest.approx(min(watched), abs=1e-4)
+    assert min(watched) < watched[-1] - 1e-3
+
+
+@pytest.mark.parametrize("steps", [101, 200])
+def test_the_papers_recipe_runs_exactly_its_steps_on_all_rows(stacks, steps):
+    result = train_head(SOFTMAX, SOFTMAX.recipe("paper", {"steps": steps}), stacks())
+    assert int(result.head.optimizer.iterations) == result.steps == steps
+    assert (result.rows, result.validation, result.selected) == (90, None, False)
+
+
+def test_weight_averaging(stacks):
+    seen = []
+    record = keras.callbacks.LambdaCallback(
+        on_train_batch_end=lambda *_: seen.append(head.get_weights()[0])
+    )
+    features = stacks()
+    head = ct.heads.Softmax(features.spec, standardize=False)
+    recipe = ct.Recipe(
+        steps=3, learning_rate=0.1, schedule="constant", averaging=0.99, patience=None
+    )
+    ct.training.fit(head, features, recipe=recipe, callbacks=[record])
+    # The rates are 1, 2/3 and 1/2, which weigh the three steps as 1, 2 and 3.
+    np.testing.assert_allclose(head.get_weights()[0], np.average(seen, 0, [1, 2, 3]), atol=1e-6)
+
+
+def test_standardisation_sees_only_training_rows(stacks):
+    features = stacks()
+    result = train_head(SOFTMAX, ct.Recipe(steps=1, head_options={"standardize": True}), features)
+    trained = np.delete(features.to_numpy(), result.validation.rows, axis=0)
+    mean = result.head.get_layer("standardization").mean
+    np.testing.assert_allclose(mean, trained[:, -1].mean(0), atol=1e-5)
+
+
+def test_tensorboard_works_with_two_groups(stacks, tmp_path):
+    callback = keras.callbacks.TensorBoard(tmp_path, write_graph=False)
+    train_head(ENCODER, ENCODER.default.updated({"steps": 2}), stacks(), callbacks=[callback])
+    events = tf.compat.v1.train.summary_iterator(str(next((tmp_path / "train").iterdir())))
+    tags = {value.tag for event in events for value in event.summary.value}
+    assert {"epoch_loss", "epoch_learning_rate"} <= tags
+
+
+def test_divergence_is_an_error(stacks):
+    with pytest.raises(ct.InputError, match="diverged"):
+        train_head(SOFTMAX, ct.Recipe(steps=24, learning_rate=1e38), stacks())
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"epochs": 0}, "epochs must be a number above 0"),
+        ({"batch_size": 1.5}, "batch_size must be a whole number"),
+        ({"label_smoothing": "high"}, "label_smoothing must be a number from 0"),
+        ({"schedule": "linear"}, "Unknown schedule"),
+        ({"drop_out": 0.1}, "drop_out"),
+        ({"standardize": "no"}, "standardize"),
+    ],
+)
+def test_bad_options(stacks, options, message):
+    with pytest.raises(ct.InputError, match=message):
+        train_head(ENCODER, ENCODER.recipe("default", options), stacks())
