@@ -35,7 +35,9 @@ def keras_nlp(folder: str, padding: str) -> Engine:
     import tensorflow as tf
 
     bert = keras_hub.models.BertBackbone.from_preset(folder)
-    prepare = keras_hub.models.BertTextClassifierPreprocessor.from_preset(folder, sequence_length=128)
+    prepare = keras_hub.models.BertTextClassifierPreprocessor.from_preset(
+        folder, sequence_length=128
+    )
     layers = keras.Model(bert.input, [layer.output for layer in bert.transformer_layers])
     signature = {name: tf.TensorSpec([None, None], tf.int32) for name in bert.input}
 
@@ -69,7 +71,9 @@ def pytorch(folder: str, precision: str) -> Engine:
 
 def main(kind: str, setting: str) -> None:
     job = json.loads(input())
-    engine = {"ours": ours, "keras_nlp": keras_nlp, "pytorch": pytorch}[kind](job["folder"], setting)
+    engine = {"ours": ours, "keras_nlp": keras_nlp, "pytorch": pytorch}[kind](
+        job["folder"], setting
+    )
     engine([job["batches"][0][:2]])
     print("ready", flush=True)
     for _ in sys.stdin:

@@ -17,7 +17,9 @@ REFERENCE = "PyTorch float32, sorted"
 
 
 class Worker:
-    def __init__(self, command: list[str], folder: Path, batches: list[list[str]], stacks: Path) -> None:
+    def __init__(
+        self, command: list[str], folder: Path, batches: list[list[str]], stacks: Path
+    ) -> None:
         self.process = subprocess.Popen(
             command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
         )

@@ -2,7 +2,6 @@
 
 import json
 import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
@@ -52,7 +51,9 @@ def main() -> None:
         for precision in PRECISIONS:
             features = ct.extract(texts, backbone=folder, precision=precision, cache=scratch)
             lowest = lowest_cosine(features.to_numpy(), np.load(worker.stacks))
-            print(f"{precision}: lowest cosine over {len(texts)} texts and all layers, {lowest:.6f}")
+            print(
+                f"{precision}: lowest cosine over {len(texts)} texts and all layers, {lowest:.6f}"
+            )
 
 
 if __name__ == "__main__":

@@ -117,7 +117,9 @@ def main() -> None:
             times[name].append(1000 * (time.perf_counter() - started) / STEPS)
     rounds = {name: np.array(values[1:]) for name, values in times.items()}  # The first traces.
     stock, floor = rounds["stock layers, plain `fit`"], rounds["the matrix products alone"]
-    print(f"{corpora.hardware()}. Batch {BATCH}, medians of {arguments.rounds} interleaved rounds.\n")
+    print(
+        f"{corpora.hardware()}. Batch {BATCH}, medians of {arguments.rounds} interleaved rounds.\n"
+    )
     print("| step | ms | speed over stock | cost over products |\n|---|--:|--:|--:|")
     for name, values in rounds.items():
         figures = np.median([values, stock / values, values / floor], axis=1)

@@ -61,11 +61,23 @@ _PAPER_ENCODER = _PAPER_PLAIN.updated(
         "beta_2": 0.98,
         "epsilon": 1e-9,
         "dropout": 0.0,
+        "initialization": "xavier",
         "feed_forward_ratio": 1.0,
     }
 )
 _ENCODER = Recipe(learning_rate=3e-4, cnn_learning_rate=1e-4, beta_2=0.98, epsilon=1e-9)
-_LINEAR = Recipe(base_epochs=30, batch_size=64)
+# The weight decay starts strong and falls, so one run passes through every strength of
+# regularisation, and early stopping picks the one that suits the data.
+_LINEAR = Recipe(
+    base_epochs=60,
+    batch_size=128,
+    learning_rate=1e-2,
+    schedule="constant",
+    weight_decay=10,
+    weight_decay_fall=1000,
+    averaging=0.06,
+    patience=3,
+)
 
 _BUILT_IN = [
     HeadEntry("softmax", "cnntrans_tf.heads:Softmax", _LINEAR, _PAPER_PLAIN),

@@ -31,6 +31,7 @@ class Recipe:
     beta_2: float = 0.999
     epsilon: float = 1e-7
     weight_decay: float = 0.0
+    weight_decay_fall: float = 1.0
     label_smoothing: float = 0.0
     averaging: float = 0.0
     validation_fraction: float = 0.1
@@ -83,6 +84,7 @@ _RULES: dict[str, _Rule] = {
     **dict.fromkeys(["warmup", "beta_2", "label_smoothing", "averaging"], _SHARE),
     "validation_fraction": _SHARE,
     "epsilon": _POSITIVE,
+    "weight_decay_fall": _POSITIVE,
     "weight_decay": ("0 or more", lambda x: 0 <= x < math.inf),
 }
 _OPTIONAL = {"steps", "epochs", "batch_size", "patience", "cnn_learning_rate"}

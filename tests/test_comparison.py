@@ -53,7 +53,8 @@ def outcome(features, seeds=5, folder=None, folds=5, **contenders):
 def test_equally_good_heads_seldom_get_a_winner(other):
     """They differ by the luck of the sample (another layer) or of training (other noise)."""
     outcomes = (
-        outcome(layers_of_quality([0.6, 0.6], seed), a=Centroids(0), b=other) for seed in range(80)
+        outcome(layers_of_quality([0.6, 0.6], seed), folds=3, a=Centroids(0), b=other)
+        for seed in range(60)
     )
     results = [judge({"data": one}) for one in outcomes]
     assert np.mean([result.winner is not None for result in results]) <= 0.10

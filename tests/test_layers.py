@@ -114,6 +114,17 @@ def test_the_defaults_are_the_papers_for_bert_base():
     assert not np.array_equal(first.maps[0].kernel, first.maps[1].kernel)
 
 
+def test_the_identity_start():
+    x = np.random.default_rng(0).normal(size=(1, 6, 384)).astype(np.float32)
+    first = FirstEncoderLayer(initialization="identity")
+    second = SecondEncoderLayer(initialization="identity")
+    np.testing.assert_allclose(first(x), norm(x, first.output_norm), atol=1e-4)
+    second.build(x.shape)
+    q, k, _ = (x[0] @ module.get_weights()[0] for module in second.maps)
+    wq, wk, _ = second.attention.get_weights()
+    assert np.argmax(q @ wq @ (k @ wk).T, axis=1).tolist() == list(range(6))
+
+
 def test_the_fused_convolution_has_the_right_gradients():
     layer = CNNCLS(4, dtype="float64")
     x = tf.random.stateless_normal((2, 4, 16), (0, 1), dtype=tf.float64)

@@ -45,11 +45,11 @@ def test_aso_when_no_resample_can_change_the_order():
 
 @pytest.mark.parametrize(("comparisons", "z"), [(1, 1.6449), (10, 2.5758)])
 def test_aso_against_every_possible_resample(comparisons, z):
-    a, b = [1, 6, 7, 8], [2]
-    gaps = 2 - np.array(list(itertools.product(a, repeat=4)))
+    a, b = [1, 6, 7], [2]
+    gaps = 2 - np.array(list(itertools.product(a, repeat=3)))
     spread = np.std(np.sum(np.maximum(gaps, 0) ** 2, 1) / np.sum(gaps**2, 1))
     bounds = [aso(a, b, comparisons=comparisons, seed=seed) for seed in range(20)]
-    assert np.mean(bounds) == pytest.approx(1 / 78 + z * spread, rel=0.08)
+    assert np.mean(bounds) == pytest.approx(1 / 42 + z * spread, rel=0.04)
 
 
 def test_pooled_runs_are_resampled_within_their_data_set():

@@ -14,7 +14,7 @@ from cnntrans_tf.catalogue import find_head
 FIXTURES = Path(__file__).with_name("fixtures")
 TEXTS = ["my apple", "", "Naïve 中文 👍 \x00", "saw " * 200, "old Texas"]
 
-# Core ops that TensorFlow 2.14 has, and the two that TensorFlow Text 2.12 gives the server.
+# Long-standing core ops, and two of TensorFlow Text. Add one only if server 2.14 has it.
 ALLOWED_OPS = set((FIXTURES / "serving_ops.txt").read_text().split())
 
 

@@ -32,7 +32,7 @@ def test_the_schedule_follows_the_data():
 
 def test_two_learning_rates_in_one_fit(stacks):
     features = stacks((4, 24))
-    head = ct.heads.CNNTransEnc(features.spec)
+    head = ct.heads.CNNTransEnc(features.spec, initialization="xavier")
     recipe = ct.Recipe(
         learning_rate=1e-2, cnn_learning_rate=1e-4, schedule="constant", epsilon=1e-9
     )
@@ -57,6 +57,18 @@ def test_fused_adam_is_adam():
             optimizer.apply([tf.constant(gradient)], [weight])
         results.append(weight.numpy())
     np.testing.assert_allclose(*results, rtol=1e-5)
+
+
+def test_the_weight_decay_falls():
+    recipe = ct.Recipe(learning_rate=0.1, schedule="constant", weight_decay=4, weight_decay_fall=4)
+    optimizer = make_optimizer(recipe, steps=2)
+    optimizer = FusedAdam.from_config(optimizer.get_config())
+    kernel, bias = (keras.Variable([1.0], name=name) for name in ("kernel", "bias"))
+    for _ in range(2):
+        optimizer.apply([tf.zeros(1)], [kernel])
+    assert kernel.numpy() == pytest.approx((1 - 0.4) * (1 - 0.2))
+    make_optimizer(recipe, steps=2).apply([tf.zeros(1)], [bias])
+    assert bias.numpy() == 1
 
 
 def test_the_same_seed_gives_the_same_weights(stacks):
@@ -94,7 +106,7 @@ def test_the_papers_recipe_runs_exactly_its_steps_on_all_rows(stacks, steps):
 def test_weight_averaging(stacks):
     seen = []
     record = keras.callbacks.LambdaCallback(
-        on_train_batch_end=lambda *_: seen.append(head.get_weights()[0])
+        on_train_batch_end=lambda batch, logs: seen.append(head.get_weights()[0])
     )
     features = stacks()
     head = ct.heads.Softmax(features.spec, standardize=False)
@@ -119,7 +131,7 @@ def test_tensorboard_works_with_two_groups(stacks, tmp_path):
     train_head(ENCODER, ENCODER.default.updated({"steps": 2}), stacks(), callbacks=[callback])
     events = tf.compat.v1.train.summary_iterator(str(next((tmp_path / "train").iterdir())))
     tags = {value.tag for event in events for value in event.summary.value}
-    assert {"epoch_loss", "epoch_learning_rate"} <= tags
+    assert {"epoch_loss", "epoch_learning_rate_main", "epoch_learning_rate_cnn"} <= tags
 
 
 def test_divergence_is_an_error(stacks):

@@ -18,6 +18,8 @@ class EncoderHead(Head):
         output_dim: The paper's `outdim`. By default 320 for a hidden size of 768.
         feed_forward_ratio: Each feed-forward's width, as a multiple of its input's.
         dropout: Dropout inside both encoder layers.
+        initialization: `identity` starts as a nearly linear model that predicts every class
+            alike, which overfits far less than the paper's `xavier`.
     """
 
     def __init__(
@@ -31,12 +33,13 @@ class EncoderHead(Head):
         output_dim: int | None = None,
         feed_forward_ratio: float = 1.0,
         dropout: float = 0.0,
+        initialization: str = "identity",
         standardize: bool = True,
         input_dropout: float = 0.0,
         **kwargs: Any,
     ) -> None:
         shared: dict[str, Any] = {"model_dim": model_dim, "num_heads": num_heads}
-        shared["dropout"] = dropout
+        shared.update(dropout=dropout, initialization=initialization)
 
         def body(x: keras.KerasTensor, policy: keras.DTypePolicy) -> keras.KerasTensor:
             hidden = x.shape[-1]
@@ -58,3 +61,6 @@ class EncoderHead(Head):
             "input_dropout": input_dropout,
         }
         super().__init__(spec, body, options, **kwargs)
+        if initialization == "identity":
+            kernel = self.get_layer("logits").kernel
+            kernel.assign(keras.ops.zeros(kernel.shape))

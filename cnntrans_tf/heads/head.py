@@ -59,6 +59,10 @@ class Head(keras.Model):
         self.spec = spec
         self.options = options
 
+    def call(self, inputs: Any, training: bool | None = None, mask: Any = None) -> Any:
+        """Takes the stack, or a dictionary that has it under `cls`."""
+        return super().call(inputs["cls"] if isinstance(inputs, dict) else inputs, training, mask)
+
     def adapt(self, features: Features) -> None:
         """Fits the standardisation to the training `Features`. Call it before a plain `fit`."""
         adapt(self, features)

@@ -5,10 +5,12 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from cnntrans_tf.errors import unknown_name
 from cnntrans_tf.layers import sizes
 from cnntrans_tf.layers.stack_attention import StackAttention
 
 EPSILON = 1e-6
+INITIALIZATIONS = ("xavier", "identity")
 
 
 class EncoderLayer(keras.layers.Layer):
@@ -23,13 +25,17 @@ class EncoderLayer(keras.layers.Layer):
         num_heads: int | None = None,
         feed_forward_dim: int | None = None,
         dropout: float = 0.0,
+        initialization: str = "xavier",
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
+        if initialization not in INITIALIZATIONS:
+            raise unknown_name("initialization", initialization, INITIALIZATIONS)
         self.model_dim = model_dim
         self.num_heads = num_heads
         self.feed_forward_dim = feed_forward_dim
         self.dropout = dropout
+        self.initialization = initialization
         self.drop = keras.layers.Dropout(dropout, dtype=self.dtype_policy, name="drop")
 
     def _build_attention(self, layers: int, hidden: int, kernel_size: int) -> int:
@@ -45,12 +51,21 @@ class EncoderLayer(keras.layers.Layer):
     def _build_linear_maps(self, hidden: int, width: int) -> None:
         self.maps = [self._dense(name, hidden, width) for name in ("query", "key", "value")]
 
-    def _build_output(self, input_dim: int, output_dim: int) -> None:
+    def _build_output(self, input_dim: int, output_dim: int, residual: bool) -> None:
+        # A residual branch that ends in zeros starts by adding nothing.
+        start = "zeros" if self.initialization == "identity" else "glorot_uniform"
         wide = output_dim if self.feed_forward_dim is None else self.feed_forward_dim
-        self.projection = self._dense("projection", input_dim, output_dim)
+        self.projection = self._dense(
+            "projection",
+            input_dim,
+            output_dim,
+            kernel_initializer=start if residual else "glorot_uniform",
+        )
         self.attention_norm = self._norm("attention_norm", output_dim)
         self.expand = self._dense("expand", output_dim, wide, use_bias=True, activation="relu")
-        self.contract = self._dense("contract", wide, output_dim, use_bias=True)
+        self.contract = self._dense(
+            "contract", wide, output_dim, use_bias=True, kernel_initializer=start
+        )
         self.output_norm = self._norm("output_norm", output_dim)
 
     def _feed_forward(self, x: tf.Tensor, training: bool) -> tf.Tensor:
@@ -72,5 +87,5 @@ class EncoderLayer(keras.layers.Layer):
         return layer
 
     def get_config(self) -> dict[str, Any]:
-        names = ("model_dim", "num_heads", "feed_forward_dim", "dropout")
+        names = ("model_dim", "num_heads", "feed_forward_dim", "dropout", "initialization")
         return {**super().get_config(), **{name: getattr(self, name) for name in names}}

@@ -28,6 +28,7 @@ class FirstEncoderLayer(EncoderLayer):
         num_heads: By default 20 for a hidden size of 768.
         feed_forward_dim: By default the hidden size.
         dropout: Dropout on the attention's and the feed-forward's output. The paper has none.
+        initialization: The paper's `xavier`, or `identity` to start as a plain normalisation.
     """
 
     def __init__(
@@ -57,7 +58,7 @@ class FirstEncoderLayer(EncoderLayer):
             ]
             for module in self.maps:
                 module.build(input_shape)
-        self._build_output(width, hidden)
+        self._build_output(width, hidden, residual=True)
 
     def call(self, inputs: tf.Tensor, training: bool = False) -> tf.Tensor:
         _, layers, hidden = inputs.shape

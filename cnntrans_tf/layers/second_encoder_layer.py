@@ -24,6 +24,8 @@ class SecondEncoderLayer(EncoderLayer):
         num_heads: By default 20 for a hidden size of 768.
         feed_forward_dim: By default `output_dim`.
         dropout: Dropout on the attention's and the feed-forward's output. The paper has none.
+        initialization: The paper's `xavier`, or `identity` to start with no feed-forward and
+            with each of the stack's layers attending mostly to itself.
     """
 
     def __init__(self, output_dim: int | None = None, **kwargs: Any) -> None:
@@ -34,7 +36,14 @@ class SecondEncoderLayer(EncoderLayer):
         layers, hidden = sizes.stack_shape(input_shape, "SecondEncoderLayer")
         width = self._build_attention(layers, hidden, sizes.KERNEL_SIZE)
         self._build_linear_maps(hidden, width)
-        self._build_output(layers * width, self.compute_output_shape(input_shape)[-1])
+        if self.initialization == "identity":
+            # With K equal to Q, a layer is its own best match. Attention then keeps the layers
+            # apart, and the projection can weigh each one on its own.
+            self.maps[1].kernel.assign(self.maps[0].kernel)
+            self.attention.kernels[1].assign(self.attention.kernels[0])
+        self._build_output(
+            layers * width, self.compute_output_shape(input_shape)[-1], residual=False
+        )
 
     def call(self, inputs: tf.Tensor, training: bool = False) -> tf.Tensor:
         _, layers, hidden = inputs.shape

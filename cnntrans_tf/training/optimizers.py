@@ -12,7 +12,28 @@ from cnntrans_tf.training.schedules import learning_rate
 
 @keras.saving.register_keras_serializable(package="cnntrans_tf")
 class FusedAdam(keras.optimizers.Adam):
-    """Keras's Adam, with each weight's update in one op and so in one pass over memory."""
+    """Keras's Adam, with each weight's update in one op and so in one pass over memory.
+
+    The weight decay is multiplied by `decay_factor` at every step.
+    """
+
+    def __init__(self, *args: Any, decay_factor: float = 1.0, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.decay_factor = decay_factor
+
+    @property
+    def weight_decay(self) -> Any:
+        if self._first_decay is None or self.decay_factor == 1:
+            return self._first_decay
+        return self._first_decay * self.decay_factor ** tf.cast(self.iterations, tf.float32)
+
+    @weight_decay.setter
+    def weight_decay(self, value: float | None) -> None:
+        self._first_decay = value
+
+    def get_config(self) -> dict[str, Any]:
+        own = {"weight_decay": self._first_decay, "decay_factor": self.decay_factor}
+        return {**super().get_config(), **own}
 
     def update_step(self, gradient: Any, variable: Any, learning_rate: Any) -> None:
         if self.amsgrad:
@@ -37,19 +58,6 @@ class FusedAdam(keras.optimizers.Adam):
         )
 
 
-@keras.saving.register_keras_serializable(package="cnntrans_tf")
-class GroupedOptimizer(keras.optimizers.MultiOptimizer):
-    """A `MultiOptimizer` that shows its default group's rate. TensorBoard's callback needs one."""
-
-    @property
-    def learning_rate(self) -> Any:
-        return self._optimizer_map.default_optimizer.learning_rate
-
-    @learning_rate.setter
-    def learning_rate(self, value: Any) -> None:
-        self._optimizer_map.default_optimizer.learning_rate = value
-
-
 def make_optimizer(recipe: Recipe, steps: int) -> keras.optimizers.Optimizer:
     """Adam on the recipe's schedule. With `cnn_learning_rate`, CNN[CLS] has an Adam of its own."""
     main = FusedAdam(
@@ -57,9 +65,12 @@ def make_optimizer(recipe: Recipe, steps: int) -> keras.optimizers.Optimizer:
         beta_2=recipe.beta_2,
         epsilon=recipe.epsilon,
         weight_decay=recipe.weight_decay or None,
+        decay_factor=recipe.weight_decay_fall ** (-1 / steps),
+        name="main",
     )
     main.exclude_from_weight_decay(var_names=["bias", "gamma", "beta"])
     if recipe.cnn_learning_rate is None:
         return main
-    convolutions = FusedAdam(float(recipe.cnn_learning_rate), epsilon=1e-8)
-    return GroupedOptimizer(keras.optimizers.OptimizerMap(main, {WEIGHT_PATTERN: convolutions}))
+    convolutions = FusedAdam(float(recipe.cnn_learning_rate), epsilon=1e-8, name="cnn")
+    groups = keras.optimizers.OptimizerMap(main, {WEIGHT_PATTERN: convolutions})
+    return keras.optimizers.MultiOptimizer(groups)
