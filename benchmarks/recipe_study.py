@@ -23,7 +23,21 @@ START = ct.Recipe(
         "initialization": "xavier",
     },
 )
-VARIANTS: dict[str, dict[str, Any]] = {}
+_CALMER = {"averaging": 0.25, "input_dropout": 0.3}
+_BASE = {**_CALMER, "initialization": "identity", "feed_forward_ratio": 0.25}
+VARIANTS: dict[str, dict[str, Any]] = {
+    "A: Xavier's start, standardised input": {},
+    "B: A with weight averaging and input dropout 0.3": _CALMER,
+    "B with weight decay 20": {**_CALMER, "weight_decay": 20},
+    "C: B with the identity start, and a quarter of the feed-forward": _BASE,
+    "C with the full feed-forward (the default)": {**_BASE, "feed_forward_ratio": 1},
+    "C with batch 64": {**_BASE, "batch_size": 64},
+    "C with label smoothing 0.1": {**_BASE, "label_smoothing": 0.1},
+    "C with weight decay 20": {**_BASE, "weight_decay": 20},
+    "C with input dropout 0.5": {**_BASE, "input_dropout": 0.5},
+    "C without standardisation": {**_BASE, "standardize": False},
+    "C without weight averaging": {**_BASE, "averaging": 0},
+}
 
 
 def trial(features: ct.Features, head: str, recipe: ct.Recipe) -> str:
@@ -48,7 +62,8 @@ def main() -> None:
     print("| settings |", *(f"{name} accuracy | Brier |" for name in arguments.sets))
     print("|---|" + "--:|--:|" * len(sets))
     runs = {name: ("cnn-trans-enc", START.updated(options)) for name, options in VARIANTS.items()}
-    runs["`softmax`, with its defaults"] = ("softmax", find_head("softmax").default)
+    for head in ("softmax", "kim-cnn", "cnn-cls"):
+        runs[f"`{head}`, with its defaults"] = (head, find_head(head).default)
     for name, (head, recipe) in runs.items():
         print(f"| {name} |", *(f"{trial(rows, head, recipe)} |" for rows in sets), flush=True)
 

@@ -65,7 +65,9 @@ _PAPER_ENCODER = _PAPER_PLAIN.updated(
         "feed_forward_ratio": 1.0,
     }
 )
-_ENCODER = Recipe(learning_rate=3e-4, cnn_learning_rate=1e-4, beta_2=0.98, epsilon=1e-9)
+_ENCODER = Recipe(
+    learning_rate=3e-4, cnn_learning_rate=1e-4, beta_2=0.98, epsilon=1e-9, averaging=0.25
+)
 # The weight decay starts strong and falls, so one run passes through every strength of
 # regularisation, and early stopping picks the one that suits the data.
 _LINEAR = Recipe(
@@ -85,7 +87,7 @@ _BUILT_IN = [
     HeadEntry(
         "cnn-cls",
         "cnntrans_tf.heads:CNNCLS",
-        _LINEAR,
+        _LINEAR.updated({"base_epochs": 20}),
         _PAPER_PLAIN.updated({"learning_rate": 1e-4}),
     ),
     HeadEntry("trans-enc", "cnntrans_tf.heads:TransEnc", _ENCODER, _PAPER_ENCODER),

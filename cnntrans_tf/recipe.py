@@ -75,7 +75,7 @@ def check_seed(seed: Any) -> None:
 
 
 _Rule = tuple[str, Callable[[Any], bool]]
-_COUNT: _Rule = ("a whole number above 0", lambda x: isinstance(x, numbers.Integral) and x > 0)
+_COUNT: _Rule = ("a whole number above 0", lambda x: x > 0 and isinstance(x, numbers.Integral))
 _POSITIVE: _Rule = ("a number above 0", lambda x: 0 < x < math.inf)
 _SHARE: _Rule = ("a number from 0 to below 1", lambda x: 0 <= x < 1)
 _RULES: dict[str, _Rule] = {

@@ -136,6 +136,7 @@ def build(spec):
 
 def test_a_users_head_is_imported_only_when_named(data, bert, tmp_path, monkeypatch):
     monkeypatch.delenv("TF_CPP_MIN_LOG_LEVEL")
+    monkeypatch.setenv("TF_ENABLE_ONEDNN_OPTS", "1")  # As on newer CPUs, where it is noisiest.
     (tmp_path / "my_heads.py").write_text(CUSTOM)
     options = ["--head-module", "my_heads", "--head", "doubled", "--steps", 2, "--backbone", bert]
     command = ["-m", "cnntrans_tf", "train", data, "--out", "model", "--json", "--quiet", *options]

@@ -4,10 +4,10 @@ import argparse
 import json
 from typing import Any
 
-from cnntrans_tf import __version__
 from cnntrans_tf.backbone.checkpoint import DEFAULT_BACKBONE
 from cnntrans_tf.backbone.precision import PRECISIONS
 from cnntrans_tf.catalogue import DEFAULT_HEAD, RECIPES, head_names
+from cnntrans_tf.version import __version__
 
 Parser = argparse.ArgumentParser
 _DATA = "a CSV, TSV or JSON Lines file, plain or gzipped"

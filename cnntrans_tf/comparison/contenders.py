@@ -8,11 +8,11 @@ import math
 import sys
 from typing import Any
 
-from cnntrans_tf import __version__
 from cnntrans_tf.catalogue import HeadEntry
 from cnntrans_tf.comparison.runs import Run, digest
 from cnntrans_tf.recipe import Recipe
 from cnntrans_tf.records import Features, FeatureSpec
+from cnntrans_tf.version import __version__
 
 # The built-in heads and their training, which every result depends on.
 _SHARED_CODE = ("cnntrans_tf.heads.", "cnntrans_tf.layers.", "cnntrans_tf.training.")

@@ -35,7 +35,7 @@ class EncoderHead(Head):
         dropout: float = 0.0,
         initialization: str = "identity",
         standardize: bool = True,
-        input_dropout: float = 0.0,
+        input_dropout: float = 0.3,
         **kwargs: Any,
     ) -> None:
         shared: dict[str, Any] = {"model_dim": model_dim, "num_heads": num_heads}

@@ -8,11 +8,11 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from cnntrans_tf import __version__
 from cnntrans_tf.atomic import check_replaceable, recover_folder, write_json
 from cnntrans_tf.data import Columns
 from cnntrans_tf.errors import InputError
 from cnntrans_tf.recipe import Recipe
+from cnntrans_tf.version import __version__
 
 FORMAT = "cnntrans_tf.model"
 FORMAT_VERSION = 1

@@ -1,0 +1,55 @@
+"""What earlier releases stored must open whole. Never regenerate these fixtures: add new ones."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tensorflow as tf
+import tiny_bert
+
+import cnntrans_tf as ct
+from cnntrans_tf.comparison.runs import RunStore
+from cnntrans_tf.records import write_labelled
+from cnntrans_tf.reports import write_comparison_page
+
+FIXTURES = Path(__file__).with_name("fixtures")
+TEXTS, LABELS = ["my apple", "old Texas"], ["Fruit", "NA"]
+
+
+@pytest.fixture
+def stored(bert, cache):
+    shutil.copytree(FIXTURES / "cache-v1", cache)
+    return ct.extract(TEXTS, LABELS, backbone=bert, precision="float32")
+
+
+def test_cache_v1(stored, bert):
+    assert stored.report.computed == 0
+    states = [tiny_bert.reference_states(bert, text) for text in TEXTS]
+    np.testing.assert_allclose(stored.to_numpy("cls"), [s[:, 0] for s in states], atol=2e-3)
+    np.testing.assert_allclose(stored.to_numpy("mean"), [s.mean(1) for s in states], atol=2e-3)
+
+
+def test_labelled_records_v1(stored, tmp_path):
+    def records(folder):
+        dataset = tf.data.TFRecordDataset(str(folder / "part-00000.tfrecord"))
+        return [tf.train.Example.FromString(record.numpy()) for record in dataset]
+
+    folder = shutil.copytree(FIXTURES / "records-v1", tmp_path / "records")
+    assert records(write_labelled(stored, folder)) == records(FIXTURES / "records-v1")
+
+
+def test_model_v1(bert):
+    classifier = ct.TextClassifier.load(FIXTURES / "model-v1", backbone=bert)
+    expected = json.loads((FIXTURES / "model-v1-probabilities.json").read_text())
+    np.testing.assert_allclose(classifier.predict_proba(TEXTS), expected, atol=1e-3)
+    assert classifier.predict(TEXTS).tolist() == LABELS
+
+
+def test_comparison_v1(tmp_path):
+    run = RunStore(FIXTURES / "comparison-v1").load("run", rows=3)
+    assert (run.predictions.tolist(), run.parameters, run.seconds) == ([1, 0, 2], 99, 1.5)
+    result = json.loads((FIXTURES / "comparison-v1" / "comparison.json").read_text())
+    write_comparison_page(result, tmp_path / "page.html")
+    assert result["verdict"] in (tmp_path / "page.html").read_text(encoding="utf-8")
