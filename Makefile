@@ -14,8 +14,9 @@ demo: $(INSTALLED)
 		"Where has my parcel got to?" \
 		"The app closes as soon as I open it"
 
+# OpenBLAS's threads spin while they wait, which is very slow when every core runs a test.
 test: $(INSTALLED)
-	$(BIN)/pytest -q
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q --numprocesses auto --maxprocesses 4 --dist loadfile
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -43,7 +43,7 @@ def lowest_cosine(a: np.ndarray, b: np.ndarray) -> float:
 def main() -> None:
     parser = corpora.parser(__doc__)
     parser.add_argument("--peer-python", required=True, help="has torch and transformers")
-    parser.add_argument("--batches", type=int, default=6)
+    parser.add_argument("--batches", type=int, default=4)
     parser.add_argument("--rounds", type=int, default=3)
     arguments = parser.parse_args()
 

@@ -14,7 +14,7 @@ from cnntrans_tf.errors import InputError
 
 def check_writable(path: Path) -> None:
     """Refuses a path that could not be created, so that no long work ends in that failure."""
-    folder = next(parent for parent in path.absolute().parents if parent.exists())
+    folder = next((parent for parent in path.absolute().parents if parent.exists()), path)
     if not folder.is_dir():
         raise InputError(f"Cannot write {path}: {folder} is a file. Choose another place.")
     if not os.access(folder, os.W_OK | os.X_OK):

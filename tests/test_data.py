@@ -93,6 +93,8 @@ def test_spellings_of_a_label_are_merged_and_reported(file, caplog):
     examples = read_examples(file("text,label\na,Yes\nb,yes \nc,yes\nd,no\n"))
     assert examples.labels.tolist() == ["yes", "yes", "yes", "no"]
     assert "'Yes' as 'yes'" in caplog.text
+    accents = read_examples(file("text,label\na,\xe9\nb,e\u0301\n"))
+    assert accents.labels.tolist() == ["\xe9", "\xe9"]
 
 
 def test_skipped_rows_are_reported_by_line(file, caplog):
@@ -134,6 +136,7 @@ def test_columns(file, header, named, expected):
         ("a.csv", "text,category,topic\na,b,c\n", "Choose one with --label"),
         ("a.csv", "text\nsome words\n", "cannot find the label column"),
         ("a.csv", "is it,a\nit is,a\nso it is,a\n", "no header"),
+        ("a.csv", "sep=,\ntext,label\nit is,a\n", "header seems to be on line 2"),
         ("a.csv", "text,label\na,-1\nb,-1\n", "is -1"),
         ("a.csv", b"text,label\na,b\ncaf\xe9,a\n", "line 3: not UTF-8"),
         ("a.csv.gz", gzip.compress(b"text,label\na,b\n")[:-6], "damaged gzip"),

@@ -44,7 +44,7 @@ def test_model_v1(bert):
     classifier = ct.TextClassifier.load(FIXTURES / "model-v1", backbone=bert)
     expected = json.loads((FIXTURES / "model-v1-probabilities.json").read_text())
     np.testing.assert_allclose(classifier.predict_proba(TEXTS), expected, atol=1e-3)
-    assert classifier.predict(TEXTS).tolist() == LABELS
+    assert classifier.classes_.tolist() == ["Fruit", "NA", "tools & more"]
 
 
 def test_comparison_v1(tmp_path):

@@ -14,17 +14,16 @@ class Norm(keras.layers.Layer):
     """Layer normalisation of `[tokens, hidden]`, in float32 at every precision."""
 
     def __init__(self, hidden_dim: int, epsilon: float, **kwargs: Any) -> None:
-        super().__init__(dtype="float32", autocast=False, **kwargs)
+        super().__init__(dtype="float32", **kwargs)
         self.epsilon = epsilon
         self.gamma = self.add_weight(shape=(hidden_dim,), initializer="ones", name="gamma")
         self.beta = self.add_weight(shape=(hidden_dim,), initializer="zeros", name="beta")
         self.built = True
 
-    def call(self, inputs: tf.Tensor) -> tf.Tensor:
-        x = tf.cast(inputs, tf.float32)
+    def call(self, x: tf.Tensor) -> tf.Tensor:
         x -= tf.reduce_mean(x, axis=-1, keepdims=True)
         x *= tf.math.rsqrt(tf.reduce_mean(tf.square(x), axis=-1, keepdims=True) + self.epsilon)
-        return tf.cast(tf.nn.bias_add(x * self.gamma.value, self.beta.value), inputs.dtype)
+        return tf.nn.bias_add(x * self.gamma.value, self.beta.value)
 
 
 class Linear(keras.layers.Layer):
@@ -41,10 +40,14 @@ class Linear(keras.layers.Layer):
 
 
 class Block(keras.layers.Layer):
-    """One post-norm BERT layer. `qkv` is Q, K and V side by side, with Q already scaled."""
+    """One post-norm BERT layer. `qkv` is Q, K and V side by side, with Q already scaled.
+
+    Its input and output are float32 at every precision, so that rounding does not build up along
+    the residual path. Each `Linear` casts its own input.
+    """
 
     def __init__(self, architecture: Architecture, **kwargs: Any) -> None:
-        super().__init__(**kwargs)
+        super().__init__(autocast=False, **kwargs)
         hidden, wide = architecture.hidden_dim, architecture.intermediate_dim
         self.activation = architecture.activation
         self.qkv = Linear(hidden, 3 * hidden, dtype=self.dtype_policy, name="qkv")
@@ -58,9 +61,10 @@ class Block(keras.layers.Layer):
     def call(self, x: tf.Tensor, *, packing: Packing) -> tf.Tensor:
         query, key, value = packing.split_heads(self.qkv(x))
         weights = tf.nn.softmax(tf.matmul(query, key, transpose_b=True) + packing.attention_bias)
-        x = self.attention_norm(self.project(packing.merge_heads(tf.matmul(weights, value))) + x)
+        attended = self.project(packing.merge_heads(tf.matmul(weights, value)))
+        x = self.attention_norm(tf.cast(attended, tf.float32) + x)
         wide = tf.nn.gelu(self.expand(x), approximate=self.activation == "gelu_tanh")
-        return self.output_norm(self.contract(wide) + x)
+        return self.output_norm(tf.cast(self.contract(wide), tf.float32) + x)
 
 
 @keras.saving.register_keras_serializable(package="cnntrans_tf")
@@ -78,7 +82,7 @@ class Encoder(keras.layers.Layer):
     """
 
     def __init__(self, architecture: Architecture | dict[str, Any], **kwargs: Any) -> None:
-        super().__init__(**kwargs)
+        super().__init__(autocast=False, **kwargs)
         if isinstance(architecture, dict):
             architecture = Architecture(**architecture)
         self.architecture = architecture
@@ -102,7 +106,7 @@ class Encoder(keras.layers.Layer):
         self, inputs: dict[str, tf.Tensor], start: int = 0, stop: int | None = None
     ) -> dict[str, tf.Tensor]:
         packing = Packing(inputs["lengths"], self.architecture.num_heads, self.compute_dtype)
-        x = inputs["states"] if start else self._embed(inputs, packing)
+        x = tf.cast(inputs["states"], tf.float32) if start else self._embed(inputs, packing)
         cls, mean = [], []
         for block in self.blocks[start:stop]:
             x = block(x, packing=packing)
@@ -116,7 +120,7 @@ class Encoder(keras.layers.Layer):
             + tf.gather(self.segment_embedding.value, inputs["segments"])
             + tf.gather(self.position_embedding.value, packing.positions)
         )
-        return tf.cast(self.norm(x), self.compute_dtype)
+        return self.norm(x)
 
     def get_config(self) -> dict[str, Any]:
         return {**super().get_config(), "architecture": dataclasses.asdict(self.architecture)}

@@ -42,7 +42,7 @@ class Packing:
         return tf.reshape(merged, [-1, self.num_heads * size])
 
     def first(self, states: tf.Tensor) -> tf.Tensor:
-        return tf.cast(tf.gather(states, self.starts), tf.float32)
+        return tf.gather(states, self.starts)
 
     def mean(self, states: tf.Tensor) -> tf.Tensor:
-        return tf.math.segment_mean(tf.cast(states, tf.float32), self.rows)
+        return tf.math.segment_mean(states, self.rows)

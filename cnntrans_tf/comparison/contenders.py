@@ -28,12 +28,11 @@ class HeadContender:
         from cnntrans_tf.training import build_head
 
         head = build_head(self.entry, spec, self.recipe)
-        layers = list(head._flatten_layers())
         ours = sorted(name for name in sys.modules if name.startswith(_SHARED_CODE))
-        theirs = [self.entry.builder, *map(type, layers)]
+        theirs = [self.entry.builder, *map(type, head._flatten_layers())]
         code = {_source(sys.modules[name]) for name in ours}
         code |= {_source(item) for item in theirs if not _module(item).startswith("keras.")}
-        settings = [_settings(layer.get_config()) for layer in layers if not layer._layers]
+        settings = [_settings(layer.get_config()) for layer in head.layers]
         shapes = [tuple(weight.shape) for weight in head.weights]
         return digest(
             [__version__, dataclasses.asdict(self.recipe), sorted(code), settings, shapes]

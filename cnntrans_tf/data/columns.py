@@ -25,6 +25,7 @@ _TEXTS += ["document", "question", "utterance", "query"]
 _LABELS = ["label", "labels", "class", "category", "target", "sentiment", "intent", "rating"]
 _LABELS += ["stars", "topic", "goldlabel", "isduplicate", "y"]
 _SAMPLE_ROWS = 2000
+_TITLE_ROWS = 10
 
 
 def find_columns(
@@ -97,6 +98,13 @@ def _by_name(table: Table, columns: list[str], names: list[str], role: str) -> s
 
 def _by_content(table: Table, columns: list[str], role: str) -> str:
     """The only column that reads like prose, or the only one whose values repeat."""
+    for row, line in zip(table.rows[:_TITLE_ROWS], table.lines, strict=False):
+        cells = {_simple(as_text(value)) for value in row.values()}
+        if cells & set(_TEXTS) and cells & set(_LABELS):
+            raise InputError(
+                f"{table.source}: the header seems to be on line {line}. Remove the lines above "
+                f"it, or if that line is a row, name the column with --{role}."
+            )
     sample = table.rows[:: max(1, len(table.rows) // _SAMPLE_ROWS)]
     found = []
     for column in columns:

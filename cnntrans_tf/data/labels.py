@@ -1,6 +1,7 @@
 """Labels to class numbers and back, with their spelling kept."""
 
 import collections
+import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,7 +15,7 @@ UNSEEN = -1
 
 
 def merge_spellings(labels: list[str], source: str) -> list[str]:
-    """Labels that differ only in case or outer spaces become their commonest spelling."""
+    """Labels that differ only in case, outer spaces or Unicode form take the commonest one."""
     chosen: dict[str, str] = {}
     for label, _ in collections.Counter(label.strip() for label in labels).most_common():
         chosen.setdefault(_folded(label), label)
@@ -73,4 +74,4 @@ def check_scorable(examples: Examples, classes: Sequence[Any]) -> None:
 
 
 def _folded(label: Any) -> str:
-    return str(label).strip().casefold()
+    return unicodedata.normalize("NFC", str(label).strip().casefold())
