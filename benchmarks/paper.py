@@ -36,7 +36,10 @@ def main() -> None:
     print(f"| head | {' | '.join(parts)} |\n|---|{'--:|' * len(parts)}")
     for head in HEADS:
         scores = [part.heads[head]["accuracy"] for part in parts.values()]
-        cells = [f"{100 * s['mean']:.1f} ± {100 * (s['std'] or 0):.1f}" for s in scores]
+        cells = [
+            f"{100 * s['mean']:.1f}" + ("" if s["std"] is None else f" ± {100 * s['std']:.1f}")
+            for s in scores
+        ]
         print(f"| `{head}` | {' | '.join(cells)} |")
     for name, part in parts.items():
         print(f"\n{name}: {part.verdict}")
