@@ -1,4 +1,4 @@
-"""Text classification on every layer of a frozen BERT. Importing this loads no TensorFlow."""
+"""Text classification on every layer of a BERT. Importing this loads no TensorFlow."""
 
 import importlib
 from typing import TYPE_CHECKING, Any
@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from cnntrans_tf.version import __version__ as __version__
 
 if TYPE_CHECKING:
-    from cnntrans_tf import heads, layers, metrics, training
+    from cnntrans_tf import heads, layers, metrics, search, training
     from cnntrans_tf.catalogue import register_head
     from cnntrans_tf.classifier import TextClassifier
     from cnntrans_tf.comparison import compare
@@ -28,6 +28,7 @@ __all__ = [
     "layers",
     "metrics",
     "register_head",
+    "search",
     "training",
 ]
 
@@ -42,7 +43,17 @@ _HOMES = {
     "extract": "records",
     "register_head": "catalogue",
 }
-_PACKAGES = ("comparison", "data", "heads", "layers", "metrics", "records", "reports", "training")
+_PACKAGES = (
+    "comparison",
+    "data",
+    "heads",
+    "layers",
+    "metrics",
+    "records",
+    "reports",
+    "search",
+    "training",
+)
 
 
 def __getattr__(name: str) -> Any:

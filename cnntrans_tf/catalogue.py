@@ -2,14 +2,16 @@
 
 import dataclasses
 import importlib
+import os
 import pkgutil
 import sys
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
+from cnntrans_tf.configurations import PUBLISHED, read_configuration
 from cnntrans_tf.errors import InputError, unknown_name
-from cnntrans_tf.recipe import Recipe
+from cnntrans_tf.recipe import Recipe, tuned_layers
 
 DEFAULT_HEAD = "cnn-trans-enc"
 RECIPES = ("default", "paper")
@@ -19,12 +21,16 @@ Builder = TypeVar("Builder", bound=Callable[..., Any])
 
 @dataclasses.dataclass(frozen=True)
 class HeadEntry:
-    """A head's name, what builds it from a `FeatureSpec`, and how it is trained."""
+    """A head's name, what builds it from a `FeatureSpec`, and how it is trained.
+
+    A configuration is another head's entry with `options` set.
+    """
 
     name: str
     target: str | Callable[..., Any]
     default: Recipe
     paper: Recipe
+    options: Mapping[str, Any] = dataclasses.field(default_factory=dict)
 
     @property
     def builder(self) -> Callable[..., Any]:
@@ -36,11 +42,26 @@ class HeadEntry:
         return None if isinstance(self.target, str) else getattr(self.target, "__module__", None)
 
     def recipe(self, recipe: str | Recipe, options: Mapping[str, Any] | None = None) -> Recipe:
+        options = {**self.options, **(options or {})}
         if isinstance(recipe, Recipe):
             return recipe.updated(options)
         if recipe not in RECIPES:
             raise unknown_name("recipe", recipe, RECIPES)
-        return getattr(self, recipe).updated(options)
+        base = getattr(self, recipe)
+        if recipe == "default" and (layers := tuned_layers(options.get("fine_tune"))):
+            base = _for_tuning(base, layers)
+        return base.updated(options)
+
+
+def _for_tuning(frozen: Recipe, layers: int | str) -> Recipe:
+    """Few passes at gentle rates. Fewer layers bear a higher one."""
+    return Recipe(
+        base_epochs=2.5,
+        learning_rate=min(frozen.learning_rate, 1e-3),
+        cnn_learning_rate=frozen.cnn_learning_rate,
+        backbone_learning_rate=5e-5 if layers == "all" else 1e-4,
+        head_options=frozen.head_options,
+    )
 
 
 _PAPER = Recipe(
@@ -81,6 +102,16 @@ _LINEAR = Recipe(
     patience=3,
 )
 
+_TOKENS = Recipe(learning_rate=5e-4, averaging=0.25)
+_PAPER_TOKENS = Recipe(
+    epochs=5,
+    learning_rate=2e-5,
+    epsilon=1e-8,
+    validation_fraction=0,
+    patience=None,
+    fine_tune="all",
+)
+
 _BUILT_IN = [
     HeadEntry("softmax", "cnntrans_tf.heads:Softmax", _LINEAR, _PAPER_PLAIN),
     HeadEntry("kim-cnn", "cnntrans_tf.heads:KimCNN", _LINEAR, _PAPER_PLAIN),
@@ -92,7 +123,9 @@ _BUILT_IN = [
     ),
     HeadEntry("trans-enc", "cnntrans_tf.heads:TransEnc", _ENCODER, _PAPER_ENCODER),
     HeadEntry("cnn-trans-enc", "cnntrans_tf.heads:CNNTransEnc", _ENCODER, _PAPER_ENCODER),
+    HeadEntry("tokens", "cnntrans_tf.heads:TokenHead", _TOKENS, _PAPER_TOKENS),
 ]
+STACK_HEADS = ("softmax", "kim-cnn", "cnn-cls", "trans-enc", "cnn-trans-enc")
 _entries = {entry.name: entry for entry in _BUILT_IN}
 
 
@@ -100,16 +133,24 @@ def head_names() -> list[str]:
     return list(_entries)
 
 
-def find_head(name: str) -> HeadEntry:
-    if not isinstance(name, str) or name not in _entries:
-        hint = "For a head of your own, name its module with --head-module."
-        raise unknown_name("head", name, _entries, hint)
-    return _entries[name]
+def find_head(name: str | os.PathLike[str]) -> HeadEntry:
+    """A head by its name, a published architecture's name, or a configuration file's path."""
+    if isinstance(name, str) and name in _entries:
+        return _entries[name]
+    if isinstance(name, str) and name in PUBLISHED:
+        return dataclasses.replace(_entries["tokens"], name=name, options=PUBLISHED[name])
+    if isinstance(name, str | os.PathLike) and Path(name).suffix in (".json", ".toml"):
+        head, options = read_configuration(Path(name))
+        entry = find_head(head)
+        return dataclasses.replace(entry, options={**entry.options, **options})
+    hint = "For a head of your own, name its module with --head-module."
+    raise unknown_name("head", name, [*_entries, *PUBLISHED], hint)
 
 
 def entry_for(head: object) -> HeadEntry | None:
     """The entry whose class this model is, if there is one."""
-    return next((entry for entry in _entries.values() if entry.builder is type(head)), None)
+    kind = type(getattr(head, "head", head))  # A fine-tuned model goes by the head that it holds.
+    return next((entry for entry in _entries.values() if entry.builder is kind), None)
 
 
 def register_head(name: str, recipe: Recipe | None = None) -> Callable[[Builder], Builder]:
@@ -120,7 +161,7 @@ def register_head(name: str, recipe: Recipe | None = None) -> Callable[[Builder]
     """
     if not isinstance(name, str) or not name.strip() or "," in name:
         raise InputError(f'Give the head a name with no comma: @register_head("x"), not {name!r}.')
-    if any(name == entry.name for entry in _BUILT_IN):
+    if name in PUBLISHED or any(name == entry.name for entry in _BUILT_IN):
         raise InputError(f"{name!r} is a built-in head. Choose another name.")
 
     def register(builder: Builder) -> Builder:

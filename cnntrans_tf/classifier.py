@@ -13,11 +13,12 @@ from sklearn.utils.validation import check_is_fitted
 from cnntrans_tf import metrics
 from cnntrans_tf.backbone.backbone import Backbone
 from cnntrans_tf.backbone.checkpoint import DEFAULT_BACKBONE
-from cnntrans_tf.catalogue import DEFAULT_HEAD, entry_for, find_head
-from cnntrans_tf.data import Columns, Examples, as_examples, load_examples, read_examples
+from cnntrans_tf.catalogue import DEFAULT_HEAD, HeadEntry, entry_for, find_head
+from cnntrans_tf.data import as_examples, load_examples
 from cnntrans_tf.data.checks import check_held_out, check_pairing, report_lone_classes
 from cnntrans_tf.data.examples import as_labels
 from cnntrans_tf.data.labels import check_scorable, encode_labels, training_classes
+from cnntrans_tf.data.reading import load_labelled
 from cnntrans_tf.errors import InputError
 from cnntrans_tf.recipe import Recipe, check_seed
 from cnntrans_tf.records import Features, FeatureSpec, FeatureStore
@@ -33,11 +34,13 @@ PathLike = str | os.PathLike[str]
 
 
 class TextClassifier(ClassifierMixin, BaseEstimator):
-    """A head on a frozen backbone, as a scikit-learn estimator of texts or pairs of texts.
+    """A head on a backbone, as a scikit-learn estimator of texts or pairs of texts.
 
     Args:
-        head: A name from the catalogue.
+        head: A name from the catalogue, a published architecture or a configuration file.
         backbone: A Hugging Face name, a KerasHub preset or a folder.
+        fine_tune: How many of the backbone's top layers train with the head, or `all`. By default
+            it is frozen, unless the head's configuration or the recipe says otherwise.
         recipe: `default`, `paper` or a `Recipe`.
         options: Changes to the recipe's fields and the head's arguments, such as `{"epochs": 3}`.
         max_length: Tokens kept of each row. By default 512, or the backbone's limit if lower.
@@ -58,6 +61,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         head: str = DEFAULT_HEAD,
         backbone: PathLike = DEFAULT_BACKBONE,
         *,
+        fine_tune: int | str | None = None,
         recipe: str | Recipe = "default",
         options: dict[str, Any] | None = None,
         max_length: int | None = None,
@@ -67,6 +71,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
     ) -> None:
         self.head = head
         self.backbone = backbone
+        self.fine_tune = fine_tune
         self.recipe = recipe
         self.options = options
         self.max_length = max_length
@@ -88,29 +93,29 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         `validation_data` and `test_data` are each `(texts, labels)` or a labelled file. Without
         the first, a share of the rows is held out. The second is only scored, at the end.
         """
-        entry = find_head(self.head)
-        recipe = entry.recipe(self.recipe, self.options)
-        check_seed(self.seed)
+        entry, recipe = self.plan()
         train = load_examples(X, y)
         classes = training_classes(train)
         given = {"validation": validation_data, "test": test_data}
-        held = {name: _labelled(v, train.columns) for name, v in given.items() if v is not None}
+        held = {name: load_labelled(v, train.columns) for name, v in given.items() if v is not None}
         overlap = {name: check_held_out(rows, train, classes) for name, rows in held.items()}
         if "validation" not in held and recipe.validation_fraction:
             report_lone_classes(train)
         store = FeatureStore(Backbone(self.backbone, self.max_length, self.precision), self.cache)
 
         from cnntrans_tf import training
-        from cnntrans_tf.heads.inputs import predict
+        from cnntrans_tf.heads.inputs import input_names
         from cnntrans_tf.saving.folder import portable_copy
 
-        head = training.build_head(
-            entry, FeatureSpec(*store.backbone.shape, classes), recipe, self.seed
-        )
+        spec = FeatureSpec(*store.backbone.shape, classes)
+        head = training.build_head(entry, spec, recipe, self.seed, store.backbone)
         if entry.module:
             portable_copy(head)  # A user's head that cannot be saved fails before the long work.
         sets = {"train": train, **held}
-        features = {name: extract_examples(rows, store, classes) for name, rows in sets.items()}
+        features = {
+            name: extract_examples(rows, store, classes, input_names(head))
+            for name, rows in sets.items()
+        }
         result = training.fit(
             head,
             features["train"],
@@ -123,11 +128,8 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         scores: dict[str, Any] = {"validation": None, "test": None}
         for name, rows in {"validation": result.validation, "test": features.get("test")}.items():
             if rows is not None:
-                scores[name] = {
-                    **metrics.score(rows.targets, predict(head, rows).argmax(axis=1), classes),
-                    "used_for_selection": name == "validation" and result.selected,
-                    "rows_also_in_training": overlap.get(name, 0),
-                }
+                selected = name == "validation" and result.selected
+                scores[name] = training.held_out_score(head, rows, selected, overlap.get(name, 0))
         run = {"rows": result.rows, "steps": result.steps, "seconds": result.seconds}
         settings = {"recipe": dataclasses.asdict(recipe), "seed": self.seed}
         manifest = _manifest(
@@ -138,9 +140,29 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         self.extraction_ = {name: rows.report for name, rows in features.items()}
         return self
 
+    def plan(self) -> tuple[HeadEntry, Recipe]:
+        """The head and the recipe of `fit`. It checks the settings without TensorFlow."""
+        check_seed(self.seed)
+        entry = find_head(self.head)
+        tuning = {} if self.fine_tune is None else {"fine_tune": self.fine_tune}
+        return entry, entry.recipe(self.recipe, {**(self.options or {}), **tuning})
+
+    def reads(self, backbone: Backbone) -> tuple[str, ...]:
+        """The features that `fit` would need of that backbone."""
+        from cnntrans_tf.heads.inputs import input_names
+        from cnntrans_tf.training import build_head
+
+        entry, recipe = self.plan()
+        return input_names(build_head(entry, FeatureSpec(*backbone.shape, 2), recipe, 0, backbone))
+
     @classmethod
-    def from_head(cls, head: "keras.Model", features: Features) -> Self:
-        """A classifier of raw text, from a copy of a head that was trained on `features`."""
+    def from_head(
+        cls, head: "keras.Model", features: Features, training: dict[str, Any] | None = None
+    ) -> Self:
+        """A classifier of raw text, from a copy of a head that was trained on `features`.
+
+        `training` is any JSON to keep in the model folder about how it was trained.
+        """
         from cnntrans_tf.heads.inputs import check_head
         from cnntrans_tf.saving.folder import portable_copy
 
@@ -156,7 +178,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
             cache=store.root,
         )
         scores = {"validation": None, "test": None}
-        manifest = _manifest(classifier.head, None, features, {}, scores)
+        manifest = _manifest(classifier.head, None, features, training or {}, scores)
         classifier._adopt(portable_copy(head), store.backbone, manifest)
         return classifier
 
@@ -180,7 +202,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
     def evaluate(self, X: Any, y: Any = None) -> dict[str, Any]:
         """Scores texts and labels, or a labelled file: `accuracy`, `macro_f1`, `rows` and more."""
         check_is_fitted(self)
-        examples = _labelled(X if y is None else (X, y), self.manifest_.columns)
+        examples = load_labelled(X if y is None else (X, y), self.manifest_.columns)
         check_scorable(examples, self.manifest_.classes)
         assert examples.labels is not None
         truth = encode_labels(examples.labels, self.manifest_.classes)
@@ -223,7 +245,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         from cnntrans_tf.heads.inputs import check_head
         from cnntrans_tf.saving.folder import load_head
 
-        head = load_head(path, manifest)
+        head = load_head(path, manifest, found.checkpoint.architecture)
         check_head(head, FeatureSpec(*found.shape, manifest.classes))
         recipe = manifest.training.get("recipe")
         classifier = cls(
@@ -260,16 +282,6 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         self.scores_ = manifest.scores
 
 
-def _labelled(data: Any, preferred: Columns) -> Examples:
-    if isinstance(data, Examples):
-        return data
-    if isinstance(data, str | os.PathLike):
-        return read_examples(data, preferred=preferred)
-    if isinstance(data, tuple | list) and len(data) == 2:
-        return as_examples(*data)
-    raise InputError("Give texts with their labels, as (texts, labels) or as a labelled file.")
-
-
 def _manifest(
     head: str, module: str | None, features: Features, training: dict[str, Any], scores: Any
 ) -> Manifest:
@@ -277,6 +289,5 @@ def _manifest(
     assert origin is not None
     backbone = origin.store.backbone.describe()
     classes = list(features.classes)
-    return Manifest(
-        head, module, backbone, classes, origin.paired, origin.columns, training, scores
-    )
+    paired, columns = origin.examples.pairs is not None, origin.examples.columns
+    return Manifest(head, module, backbone, classes, paired, columns, training, scores)

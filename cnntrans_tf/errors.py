@@ -8,6 +8,10 @@ class InputError(ValueError):
     """Bad input. The message names the cause and the fix, and needs no traceback."""
 
 
+class DivergenceError(InputError):
+    """The loss is no longer a finite number."""
+
+
 def unknown_name(kind: str, name: object, known: Iterable[str], hint: str = "") -> InputError:
     """The error for a name that is not one of the `known` ones."""
     choices = list(known)

@@ -36,11 +36,14 @@ class Recipe:
     averaging: float = 0.0
     validation_fraction: float = 0.1
     patience: int | None = 4
+    fine_tune: int | str = 0
+    backbone_learning_rate: float = 2e-5
     head_options: Mapping[str, Any] = dataclasses.field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if self.schedule not in SCHEDULES:
             raise unknown_name("schedule", self.schedule, SCHEDULES)
+        object.__setattr__(self, "fine_tune", tuned_layers(self.fine_tune))
         for name, (wanted, accepts) in _RULES.items():
             value = getattr(self, name)
             if value is None and name in _OPTIONAL:
@@ -53,8 +56,10 @@ class Recipe:
         fields = {field.name for field in dataclasses.fields(self)} - {"head_options"}
         options = options or {}
         own = {name: value for name, value in options.items() if name in fields}
-        if own.get("epochs") is not None:
-            own.setdefault("steps", None)
+        # Of the two ways to set the length, the later one holds.
+        lengths = [name for name in own if name in ("steps", "epochs") and own[name] is not None]
+        if lengths[-1:] == ["epochs"]:
+            own["steps"] = None
         rest = {name: value for name, value in options.items() if name not in fields}
         return dataclasses.replace(self, **own, head_options={**self.head_options, **rest})
 
@@ -67,6 +72,21 @@ class Recipe:
         batch_size = min(batch_size, rows)
         epochs = self.epochs or max(2, self.base_epochs * math.sqrt(_REFERENCE_ROWS / rows))
         return self.steps or math.ceil(epochs * rows / batch_size), batch_size
+
+
+def tuned_layers(value: Any) -> int | str:
+    """How many layers to tune from the top, or `all`.
+
+    >>> [tuned_layers(value) for value in (False, "2", True)]
+    [0, 2, 'all']
+    """
+    if value is True or value == "all":
+        return "all"
+    if value is None or value == "none":
+        return 0
+    if isinstance(value, numbers.Integral | str) and (value is False or str(value).isdecimal()):
+        return int(value)
+    raise InputError(f"fine_tune must be a number of layers or all, not {value!r}.")
 
 
 def check_seed(seed: Any) -> None:
@@ -84,6 +104,7 @@ _RULES: dict[str, _Rule] = {
     **dict.fromkeys(["warmup", "beta_2", "label_smoothing", "averaging"], _SHARE),
     "validation_fraction": _SHARE,
     "epsilon": _POSITIVE,
+    "backbone_learning_rate": _POSITIVE,
     "weight_decay_fall": _POSITIVE,
     "weight_decay": ("0 or more", lambda x: 0 <= x < math.inf),
 }

@@ -53,7 +53,7 @@ def test_the_encoder_runs_in_parts_and_is_trainable(bert):
     encoder = load_encoder(find_checkpoint(bert))
     inputs = packed(bert, TEXTS)
     with tf.GradientTape() as tape:
-        states = encoder(inputs, stop=3)["states"]
+        states = encoder(inputs, stop=3)["states"][-1]
         top = encoder({"states": states, "lengths": inputs["lengths"]}, start=3)["cls"]
         loss = tf.reduce_sum(top[..., 0])
     np.testing.assert_allclose(top, encoder(inputs)["cls"][:, 3:], atol=1e-6)

@@ -1,5 +1,6 @@
 """The scripts that users copy, and the demo's data on a real model."""
 
+import json
 import runpy
 import sys
 from pathlib import Path
@@ -33,10 +34,21 @@ def test_plain_keras(run, data, bert):
     assert losses[-1] < losses[0]
 
 
-def test_kerastuner(run, data, bert, tmp_path):
-    options = ["--backbone", bert, "--trials", 1, "--epochs", 1]
-    result = run("tuner/search_head.py", data, "--out", tmp_path / "search", *options)
-    saved = ct.TextClassifier.load(tmp_path / "search" / "model").head_
-    assert (
-        saved.options["kernel_size"] == result["tuner"].get_best_hyperparameters()[0]["kernel_size"]
-    )
+@pytest.mark.parametrize(
+    ("script", "space"),
+    [
+        ("stack_hyperband.py", {"head": "softmax", "layer": 2, "input_dropout": 0}),
+        (
+            "tokens_bayesian_hyperband.py",
+            {"space": "tokens", "encoder": False, "convolutions": False, "dense_layers": 1}
+            | {"pooling": "mean"},
+        ),
+        ("both_in_a_budget.py", {"head": "softmax", "layer": 2, "input_dropout": 0}),
+    ],
+)
+def test_kerastuner(script, space, run, data, bert, tmp_path):
+    # A space of one model, so that the search ends at once.
+    space = {**space, "fine_tune": 0, "learning_rate": 0.05, "steps": 120}
+    (tmp_path / "space.json").write_text(json.dumps(space))
+    run(f"tuner/{script}", data, tmp_path, "--backbone", bert, "--space", tmp_path / "space.json")
+    assert ct.TextClassifier.load(tmp_path / "model").evaluate(data)["accuracy"] > 0.6

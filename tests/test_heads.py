@@ -8,17 +8,18 @@ import pytest
 import tensorflow as tf
 
 import cnntrans_tf as ct
-from cnntrans_tf.catalogue import find_head, head_names, import_heads
+from cnntrans_tf.catalogue import STACK_HEADS, find_head, head_names, import_heads
 from cnntrans_tf.heads.inputs import input_names, predict
 from cnntrans_tf.saving.folder import portable_copy
 
 import_heads(str(Path(__file__).parents[1] / "examples" / "custom_head.py"))
 every_head = pytest.mark.parametrize("name", head_names())
+stack_heads = pytest.mark.parametrize("name", [*STACK_HEADS, "mean-mlp"])
 QUICK = {"steps": 72, "learning_rate": 5e-3}
 
 
 def test_the_catalogue():
-    expected = ["softmax", "kim-cnn", "cnn-cls", "trans-enc", "cnn-trans-enc", "mean-mlp"]
+    expected = ["softmax", "kim-cnn", "cnn-cls", "trans-enc", "cnn-trans-enc", "tokens"]
     assert head_names()[:6] == expected
     with pytest.raises(ct.InputError, match=r"Unknown head 'sofmax'\. Did you mean 'softmax'"):
         find_head("sofmax")
@@ -40,7 +41,7 @@ def test_fit_save_load_and_export(name, corpus, settings_for_bert, tmp_path):
     np.testing.assert_allclose(outputs["probabilities"], expected, atol=1e-3)
 
 
-@every_head
+@stack_heads
 @pytest.mark.parametrize(
     ("policy", "shape"), [("mixed_bfloat16", (5, 21)), ("mixed_float16", (2, 40))]
 )
@@ -72,7 +73,9 @@ def test_plain_fit_in_mixed_precision_on_another_shape(name, policy, shape, stac
 @pytest.mark.parametrize("shape", [(12, 768), (1, 3)])
 def test_the_papers_recipe_builds_on_any_shape(name, shape):
     entry = find_head(name)
-    head = ct.training.build_head(entry, ct.FeatureSpec(*shape, 4), entry.paper)
+    head = ct.training.build_head(
+        entry, ct.FeatureSpec(*shape, 4), entry.recipe("paper", {"fine_tune": 0})
+    )
     np.testing.assert_allclose(np.sum(head(np.ones((2, *shape))), axis=1), 1, atol=1e-5)
 
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from cnntrans_tf.backbone.batching import length_batches
 from cnntrans_tf.backbone.checkpoint import DEFAULT_BACKBONE, Checkpoint, find_checkpoint
+from cnntrans_tf.backbone.feature_names import DEFAULT_FEATURES, Feature
 from cnntrans_tf.backbone.precision import PRECISIONS, check_precision, resolve_precision
 from cnntrans_tf.data.examples import Examples, encode_text
 from cnntrans_tf.errors import InputError
@@ -19,13 +20,12 @@ if TYPE_CHECKING:
     from cnntrans_tf.backbone.encoder import Encoder
     from cnntrans_tf.backbone.tokenizer import Tokenizer
 
-FEATURES = ("cls", "mean")
 _SHORTEST = 5  # [CLS], two [SEP] and a token of each text.
 
 
 @dataclasses.dataclass(frozen=True)
 class Batch:
-    """The float16 features of some rows, and those rows' token counts before truncation."""
+    """Some rows' features, padded where they are tokens, and their lengths before truncation."""
 
     rows: np.ndarray
     features: dict[str, np.ndarray]
@@ -90,19 +90,44 @@ class Backbone:
 
     @property
     def encoder(self) -> "Encoder":
-        return self.load()[0]
+        """The frozen encoder, shared by the whole process."""
+        return _load(self.checkpoint, self.precision)[0]
 
-    def load(self) -> tuple["Encoder", Callable[..., Any]]:
-        """The encoder and its traced forward pass, shared by the whole process."""
-        return _load(self.checkpoint, self.precision)
+    def feature(self, name: str) -> Feature:
+        return Feature.parse(name, self.checkpoint.architecture.num_layers)
 
     def count_tokens(self, examples: Examples) -> np.ndarray:
         """Each row's token count before truncation."""
         return self._tokenize(examples).full_lengths.numpy()
 
-    def run(self, examples: Examples) -> Iterator[Batch]:
+    def token_ids(self, examples: Examples) -> list[np.ndarray]:
+        """The `ids` feature of each row, without padding."""
+        ids, segments, lengths, _ = (part.numpy() for part in self._tokenize(examples))
+        return np.split(np.stack([ids, segments], axis=1), np.cumsum(lengths)[:-1])
+
+    def compute(
+        self, names: Sequence[str], ids: Any, segments: Any, lengths: Any
+    ) -> dict[str, Any]:
+        """Packed tokens to features, in graph ops. Only the layers that they need are run."""
+        needed = any(self.feature(name).depth for name in names)
+        features = {name: self.feature(name) for name in names}
+        return _compute(self.encoder if needed else None, features, ids, segments, lengths)
+
+    def forward(self, names: Sequence[str]) -> Callable[..., dict[str, Any]]:
+        """`compute`, traced once for the whole process."""
+        import tensorflow as tf
+
+        if not any(self.feature(name).depth for name in names):
+            return functools.partial(self.compute, names)
+        traces = _load(self.checkpoint, self.precision)[1]
+        if (key := tuple(names)) not in traces:
+            function = tf.function(lambda *tokens: self.compute(key, *tokens), autograph=False)
+            traces[key] = function.get_concrete_function(*[tf.TensorSpec([None], tf.int32)] * 3)
+        return traces[key]
+
+    def run(self, examples: Examples, names: Sequence[str] = DEFAULT_FEATURES) -> Iterator[Batch]:
         """Computes every row, in batches of like length."""
-        _, forward = self.load()
+        forward = self.forward(names)
         ids, segments, lengths, full_lengths = (part.numpy() for part in self._tokenize(examples))
         ends = np.cumsum(lengths)
         for rows in length_batches(lengths):
@@ -124,14 +149,29 @@ class Backbone:
         return self.tokenizer(*texts)
 
 
-def stack_features(
-    encoder: "Encoder", ids: Any, segments: Any, lengths: Any, names: Sequence[str] = FEATURES
+def _compute(
+    encoder: "Encoder | None", features: dict[str, Feature], ids: Any, segments: Any, lengths: Any
 ) -> dict[str, Any]:
-    """Features in the cache's float16, so that a head sees in service what it saw in training."""
+    """Values are in the cache's float16, so that a head sees in service what it saw in training."""
     import tensorflow as tf
 
-    outputs = encoder({"ids": ids, "segments": segments, "lengths": lengths})
-    return {name: tf.cast(outputs[name], tf.float16) for name in names}
+    from cnntrans_tf.backbone.packing import pad_rows
+
+    if encoder is not None:
+        outputs = encoder(
+            {"ids": ids, "segments": segments, "lengths": lengths},
+            stop=max(feature.depth for feature in features.values()),
+            stacks=sorted({feature.kind for feature in features.values() if feature.is_stack}),
+        )
+
+    def value(feature: Feature) -> tf.Tensor:
+        if feature.kind == "ids":
+            return pad_rows(tf.stack([ids, segments], axis=1), lengths, feature.padding)
+        if feature.is_stack:
+            return tf.cast(outputs[feature.kind][:, : feature.depth], tf.float16)
+        return pad_rows(tf.cast(outputs["states"][feature.depth - 1], tf.float16), lengths)
+
+    return {name: value(feature) for name, feature in features.items()}
 
 
 @functools.lru_cache(maxsize=2)
@@ -142,11 +182,11 @@ def _tokenizer(checkpoint: Checkpoint, max_length: int) -> "Tokenizer":
 
 
 @functools.lru_cache(maxsize=1)
-def _load(checkpoint: Checkpoint, precision: str) -> tuple["Encoder", Callable[..., Any]]:
+def _load(checkpoint: Checkpoint, precision: str) -> tuple["Encoder", dict[tuple[str, ...], Any]]:
+    """The encoder, and a place for its traces that is freed with it."""
     import tensorflow as tf
 
     from cnntrans_tf.backbone.loading import load_encoder
 
-    encoder = load_encoder(checkpoint, precision)
-    forward = tf.function(lambda *tokens: stack_features(encoder, *tokens), autograph=False)
-    return encoder, forward.get_concrete_function(*[tf.TensorSpec([None], tf.int32)] * 3)
+    with tf.init_scope():  # The first use may be inside a trace.
+        return load_encoder(checkpoint, precision), {}

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from cnntrans_tf.errors import InputError
+from cnntrans_tf.hashing import file_digest
 from cnntrans_tf.progress import log
 
 DEFAULT_BACKBONE = "google-bert/bert-base-uncased"
@@ -40,6 +41,10 @@ class Architecture:
     num_segments: int = 2
     activation: str = "gelu"
     epsilon: float = 1e-12
+
+    @property
+    def query_scale(self) -> float:
+        return (self.hidden_dim // self.num_heads) ** -0.5
 
 
 @dataclasses.dataclass(frozen=True)
@@ -212,5 +217,4 @@ def _read(name: str, folder: Path) -> Checkpoint:
 @functools.lru_cache(maxsize=32)
 def _digest(file: Path, size: int, changed: int) -> str:
     """`size` and `changed` only key the memo, so that an edited file is read again."""
-    with file.open("rb") as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()
+    return file_digest(file)

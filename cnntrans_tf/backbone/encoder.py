@@ -1,12 +1,14 @@
-"""The one BERT forward pass, shared by extraction, prediction and export."""
+"""The one BERT forward pass, shared by extraction, fine-tuning, prediction and export."""
 
 import dataclasses
+from collections.abc import Sequence
 from typing import Any
 
 import keras
 import tensorflow as tf
 
 from cnntrans_tf.backbone.checkpoint import Architecture
+from cnntrans_tf.backbone.feature_names import DEFAULT_FEATURES
 from cnntrans_tf.backbone.packing import Packing
 
 
@@ -40,16 +42,18 @@ class Linear(keras.layers.Layer):
 
 
 class Block(keras.layers.Layer):
-    """One post-norm BERT layer. `qkv` is Q, K and V side by side, with Q already scaled.
+    """One post-norm BERT layer. `qkv` is Q, K and V side by side.
 
     Its input and output are float32 at every precision, so that rounding does not build up along
     the residual path. Each `Linear` casts its own input.
     """
 
-    def __init__(self, architecture: Architecture, **kwargs: Any) -> None:
+    def __init__(self, architecture: Architecture, dropout: float | None, **kwargs: Any) -> None:
         super().__init__(autocast=False, **kwargs)
         hidden, wide = architecture.hidden_dim, architecture.intermediate_dim
         self.activation = architecture.activation
+        self.query_scale = None if dropout is None else architecture.query_scale
+        self.drop = keras.layers.Dropout(dropout, autocast=False) if dropout else None
         self.qkv = Linear(hidden, 3 * hidden, dtype=self.dtype_policy, name="qkv")
         self.project = Linear(hidden, hidden, dtype=self.dtype_policy, name="project")
         self.attention_norm = Norm(hidden, architecture.epsilon, name="attention_norm")
@@ -58,13 +62,18 @@ class Block(keras.layers.Layer):
         self.output_norm = Norm(hidden, architecture.epsilon, name="output_norm")
         self.built = True
 
-    def call(self, x: tf.Tensor, *, packing: Packing) -> tf.Tensor:
+    def call(self, x: tf.Tensor, *, packing: Packing, training: bool = False) -> tf.Tensor:
+        def drop(values: tf.Tensor) -> tf.Tensor:
+            return self.drop(values, training=True) if self.drop and training else values
+
         query, key, value = packing.split_heads(self.qkv(x))
+        if self.query_scale:
+            query *= self.query_scale
         weights = tf.nn.softmax(tf.matmul(query, key, transpose_b=True) + packing.attention_bias)
-        attended = self.project(packing.merge_heads(tf.matmul(weights, value)))
-        x = self.attention_norm(tf.cast(attended, tf.float32) + x)
+        attended = self.project(packing.merge_heads(tf.matmul(drop(weights), value)))
+        x = self.attention_norm(tf.cast(drop(attended), tf.float32) + x)
         wide = tf.nn.gelu(self.expand(x), approximate=self.activation == "gelu_tanh")
-        return self.output_norm(tf.cast(self.contract(wide), tf.float32) + x)
+        return self.output_norm(tf.cast(drop(self.contract(wide)), tf.float32) + x)
 
 
 @keras.saving.register_keras_serializable(package="cnntrans_tf")
@@ -74,25 +83,41 @@ class Encoder(keras.layers.Layer):
     Inputs: `lengths` `[rows]`, with `ids` and `segments` `[tokens]` if `start` is 0, or else with
     `states` `[tokens, hidden]` from the layer below `start`.
 
-    Outputs: `cls` and `mean`, float32 `[rows, layers, hidden]` for the layers `start:stop`, and
-    `states` `[tokens, hidden]` from the last of them.
+    Outputs: each of `stacks`, float32 `[rows, layers, hidden]` for the layers `start:stop`, and
+    `states`, a list with `[tokens, hidden]` from each of those layers.
 
     A pure `bfloat16` or `float16` policy also stores the matrices in that type, which saves a
     cast in every call. Train under `float32` or a mixed policy.
+
+    Args:
+        architecture: The checkpoint's sizes.
+        first: Holds only the layers from this one up, and then no embeddings.
+        dropout: A rate makes a copy for tuning. Without one, attention's scale is folded into Q's
+            weights, which is faster but would multiply their learning rate.
     """
 
-    def __init__(self, architecture: Architecture | dict[str, Any], **kwargs: Any) -> None:
+    def __init__(
+        self,
+        architecture: Architecture | dict[str, Any],
+        first: int = 0,
+        dropout: float | None = None,
+        **kwargs: Any,
+    ) -> None:
         super().__init__(autocast=False, **kwargs)
         if isinstance(architecture, dict):
             architecture = Architecture(**architecture)
         self.architecture = architecture
-        self.token_embedding = self._table("token_embedding", architecture.vocabulary_size)
-        self.position_embedding = self._table("positions", architecture.max_sequence_length)
-        self.segment_embedding = self._table("segment_embedding", architecture.num_segments)
-        self.norm = Norm(architecture.hidden_dim, architecture.epsilon, name="embedding_norm")
+        self.first = first
+        self.dropout = dropout
+        if not first:
+            self.token_embedding = self._table("token_embedding", architecture.vocabulary_size)
+            self.position_embedding = self._table("positions", architecture.max_sequence_length)
+            self.segment_embedding = self._table("segment_embedding", architecture.num_segments)
+            self.norm = Norm(architecture.hidden_dim, architecture.epsilon, name="embedding_norm")
+            self.drop = keras.layers.Dropout(dropout, autocast=False) if dropout else None
         self.blocks = [
-            Block(architecture, dtype=self.dtype_policy, name=f"block_{index}")
-            for index in range(architecture.num_layers)
+            Block(architecture, dropout, dtype=self.dtype_policy, name=f"block_{index}")
+            for index in range(first, architecture.num_layers)
         ]
         self.built = True
 
@@ -103,16 +128,27 @@ class Encoder(keras.layers.Layer):
         )
 
     def call(
-        self, inputs: dict[str, tf.Tensor], start: int = 0, stop: int | None = None
-    ) -> dict[str, tf.Tensor]:
+        self,
+        inputs: dict[str, tf.Tensor],
+        start: int | None = None,
+        stop: int | None = None,
+        stacks: Sequence[str] = DEFAULT_FEATURES,
+        training: bool = False,
+    ) -> dict[str, Any]:
+        start = self.first if start is None else start
+        stop = self.architecture.num_layers if stop is None else stop
         packing = Packing(inputs["lengths"], self.architecture.num_heads, self.compute_dtype)
         x = tf.cast(inputs["states"], tf.float32) if start else self._embed(inputs, packing)
-        cls, mean = [], []
-        for block in self.blocks[start:stop]:
-            x = block(x, packing=packing)
-            cls.append(packing.first(x))
-            mean.append(packing.mean(x))
-        return {"cls": tf.stack(cls, axis=1), "mean": tf.stack(mean, axis=1), "states": x}
+        if training and not start and self.drop:
+            x = self.drop(x, training=True)
+        states = []
+        pooled: dict[str, list[tf.Tensor]] = {kind: [] for kind in stacks}
+        for block in self.blocks[start - self.first : stop - self.first]:
+            x = block(x, packing=packing, training=training)
+            states.append(x)
+            for kind, vectors in pooled.items():
+                vectors.append(packing.pool(kind, x, inputs.get("segments")))
+        return {"states": states, **{kind: tf.stack(v, axis=1) for kind, v in pooled.items()}}
 
     def _embed(self, inputs: dict[str, tf.Tensor], packing: Packing) -> tf.Tensor:
         x = (
@@ -123,4 +159,9 @@ class Encoder(keras.layers.Layer):
         return self.norm(x)
 
     def get_config(self) -> dict[str, Any]:
-        return {**super().get_config(), "architecture": dataclasses.asdict(self.architecture)}
+        own = {"first": self.first, "dropout": self.dropout}
+        return {
+            **super().get_config(),
+            "architecture": dataclasses.asdict(self.architecture),
+            **own,
+        }

@@ -41,8 +41,32 @@ class Packing:
         merged = tf.gather(tf.reshape(context, [-1, size]), self._merge)
         return tf.reshape(merged, [-1, self.num_heads * size])
 
-    def first(self, states: tf.Tensor) -> tf.Tensor:
-        return tf.gather(states, self.starts)
+    def pool(self, kind: str, states: tf.Tensor, segments: tf.Tensor | None = None) -> tf.Tensor:
+        """One vector for each row, of a kind in `STACKS`."""
+        if kind == "cls":
+            return tf.gather(states, self.starts)
+        if kind == "mean":
+            return tf.math.segment_mean(states, self.rows)
+        if kind == "max":
+            return tf.math.segment_max(states, self.rows)
+        chosen = tf.cast(tf.equal(segments, int(kind == "second")), states.dtype)[:, None]
+        total = tf.math.segment_sum(states * chosen, self.rows)
+        return total / tf.maximum(tf.math.segment_sum(chosen, self.rows), 1)
 
-    def mean(self, states: tf.Tensor) -> tf.Tensor:
-        return tf.math.segment_mean(states, self.rows)
+
+def pad_rows(packed: tf.Tensor, lengths: tf.Tensor, padding: int = 0) -> tf.Tensor:
+    """`[tokens, width]` to `[rows, longest, width]`."""
+    steps = tf.range(tf.maximum(tf.reduce_max(lengths), 1))
+    places = tf.cumsum(lengths, exclusive=True)[:, None] + steps
+    filler = tf.constant(padding, packed.dtype, [1, packed.shape[-1]])
+    places = tf.where(steps < lengths[:, None], places, tf.shape(packed)[0])
+    return tf.gather(tf.concat([packed, filler], axis=0), places)
+
+
+def pack_rows(padded: tf.Tensor, padding: int = 0) -> tuple[tf.Tensor, tf.Tensor]:
+    """Undoes `pad_rows`, and gives the rows' lengths too."""
+    is_token = tf.reduce_any(tf.not_equal(padded, padding), axis=-1)
+    lengths = tf.maximum(tf.reduce_sum(tf.cast(is_token, tf.int32), axis=1), 1)
+    starts = tf.range(tf.size(lengths)) * tf.shape(padded)[1]
+    places = tf.ragged.range(starts, starts + lengths).values
+    return tf.gather(tf.reshape(padded, [-1, padded.shape[-1]]), places), lengths

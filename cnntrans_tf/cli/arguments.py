@@ -6,7 +6,8 @@ from typing import Any
 
 from cnntrans_tf.backbone.checkpoint import DEFAULT_BACKBONE
 from cnntrans_tf.backbone.precision import PRECISIONS
-from cnntrans_tf.catalogue import DEFAULT_HEAD, RECIPES, head_names
+from cnntrans_tf.catalogue import DEFAULT_HEAD, RECIPES, STACK_HEADS, head_names
+from cnntrans_tf.search.dimensions import DEFAULT_SPACE, DEFAULT_TUNER, SPACES, TUNERS
 from cnntrans_tf.version import __version__
 
 Parser = argparse.ArgumentParser
@@ -17,7 +18,7 @@ def build_parser() -> Parser:
     parser = Parser(prog="cnntrans", description="From labelled texts to a served classifier.")
     parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    heads = ", ".join(head_names())
+    any_head = f"{', '.join(head_names())}, a published nas-* architecture or a configuration file"
 
     def command(name: str, summary: str, *positionals: str) -> Parser:
         # An abbreviation that works today would break when a later option shares its start.
@@ -40,7 +41,7 @@ def build_parser() -> Parser:
     sub.add_argument("--out", metavar="MODEL", required=True, help="the model folder to write")
     sub.add_argument("--validation", metavar="DATA", help="default: a tenth of DATA")
     sub.add_argument("--test", metavar="DATA", help="rows to score at the end")
-    sub.add_argument("--head", default=DEFAULT_HEAD, help=f"{heads} (default: %(default)s)")
+    sub.add_argument("--head", default=DEFAULT_HEAD, help=f"{any_head} (default: %(default)s)")
     sub.add_argument("--tensorboard", metavar="DIR", help="write TensorBoard logs here")
     _columns(sub)
     _backbone(sub)
@@ -58,12 +59,34 @@ def build_parser() -> Parser:
     sub = command("compare", "cross-validate heads, and test for significance")
     sub.add_argument("data", metavar="DATA", nargs="+", help=f"{_DATA}; several are pooled")
     sub.add_argument("--out", metavar="DIR", required=True, help="for the runs and the report")
-    sub.add_argument("--heads", metavar="A,B", help=f"default: {heads}, and any of your own")
+    sub.add_argument(
+        "--heads", metavar="A,B", help=f"default: {', '.join(STACK_HEADS)}, and any of your own"
+    )
     sub.add_argument("--folds", metavar="K", type=int, default=5, help="default: %(default)s")
     sub.add_argument("--seeds", metavar="N", type=int, default=5, help="default: %(default)s")
     _columns(sub)
     _backbone(sub)
     _training(sub)
+
+    sub = command("search", "search for the best head in a given time, and save it", "data")
+    sub.add_argument("--out", metavar="MODEL", required=True, help="the work goes in MODEL-search")
+    sub.add_argument("--budget", default="20m", help="the time after extraction (default: 20m)")
+    spaces = f"{', '.join(SPACES)} or a space file (default: %(default)s)"
+    sub.add_argument("--space", metavar="NAME", default=DEFAULT_SPACE, help=spaces)
+    sub.add_argument(
+        "--fine-tune", metavar="K,K", help="the layers that may be tuned, such as 0,2,all"
+    )
+    sub.add_argument("--tuner", choices=TUNERS, default=DEFAULT_TUNER, help="default: %(default)s")
+    sub.add_argument(
+        "--baseline", metavar="HEAD", default=DEFAULT_HEAD, help="default: %(default)s"
+    )
+    sub.add_argument("--validation", metavar="DATA", help="default: 15%% of DATA")
+    sub.add_argument("--test", metavar="DATA", help="rows to score at the end")
+    sub.add_argument("--max-trials", metavar="N", type=int, help="ends the search early")
+    sub.add_argument("--restart", action="store_true", help="discard an earlier search there")
+    _columns(sub)
+    _backbone(sub)
+    _head_module(sub)
 
     sub = command("export", "write the next version for TF Serving", "model", "dir")
     _saved_model(sub, precision="float32")
@@ -109,6 +132,13 @@ def _running(group: Any, precision: str | None) -> None:
 def _training(parser: Parser) -> None:
     group = parser.add_argument_group("training")
     group.add_argument("--recipe", choices=RECIPES, default="default", help="default: %(default)s")
+    group.add_argument(
+        "--fine-tune",
+        metavar="K",
+        nargs="?",
+        const="all",
+        help="train the backbone's top K layers too, or all (default: 0, frozen)",
+    )
     length = group.add_mutually_exclusive_group()
     length.add_argument("--epochs", type=float, metavar="N", help="passes over the rows")
     length.add_argument("--steps", type=int, metavar="N", help="updates of the weights")

@@ -8,7 +8,7 @@ from typing import Any
 
 import cnntrans_tf as ct
 from cnntrans_tf.atomic import check_writable
-from cnntrans_tf.catalogue import find_head, import_heads
+from cnntrans_tf.catalogue import import_heads
 from cnntrans_tf.cli import printing
 from cnntrans_tf.data import Columns, read_examples, summarize, tables
 from cnntrans_tf.data.checks import check_pairing
@@ -49,10 +49,10 @@ def _extract(arguments: Namespace) -> Output:
 
 
 def _train(arguments: Namespace) -> Output:
-    find_head(arguments.head).recipe(arguments.recipe, _options(arguments))
+    classifier = ct.TextClassifier(arguments.head, **_backbone(arguments), **_training(arguments))
+    classifier.plan()
     check_model_target(arguments.out)
     train = read_examples(arguments.data, _columns(arguments))
-    training_classes(train)
     validation, test = (
         read_examples(path, preferred=train.columns) if path else None
         for path in (arguments.validation, arguments.test)
@@ -60,15 +60,15 @@ def _train(arguments: Namespace) -> Output:
     callbacks = []
     if arguments.tensorboard:
         check_writable(Path(arguments.tensorboard, "train"))
+        training_classes(train)  # `fit` checks this too, but Keras is about to load.
         import keras
 
         callbacks.append(keras.callbacks.TensorBoard(arguments.tensorboard, write_graph=False))
-    classifier = ct.TextClassifier(arguments.head, **_backbone(arguments), **_training(arguments))
     classifier.fit(train, validation_data=validation, test_data=test, callbacks=callbacks)
     classifier.save(arguments.out)
     reports = [report for report in classifier.extraction_.values() if report]
     result = {
-        "head": arguments.head,
+        "head": classifier.manifest_.head,
         "backbone": classifier.manifest_.backbone["name"],
         "path": arguments.out,
         **classifier.scores_,
@@ -123,6 +123,19 @@ def _compare(arguments: Namespace) -> Output:
     return result, printing.comparison(result)
 
 
+def _search(arguments: Namespace) -> Output:
+    result = ct.search.run(
+        read_examples(arguments.data, _columns(arguments)),
+        fine_tune=arguments.fine_tune and arguments.fine_tune.replace(" ", "").split(","),
+        head=arguments.baseline,
+        validation_data=arguments.validation,
+        test_data=arguments.test,
+        **_chosen(arguments, "out", "budget", "space", "tuner", "max_trials", "restart", "seed"),
+        **_backbone(arguments),
+    ).summary
+    return result, printing.search(result)
+
+
 def _export(arguments: Namespace) -> Output:
     check_export_target(arguments.dir)
     classifier = _load(arguments)
@@ -145,7 +158,7 @@ def _training(arguments: Namespace) -> dict[str, Any]:
 
 
 def _options(arguments: Namespace) -> dict[str, Any]:
-    flags = _chosen(arguments, "epochs", "steps", "batch_size", "learning_rate")
+    flags = _chosen(arguments, "epochs", "steps", "batch_size", "learning_rate", "fine_tune")
     return {**dict(arguments.set), **flags}
 
 
@@ -165,5 +178,6 @@ _COMMANDS = {
     "evaluate": _evaluate,
     "predict": _predict,
     "compare": _compare,
+    "search": _search,
     "export": _export,
 }

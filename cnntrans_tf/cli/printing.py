@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
+from cnntrans_tf.budget import format_duration
+
 Result = dict[str, Any]
 _MOST_CLASSES = 30
 
@@ -41,11 +43,45 @@ def training(result: Result) -> str:
         f"Trained {result['head']} on {run['rows']:,} rows: {run['steps']:,} steps in "
         f"{run['seconds']:.0f} s",
     ]
-    for name in ("validation", "test"):
-        if score := result[name]:
-            note = "\n  These rows picked the weights, so this score is optimistic."
-            lines.append(f"{name.title()}: {_headline(score)}{note * score['used_for_selection']}")
-    return "\n".join([*lines, f"Saved to {result['path']}\n"])
+    return "\n".join([*lines, *_held_out(result), f"Saved to {result['path']}\n"])
+
+
+def search(result: Result) -> str:
+    rows = [
+        (
+            str(row.get("trial", "baseline")),
+            row["head"],
+            str(row["options"]["fine_tune"]),
+            f"{row['accuracy']:.1%}",
+            f"{row['brier']:.3f}",
+            f"{row['seconds']:.0f}",
+        )
+        for row in [result["baseline"], *result["leaderboard"][:5]]
+        if not row.get("failure")
+    ]
+    best = result["best"]
+    lines = [
+        f"{result['trials']:,} trial(s), {result['failed']:,} failed, in "
+        f"{format_duration(result['seconds'])}\n",
+        _table(("trial", "head", "tuned layers", "accuracy", "Brier", "seconds"), rows),
+    ]
+    if check := result["confirmation"]:
+        lines.append(
+            f"On {check['rows']:,} confirmation rows, the best trial scored "
+            f"{check['finalist']:.1%} and the baseline {check['baseline']:.1%}."
+        )
+    kept = "the baseline" if best["is_baseline"] else f"trial {best['trial']}"
+    saved = f"Saved {kept}, {best['head']}, to {result['path']}\nReport: {result['report']}\n"
+    return "\n".join([*lines, *_held_out(result), saved])
+
+
+def _held_out(result: Result) -> list[str]:
+    note = "\n  These rows picked the weights, so this score is optimistic."
+    return [
+        f"{name.title()}: {_headline(score)}{note * score['used_for_selection']}"
+        for name in ("validation", "test")
+        if (score := result[name])
+    ]
 
 
 def scores(result: Result) -> str:

@@ -11,7 +11,7 @@ import numpy as np
 from cnntrans_tf.atomic import check_writable, write_json
 from cnntrans_tf.backbone.backbone import Backbone
 from cnntrans_tf.backbone.checkpoint import DEFAULT_BACKBONE
-from cnntrans_tf.catalogue import find_head, head_names
+from cnntrans_tf.catalogue import STACK_HEADS, find_head, head_names
 from cnntrans_tf.comparison.contenders import HeadContender
 from cnntrans_tf.comparison.cross_validation import check_folds, cross_validate
 from cnntrans_tf.comparison.result import FEWEST_SEEDS, Comparison, judge, too_few_seeds
@@ -48,7 +48,7 @@ def compare(
         data: `Features`, a labelled file, or texts. A dictionary of those by name is pooled, and
             there texts go in as `(texts, labels)`.
         labels: One for each text.
-        heads: Names from the catalogue. By default, all of them.
+        heads: As for `TextClassifier`. By default the five stack heads, and any of your own.
         folds: Stratified folds for each seed.
         seeds: How many seeds, counting up from `seed`. A verdict needs five.
         seed: The first seed.
@@ -73,11 +73,18 @@ def compare(
 
     if any(isinstance(rows, Examples) for rows in sets.values()):
         store = FeatureStore(Backbone(backbone, max_length, precision), cache)
-        for contender in contenders.values():
-            # Builds the head, so that a bad option fails before the extraction.
-            contender.identity(FeatureSpec(*store.backbone.shape, classes=2))
+        from cnntrans_tf.heads.inputs import input_names
+        from cnntrans_tf.training import build_head
+
+        # Built now, so that a bad option fails early and one extraction serves every head.
+        spec = FeatureSpec(*store.backbone.shape, classes=2)
+        heads_read = (
+            input_names(build_head(item.entry, spec, item.recipe, backbone=store.backbone))
+            for item in contenders.values()
+        )
+        read = [name for names in heads_read for name in names]
     features = {
-        name: rows if isinstance(rows, Features) else extract_examples(rows, store)
+        name: rows if isinstance(rows, Features) else extract_examples(rows, store, names=read)
         for name, rows in sets.items()
     }
     runs, numbers = folder / "runs" if folder else None, range(seed, seed + seeds)
@@ -105,7 +112,8 @@ def _contenders(
 ) -> dict[str, HeadContender]:
     if isinstance(heads, str):
         heads = [name.strip() for name in heads.split(",") if name.strip()]
-    names = head_names() if heads is None else list(heads)
+    own = [name for name in head_names() if find_head(name).module]
+    names = [*STACK_HEADS, *own] if heads is None else list(heads)
     entries = [find_head(name) for name in names]
     if not names or len(set(names)) < len(names):
         raise InputError(f"Name each head to compare once, not {names}.")
@@ -116,10 +124,8 @@ def _contenders(
             raise InputError(f"The option {key!r} is for a head that is not among {names}.")
         chosen[head][option] = value
     return {
-        entry.name: HeadContender(
-            entry, entry.recipe(recipe, chosen[""]).updated(chosen[entry.name])
-        )
-        for entry in entries
+        name: HeadContender(entry, entry.recipe(recipe, {**chosen[""], **chosen[name]}))
+        for name, entry in zip(names, entries, strict=True)
     }
 
 

@@ -9,13 +9,19 @@ import sys
 from typing import Any
 
 from cnntrans_tf.catalogue import HeadEntry
-from cnntrans_tf.comparison.runs import Run, digest
+from cnntrans_tf.comparison.runs import Run
+from cnntrans_tf.hashing import digest
 from cnntrans_tf.recipe import Recipe
 from cnntrans_tf.records import Features, FeatureSpec
 from cnntrans_tf.version import __version__
 
 # The built-in heads and their training, which every result depends on.
-_SHARED_CODE = ("cnntrans_tf.heads.", "cnntrans_tf.layers.", "cnntrans_tf.training.")
+_SHARED_CODE = (
+    "cnntrans_tf.heads.",
+    "cnntrans_tf.layers.",
+    "cnntrans_tf.sizes",
+    "cnntrans_tf.training.",
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -27,7 +33,7 @@ class HeadContender:
         """Changes with the settings, the built model, and the source of its code."""
         from cnntrans_tf.training import build_head
 
-        head = build_head(self.entry, spec, self.recipe)
+        head = build_head(self.entry, spec, self.recipe.updated({"fine_tune": 0}))
         ours = sorted(name for name in sys.modules if name.startswith(_SHARED_CODE))
         theirs = [self.entry.builder, *map(type, head._flatten_layers())]
         code = {_source(sys.modules[name]) for name in ours}

@@ -7,9 +7,11 @@ from typing import Protocol
 
 import numpy as np
 
-from cnntrans_tf.comparison.runs import Run, RunStore, describe_rows, digest
+from cnntrans_tf.comparison.runs import Run, RunStore
 from cnntrans_tf.data.checks import distinct_texts
+from cnntrans_tf.data.splits import check_fold_count
 from cnntrans_tf.errors import InputError
+from cnntrans_tf.hashing import digest
 from cnntrans_tf.progress import progress_bar
 from cnntrans_tf.records import Features, FeatureSpec
 
@@ -33,8 +35,7 @@ class Outcome:
 
 
 def check_folds(keys: np.ndarray, labels: np.ndarray, folds: int, source: str) -> None:
-    if not isinstance(folds, int | np.integer) or folds < 2:
-        raise InputError(f"Cross-validation needs at least 2 folds, not {folds!r}.")
+    check_fold_count(folds)
     label, count = distinct_texts(keys, labels).most_common()[-1]
     if count < folds:
         fewer = f"Use {count} folds, or add" if count > 1 else "Remove that class, or add"
@@ -57,7 +58,7 @@ def cross_validate(
     identities = {head: item.identity(features.spec) for head, item in contenders.items()}
     test_rows: list[list[np.ndarray]] = []
     runs: dict[str, list[list[Run]]] = {head: [[] for _ in seeds] for head in contenders}
-    data, reused = describe_rows(features), 0
+    data, reused = features.digest(), 0
     with progress_bar(f"Comparing on {name}", len(seeds) * folds * len(runs), "run") as bar:
         for place, seed in enumerate(seeds):
             parts = features.fold_rows(folds, seed)

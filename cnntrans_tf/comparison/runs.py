@@ -1,16 +1,14 @@
 """Finished runs on disk, each under a hash of all that decides its result."""
 
 import dataclasses
-import hashlib
 import json
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from cnntrans_tf.atomic import to_json, write_json
+from cnntrans_tf.atomic import write_json
 from cnntrans_tf.progress import log
-from cnntrans_tf.records import Features
 
 FORMAT_VERSION = 1
 
@@ -22,23 +20,6 @@ class Run:
     predictions: np.ndarray
     parameters: int
     seconds: float
-
-
-def digest(value: Any) -> str:
-    return hashlib.sha256(to_json(value, sort_keys=True).encode()).hexdigest()[:32]
-
-
-def describe_rows(features: Features) -> str:
-    """A hash of the rows, their labels and the making of their features."""
-    content = hashlib.sha256(features.keys.tobytes() + features.targets.astype("<i4").tobytes())
-    backbone = None
-    if features.backbone:
-        backbone = {**features.backbone.describe(), "name": None}
-    else:
-        # Arrays from elsewhere have no fingerprint, and their keys say nothing of their values.
-        for name in sorted(features.sources):
-            content.update(name.encode() + features.to_numpy(name).tobytes())
-    return digest([content.hexdigest(), dataclasses.asdict(features.spec), backbone])
 
 
 class RunStore:

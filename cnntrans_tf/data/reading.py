@@ -25,6 +25,17 @@ def load_examples(data: Any, labels: Any = None, columns: Columns | None = None)
     return read_examples(data, columns)
 
 
+def load_labelled(data: Any, preferred: Columns) -> Examples:
+    """`(texts, labels)`, or a labelled file read by the `preferred` columns if it has them."""
+    if isinstance(data, Examples):
+        return data
+    if isinstance(data, str | os.PathLike):
+        return read_examples(data, preferred=preferred)
+    if isinstance(data, tuple | list) and len(data) == 2:
+        return as_examples(*data)
+    raise InputError("Give texts with their labels, as (texts, labels) or as a labelled file.")
+
+
 def read_examples(
     path: str | os.PathLike[str],
     columns: Columns | None = None,

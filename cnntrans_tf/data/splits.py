@@ -26,12 +26,16 @@ def split_rows(
     return np.flatnonzero(~held[group_of_row]), np.flatnonzero(held[group_of_row])
 
 
+def check_fold_count(folds: int) -> None:
+    if not isinstance(folds, int | np.integer) or folds < 2:
+        raise InputError(f"Cross-validation needs at least 2 folds, not {folds!r}.")
+
+
 def fold_rows(
     keys: np.ndarray, labels: np.ndarray, folds: int, seed: int
 ) -> list[tuple[np.ndarray, np.ndarray]]:
     """For each fold, the row numbers to train on and to test on. Every row is tested once."""
-    if folds < 2:
-        raise InputError(f"Cross-validation needs at least 2 folds, not {folds!r}.")
+    check_fold_count(folds)
     group_of_row, classes = _shuffled_groups(keys, labels, seed)
     dealt = np.concatenate(classes)
     fold_of_group = np.empty(len(dealt), dtype=int)

@@ -6,7 +6,7 @@ import keras
 
 from cnntrans_tf.heads.head import Head, Spec
 from cnntrans_tf.layers import FirstEncoderLayer, SecondEncoderLayer
-from cnntrans_tf.layers.sizes import default_output_dim
+from cnntrans_tf.sizes import default_output_dim
 
 
 class EncoderHead(Head):

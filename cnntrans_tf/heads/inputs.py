@@ -1,19 +1,21 @@
 """Feeding features to any Keras model that serves as a head, ours or a user's."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import keras
 import numpy as np
 import tensorflow as tf
 
-from cnntrans_tf.backbone.backbone import FEATURES
+from cnntrans_tf.backbone.feature_names import KINDS, is_feature
 from cnntrans_tf.errors import InputError
-from cnntrans_tf.layers import Standardization
+from cnntrans_tf.layers import Standardization, TunedLayers
 from cnntrans_tf.records import Features, FeatureSpec
 
-_BATCH_ROWS = 256
 _ADAPT_ROWS = 20_000
+_TUNED_ADAPT_ROWS = 512  # Each of them runs through the tuned layers.
+
+Batch = Mapping[str, Any]
 
 
 def input_names(head: keras.Model) -> tuple[str, ...]:
@@ -25,32 +27,38 @@ def input_names(head: keras.Model) -> tuple[str, ...]:
             "Start it with keras.Input(spec.shape, name='cls')."
         )
     names = tuple(tensor.name for tensor in inputs)
-    if set(names) <= set(FEATURES):
+    if all(map(is_feature, names)):
         return names
     if len(names) == 1:
         return ("cls",)
-    raise InputError(f"Name the head's inputs after the features {FEATURES}, not {names}.")
+    raise InputError(f"Name the head's inputs after the features {KINDS}, not {names}.")
 
 
-def arrange(head: keras.Model, batch: Mapping[str, Any]) -> Any:
-    """A batch of features, as float32 and in the structure of the head's inputs."""
-    values = [tf.cast(batch[name], tf.float32) for name in input_names(head)]
+def as_inputs(head: keras.Model, batch: Batch) -> Any:
+    """The features that the head reads, in the structure of its inputs."""
+    values = [batch[name] for name in input_names(head)]
     if isinstance(head, keras.Sequential):
         return values[0]
     return keras.tree.pack_sequence_as(head.input, values)
 
 
+def arrange(head: keras.Model, batch: Batch) -> Any:
+    """`as_inputs`, for values in the types that the cache keeps."""
+    return as_inputs(head, {name: _widened(name, batch[name]) for name in input_names(head)})
+
+
 def check_head(head: keras.Model, spec: FeatureSpec) -> None:
-    """Refuses a model that does not turn stacks of this shape into these classes' probabilities."""
-    names = input_names(head)
-    for tensor in head.inputs:
-        sizes = tuple(tensor.shape[1:])
-        fits = all(size in (None, wanted) for size, wanted in zip(sizes, spec.shape, strict=False))
+    """Refuses a model that does not turn the spec's features into its classes' probabilities."""
+    random, probe = np.random.default_rng(0), {}
+    for name, tensor in zip(input_names(head), head.inputs, strict=True):
+        sizes, shape = tuple(tensor.shape[1:]), spec.feature(name).shape(spec.hidden_dim)
+        fits = all(size in (None, wanted) for size, wanted in zip(sizes, shape, strict=False))
         if len(sizes) != 2 or not fits:
             raise InputError(
-                f"The head takes rows of shape {sizes}, but the features are {spec.shape}. "
+                f"The head takes rows of shape {sizes}, but the features are {shape}. "
                 "Build it from `features.spec`."
             )
+        probe[name] = random.normal(size=(4, shape[0] or 3, shape[1])) * (name != "ids")
     shapes = [tuple(tensor.shape[1:]) for tensor in head.outputs]
     if shapes != [(spec.num_classes,)]:
         raise InputError(
@@ -64,34 +72,44 @@ def check_head(head: keras.Model, spec: FeatureSpec) -> None:
             f"The head was built for the classes {own.classes!r:.200}, but the features have "
             f"{spec.classes!r:.200}. Give the features that it was trained on."
         )
-    probe = np.random.default_rng(0).normal(size=(4, *spec.shape)).astype(np.float32)
-    output = np.asarray(probabilities(head, dict.fromkeys(names, probe)))
+    output = np.asarray(probabilities(head, probe))
     if not (np.all(output >= 0) and np.allclose(output.sum(axis=1), 1, atol=0.02)):
         raise InputError("The head's outputs are not probabilities. End it with a softmax.")
 
 
-def probabilities(head: keras.Model, batch: Mapping[str, Any]) -> tf.Tensor:
+def probabilities(head: keras.Model, batch: Batch) -> tf.Tensor:
     output = head(arrange(head, batch), training=False)
     return tf.cast(keras.tree.flatten(output)[0], tf.float32)
 
 
 def predict(head: keras.Model, features: Features) -> np.ndarray:
     """Probabilities, `[rows, classes]`."""
-    return np.concatenate([probabilities(head, batch) for batch in _batches(head, features)])
+    result = np.empty((len(features), features.spec.num_classes), np.float32)
+    for places, batch in features.batches(input_names(head)):
+        result[places] = probabilities(head, batch)
+    return result
 
 
 def adapt(head: keras.Model, features: Features) -> None:
     """Fits each of the head's `Standardization` layers, on a sample if there are many rows."""
-    sample = features.take(np.random.default_rng(0).permutation(len(features))[:_ADAPT_ROWS])
+    top = next((layer for layer in head.layers if isinstance(layer, TunedLayers)), None)
+    order = np.random.default_rng(0).permutation(len(features))
+    sample = features.take(order[: _TUNED_ADAPT_ROWS if top else _ADAPT_ROWS])
+
+    def batches() -> Iterator[Batch]:
+        for _, batch in sample.batches(input_names(head)):
+            made = top({name: _widened(name, batch[name]) for name in top.sources}) if top else {}
+            yield {**batch, **made}
+
+    _adapt(head.head if top else head, batches)
+
+
+def _adapt(head: keras.Model, batches: Callable[[], Iterator[Batch]]) -> None:
     for layer in head.layers:
         if isinstance(layer, Standardization):
             lead = keras.Function(head.inputs, layer.input)
-            layer.adapt(
-                lead(keras.tree.flatten(arrange(head, batch))) for batch in _batches(head, sample)
-            )
+            layer.adapt(lead(keras.tree.flatten(arrange(head, batch))) for batch in batches())
 
 
-def _batches(head: keras.Model, features: Features) -> Any:
-    for start in range(0, len(features), _BATCH_ROWS):
-        part = features.take(slice(start, start + _BATCH_ROWS))
-        yield {name: part.to_numpy(name) for name in input_names(head)}
+def _widened(name: str, values: Any) -> tf.Tensor:
+    return tf.cast(values, tf.int32 if name == "ids" else tf.float32)

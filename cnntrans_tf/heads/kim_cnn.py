@@ -5,7 +5,7 @@ from typing import Any
 import keras
 
 from cnntrans_tf.heads.head import Head, Spec
-from cnntrans_tf.layers.sizes import STRIDE, convolved_length
+from cnntrans_tf.sizes import STRIDE, convolved_length
 
 _KERNEL_SIZES = (5, 10, 15)
 
@@ -46,4 +46,4 @@ class KimCNN(Head):
             "standardize": standardize,
             "input_dropout": input_dropout,
         }
-        super().__init__(spec, body, options, last_only=True, **kwargs)
+        super().__init__(spec, body, options, "last", **kwargs)

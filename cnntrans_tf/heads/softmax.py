@@ -15,4 +15,4 @@ class Softmax(Head):
         self, spec: Spec, standardize: bool = True, input_dropout: float = 0.0, **kwargs: Any
     ) -> None:
         options = {"standardize": standardize, "input_dropout": input_dropout}
-        super().__init__(spec, lambda x, policy: x, options, last_only=True, **kwargs)
+        super().__init__(spec, lambda x, policy: x, options, "last", **kwargs)

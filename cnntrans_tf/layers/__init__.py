@@ -1,9 +1,25 @@
-"""Serialisable Keras layers for stacks of shape `[batch, layers, hidden]`."""
+"""Serialisable Keras layers for stacks `[batch, layers, hidden]` and for masked tokens."""
 
 from cnntrans_tf.layers.cnn_cls import CNNCLS
 from cnntrans_tf.layers.first_encoder_layer import FirstEncoderLayer
 from cnntrans_tf.layers.last_layer import LastLayer
+from cnntrans_tf.layers.layer_subset import LayerSubset
+from cnntrans_tf.layers.masked_convolutions import MaskedConvolutions
+from cnntrans_tf.layers.masked_pooling import MaskedPooling
 from cnntrans_tf.layers.second_encoder_layer import SecondEncoderLayer
 from cnntrans_tf.layers.standardization import Standardization
+from cnntrans_tf.layers.token_encoder_block import TokenEncoderBlock
+from cnntrans_tf.layers.tuned_layers import TunedLayers
 
-__all__ = ["CNNCLS", "FirstEncoderLayer", "LastLayer", "SecondEncoderLayer", "Standardization"]
+__all__ = [
+    "CNNCLS",
+    "FirstEncoderLayer",
+    "LastLayer",
+    "LayerSubset",
+    "MaskedConvolutions",
+    "MaskedPooling",
+    "SecondEncoderLayer",
+    "Standardization",
+    "TokenEncoderBlock",
+    "TunedLayers",
+]

@@ -5,8 +5,8 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from cnntrans_tf import sizes
 from cnntrans_tf.errors import InputError
-from cnntrans_tf.layers import sizes
 from cnntrans_tf.layers.stack_convolution import convolve_and_pool
 
 # Matches the paths of this layer's weights, which have a learning rate of their own.

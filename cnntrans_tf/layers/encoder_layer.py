@@ -5,8 +5,8 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from cnntrans_tf import sizes
 from cnntrans_tf.errors import unknown_name
-from cnntrans_tf.layers import sizes
 from cnntrans_tf.layers.stack_attention import StackAttention
 
 EPSILON = 1e-6

@@ -5,8 +5,8 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from cnntrans_tf import sizes
 from cnntrans_tf.errors import unknown_name
-from cnntrans_tf.layers import sizes
 from cnntrans_tf.layers.cnn_cls import CNNCLS
 from cnntrans_tf.layers.encoder_layer import EncoderLayer
 

@@ -5,7 +5,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from cnntrans_tf.layers import sizes
+from cnntrans_tf import sizes
 from cnntrans_tf.layers.encoder_layer import EncoderLayer
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import tensorflow as tf
 
-from cnntrans_tf.layers.sizes import STRIDE, convolved_length
+from cnntrans_tf.sizes import STRIDE, convolved_length
 
 
 def convolve_and_pool(

@@ -1,48 +1,32 @@
 """One data set's view of the cache."""
 
 import dataclasses
-import math
-import os
-from collections.abc import Mapping, Sequence
+import hashlib
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from cnntrans_tf.backbone.backbone import Backbone
-from cnntrans_tf.data.examples import Columns, as_labels
+from cnntrans_tf.backbone.batching import length_batches
+from cnntrans_tf.data.examples import Examples, as_labels
 from cnntrans_tf.data.splits import fold_rows, split_rows
 from cnntrans_tf.errors import InputError, unknown_name
+from cnntrans_tf.hashing import digest
 from cnntrans_tf.records.filling import ExtractionReport
+from cnntrans_tf.records.sources import Source, StackSource, TokenSource, open_sources
 from cnntrans_tf.records.spec import FeatureSpec
-from cnntrans_tf.records.store import FeatureStore, Locations
+from cnntrans_tf.records.store import FeatureStore
 
 if TYPE_CHECKING:
     import tensorflow as tf
 
 
-def memory_budget() -> float:
-    """The bytes that one feature of one data set may take in memory. Larger ones stream."""
-    value = os.environ.get("CNNTRANS_MEMORY_MB", "2048")
-    try:
-        return float(value) * 2**20
-    except ValueError:
-        raise InputError(f"CNNTRANS_MEMORY_MB must be a number, not {value!r}.") from None
-
-
-class Source:
-    """One feature's values. They are read once and kept if they fit the memory budget."""
-
-    def __init__(self, values: Locations | np.ndarray) -> None:
-        self._values = values
-
-    def read(self, rows: np.ndarray) -> np.ndarray:
-        values = self._values
-        if isinstance(values, Locations):
-            count = len(values.shard)
-            if 2 * count * math.prod(values.shape) > memory_budget():
-                return values.read(rows)
-            values = self._values = values.read(np.arange(count))
-        return values[rows]
+# Rows of like length share a batch. They are sorted within this many batches, by lengths that are
+# blurred a little, so that a small data set does not give the same batches on every pass.
+_POOL_BATCHES = 32
+_BLUR = 0.15
+_READ_ROWS = 256
 
 
 @dataclasses.dataclass(frozen=True)
@@ -50,8 +34,7 @@ class Origin:
     """How features were made, which a head trained on them needs in order to take raw text."""
 
     store: FeatureStore
-    paired: bool
-    columns: Columns
+    examples: Examples
     report: ExtractionReport
 
 
@@ -65,7 +48,7 @@ class Features:
     spec: FeatureSpec
     keys: np.ndarray
     labels: np.ndarray | None
-    sources: Mapping[str, Source]
+    sources: dict[str, Source]  # By stored name, and shared by all views.
     rows: np.ndarray  # Places in the sources, which are the rows' numbers in the input.
     origin: Origin | None = None
 
@@ -80,7 +63,9 @@ class Features:
                 f"Expected arrays of one shape, [{len(numbers)} rows, layers, hidden], "
                 f"but received {sorted(shapes)}."
             )
-        sources = {name: Source(np.asarray(array, np.float16)) for name, array in arrays.items()}
+        sources: dict[str, Source] = {
+            name: StackSource(np.asarray(array, np.float16)) for name, array in arrays.items()
+        }
         rows = np.arange(len(numbers))
         spec = FeatureSpec(shape[1], shape[2], classes.tolist())
         return cls(spec, rows.astype("S32"), numbers.astype(np.int32), sources, rows)
@@ -129,9 +114,46 @@ class Features:
         """The row numbers of `folds`."""
         return fold_rows(self.keys, self._strata(), count, seed)
 
+    def digest(self) -> str:
+        """A hash of the rows, their labels and the making of their features."""
+        content = hashlib.sha256(self.keys.tobytes() + self.targets.astype("<i4").tobytes())
+        backbone = None
+        if self.backbone:
+            backbone = {**self.backbone.describe(), "name": None}
+        else:
+            # Arrays from elsewhere have no fingerprint, and their keys say nothing of their values.
+            for name in sorted(self.sources):
+                content.update(name.encode() + self.to_numpy(name).tobytes())
+        return digest([content.hexdigest(), dataclasses.asdict(self.spec), backbone])
+
+    def require(self, names: str | Sequence[str]) -> None:
+        """Extracts those of the features that are not at hand, in one pass of the backbone."""
+        new = [
+            name for name in as_names(names) if self.spec.feature(name).stored not in self.sources
+        ]
+        if new and self.origin is None:
+            raise unknown_name("feature", new[0], self.sources)
+        if new and self.origin:
+            opened = open_sources(self.origin.store, self.origin.examples, new)[0]
+            self.sources.update({**opened, **self.sources})
+
+    def read(self, name: str) -> np.ndarray:
+        """One feature as it is stored, in this view's order. Tokens are padded to the longest."""
+        return self._read(name, self.rows)
+
     def to_numpy(self, name: str = "cls") -> np.ndarray:
-        """Float32 `[rows, layers, hidden]`, in this view's order."""
-        return self._source(name).read(self.rows).astype(np.float32)
+        """Float32 `[rows, layers, hidden]`, or `[rows, longest, hidden]` for `tokens`."""
+        return self.read(name).astype(self.spec.feature(name).dtype)
+
+    def batches(self, names: Sequence[str]) -> Iterator[tuple[np.ndarray, dict[str, np.ndarray]]]:
+        """Places in this view with their features. Every row comes once, with little padding."""
+        lengths = self._lengths(names)
+        if lengths is None:
+            parts = np.split(np.arange(len(self)), range(_READ_ROWS, len(self), _READ_ROWS))
+        else:
+            parts = length_batches(lengths)
+        for places in parts:
+            yield places, {name: self._read(name, self.rows[places]) for name in names}
 
     def dataset(
         self,
@@ -141,28 +163,29 @@ class Features:
         seed: int = 0,
         repeat: bool = False,
     ) -> "tf.data.Dataset":
-        """Batches of `({name: float32 stack}, class numbers)`, or of the dictionary alone.
+        """Batches of `({name: float32 values}, class numbers)`, or of the dictionary alone.
 
-        Shuffling covers all rows, also when they stream, and differs on each pass. With `repeat`
-        the passes run into each other without end, so that every batch is full.
+        Shuffling covers all rows, also when they stream, and differs on each pass. It batches
+        token features by length. With `repeat` the passes run into each other without end, so
+        that every batch is full.
         """
         import tensorflow as tf
 
-        names = (inputs,) if isinstance(inputs, str) else tuple(inputs)
-        sources = [self._source(name) for name in names]
+        names = as_names(inputs)
+        lengths, features = self._lengths(names), [self.spec.feature(name) for name in names]
         if batch_size < 1:
             raise InputError(f"The batch size must be at least 1, not {batch_size!r}.")
 
         def read(places: np.ndarray) -> list[np.ndarray]:
-            return [source.read(self.rows[places]) for source in sources]
+            return [self._read(name, self.rows[places]) for name in names]
 
         def load(places: tf.Tensor) -> Any:
-            values = tf.numpy_function(read, [places], [tf.float16] * len(names))
-            shape = (places.shape[0], *self.spec.shape)
-            batch = {
-                name: tf.cast(tf.ensure_shape(value, shape), tf.float32)
-                for name, value in zip(names, tf.nest.flatten(values), strict=True)
-            }
+            types = [tf.int32 if feature.kind == "ids" else tf.float16 for feature in features]
+            values = tf.nest.flatten(tf.numpy_function(read, [places], types))
+            batch = {}
+            for name, feature, value in zip(names, features, values, strict=True):
+                shape = (places.shape[0], *feature.shape(self.spec.hidden_dim))
+                batch[name] = tf.cast(tf.ensure_shape(value, shape), feature.dtype)
             return batch if self.labels is None else (batch, tf.gather(self.labels, places))
 
         places = tf.data.Dataset.range(len(self))
@@ -170,13 +193,55 @@ class Features:
             places = places.shuffle(max(1, len(self)), seed=seed)
         if repeat:
             places = places.repeat()
-        batches = places.batch(batch_size, drop_remainder=repeat)
+        if shuffle and lengths is not None:
+            batches = _batch_by_length(places, lengths, batch_size, seed, repeat)
+        else:
+            batches = places.batch(batch_size, drop_remainder=repeat)
         return batches.map(tf.autograph.experimental.do_not_convert(load)).prefetch(2)
 
-    def _source(self, name: str) -> Source:
-        if name not in self.sources:
-            raise unknown_name("feature", name, self.sources)
-        return self.sources[name]
+    def lengths(self) -> np.ndarray:
+        """Each row's number of tokens, after truncation."""
+        known = [source for source in self.sources.values() if isinstance(source, TokenSource)]
+        if not known:
+            self.require("ids")
+            return self.lengths()
+        return known[0].lengths[self.rows]
+
+    def _lengths(self, names: Sequence[str]) -> np.ndarray | None:
+        """`lengths` if any of the features has them. All the features are at hand afterwards."""
+        self.require(names)
+        return None if all(self.spec.feature(name).is_stack for name in names) else self.lengths()
+
+    def _read(self, name: str, rows: np.ndarray) -> np.ndarray:
+        self.require(name)
+        feature = self.spec.feature(name)
+        values = self.sources[feature.stored].read(rows)
+        return values[:, : feature.depth] if feature.is_stack else values
 
     def _strata(self) -> np.ndarray:
         return np.zeros(len(self), int) if self.labels is None else self.labels + 1
+
+
+def as_names(names: str | Sequence[str]) -> tuple[str, ...]:
+    return (names,) if isinstance(names, str) else tuple(names)
+
+
+def _batch_by_length(
+    places: "tf.data.Dataset", lengths: np.ndarray, batch_size: int, seed: int, full: bool
+) -> "tf.data.Dataset":
+    import tensorflow as tf
+
+    @tf.autograph.experimental.do_not_convert
+    def cut(pool: tf.Tensor, draw: tf.Tensor) -> tf.data.Dataset:
+        blur = tf.random.stateless_uniform(tf.shape(pool), [draw, 0], 1 - _BLUR, 1 + _BLUR)
+        order = tf.argsort(tf.gather(lengths.astype(np.float32), pool) * blur)
+        batches = tf.data.Dataset.from_tensor_slices(tf.gather(pool, order))
+        return batches.batch(batch_size, drop_remainder=full)
+
+    count = max(1, min(_POOL_BATCHES, len(lengths) // batch_size))
+    draws = tf.data.Dataset.random(seed, rerandomize_each_iteration=True)
+    batches = tf.data.Dataset.zip(places.batch(count * batch_size), draws).flat_map(cut)
+    if not full:
+        size = tf.data.experimental.assert_cardinality(-(-len(lengths) // batch_size))
+        batches = batches.apply(size)
+    return batches.shuffle(count, seed=seed)

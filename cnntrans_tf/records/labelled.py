@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 from cnntrans_tf.atomic import atomic_folder, check_replaceable, write_json
+from cnntrans_tf.backbone.feature_names import STACKS
 from cnntrans_tf.records.features import Features
 from cnntrans_tf.records.shards import encode_example
 
@@ -23,10 +24,11 @@ def write_labelled(features: Features, path: str | os.PathLike[str]) -> Path:
 
     path = Path(path)
     check_labelled_target(path)
+    names = [name for name in features.sources if name in STACKS]
     with atomic_folder(path, ours=(_DESCRIPTION, "part-*.tfrecord")) as draft:
         for number, start in enumerate(range(0, len(features), _SHARD_ROWS)):
             part = features.take(slice(start, start + _SHARD_ROWS))
-            values = {name: source.read(part.rows) for name, source in part.sources.items()}
+            values = {name: part.read(name) for name in names}
             with tf.io.TFRecordWriter(str(draft / f"part-{number:05}.tfrecord")) as writer:
                 for row, label in enumerate(part.targets.tolist()):
                     name = str(part.classes[label]) if label >= 0 else ""
@@ -44,7 +46,7 @@ def write_labelled(features: Features, path: str | os.PathLike[str]) -> Path:
             "format_version": FORMAT_VERSION,
             "rows": len(features),
             "classes": features.classes,
-            "features": dict.fromkeys(features.sources, features.spec.shape),
+            "features": dict.fromkeys(names, features.spec.shape),
             "backbone": features.backbone.describe() if features.backbone else None,
         }
         write_json(draft / _DESCRIPTION, description)

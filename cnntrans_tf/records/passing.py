@@ -6,29 +6,43 @@ import numpy as np
 
 from cnntrans_tf.data import Examples
 from cnntrans_tf.progress import progress_bar
+from cnntrans_tf.records.features import Features
 from cnntrans_tf.records.filling import report_truncation, windows
+from cnntrans_tf.records.sources import cached_source, id_source
+from cnntrans_tf.records.spec import FeatureSpec
 from cnntrans_tf.records.store import FeatureStore
-
-_CACHED_BATCH = 256
 
 
 def stream_features(
     examples: Examples, store: FeatureStore, names: Sequence[str]
 ) -> Iterator[tuple[np.ndarray, dict[str, np.ndarray]]]:
-    """Row numbers with their float16 features. Every row comes once, in no set order."""
-    locations = {name: store.locate(name, examples.keys) for name in names}
-    found = np.all([where.found for where in locations.values()], axis=0)
+    """Row numbers with their features. Every row comes once, in no set order."""
+    backbone = store.backbone
+    stored = {backbone.feature(name).stored for name in names} - {"ids"}
+    locations = {name: store.locate(name, examples.keys) for name in stored}
+    found, full_lengths = np.full(len(examples), bool(stored)), np.zeros(len(examples), int)
+    for where in locations.values():
+        found &= where.found
+        full_lengths = where.entries["tokens"].copy()
     cached, missing = np.flatnonzero(found), np.flatnonzero(~found)
-    full_lengths = locations[names[0]].entries["tokens"].copy()
     with progress_bar("Predicting", len(examples), "row") as bar:
         for start, part in windows(examples.take(missing)):
-            for batch in store.backbone.run(part):
+            for batch in backbone.run(part, names):
                 rows = missing[start + batch.rows]
                 full_lengths[rows] = batch.full_lengths
-                yield rows, {name: batch.features[name] for name in names}
+                yield rows, batch.features
                 bar.update(len(rows))
-        for start in range(0, len(cached), _CACHED_BATCH):
-            rows = cached[start : start + _CACHED_BATCH]
-            yield rows, {name: where.read(rows) for name, where in locations.items()}
-            bar.update(len(rows))
-    report_truncation(full_lengths, store.backbone)
+        if len(cached):
+            sources = {
+                name: cached_source(backbone, name, where, keep=False)
+                for name, where in locations.items()
+            }
+            if "ids" in names:
+                sources["ids"] = id_source(backbone, examples)
+            spec = FeatureSpec(*backbone.shape, ())
+            view = Features(spec, examples.keys[cached], None, sources, cached)
+            for places, features in view.batches(names):
+                yield cached[places], features
+                bar.update(len(places))
+    truncated = int(np.sum(full_lengths > backbone.max_length))
+    report_truncation(truncated, len(examples), full_lengths.max(initial=0), backbone)

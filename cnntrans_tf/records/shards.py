@@ -1,14 +1,14 @@
 """One shard: a TFRecord file of one feature and its index, as `tfrecords/README.md` sets out."""
 
-import hashlib
 import zipfile
 import zlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from cnntrans_tf.atomic import atomic_file, publish, scratch
+from cnntrans_tf.hashing import file_digest
 
 INDEX_TYPE = np.dtype(
     [("key", "S32"), ("offset", "<i8"), ("size", "<i8"), ("crc32", "<u4"), ("tokens", "<i4")]
@@ -29,7 +29,9 @@ def encode_example(fields: Mapping[str, bytes | list[int]]) -> bytes:
     return example.SerializeToString(deterministic=True)
 
 
-def write_shard(folder: Path, keys: np.ndarray, values: np.ndarray, tokens: np.ndarray) -> None:
+def write_shard(
+    folder: Path, keys: np.ndarray, values: Sequence[np.ndarray], tokens: np.ndarray
+) -> None:
     """Writes rows in key order. The shard is named after its content, and appears last."""
     import tensorflow as tf
 
@@ -103,5 +105,4 @@ def read_values(shard: Path, entries: np.ndarray) -> list[np.ndarray] | None:
 
 
 def _content_name(path: Path) -> str:
-    with path.open("rb") as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()[:32]
+    return file_digest(path)[:32]

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from cnntrans_tf.backbone.feature_names import Feature
 from cnntrans_tf.errors import InputError
 
 
@@ -39,6 +40,9 @@ class FeatureSpec:
     @property
     def shape(self) -> tuple[int, int]:
         return self.num_layers, self.hidden_dim
+
+    def feature(self, name: str) -> Feature:
+        return Feature.parse(name, self.num_layers)
 
     @property
     def num_classes(self) -> int:

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import os
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import numpy as np
@@ -27,15 +28,13 @@ class Locations:
     paths: list[Path]
     shard: np.ndarray
     entries: np.ndarray
-    shape: tuple[int, ...]
 
     @property
     def found(self) -> np.ndarray:
         return self.shard >= 0
 
-    def read(self, rows: np.ndarray) -> np.ndarray:
-        """The float16 values of `rows`, in that order."""
-        result = np.empty((len(rows), *self.shape), np.float16)
+    def read(self, rows: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
+        """Each place in `rows` with its float16 value, shard by shard."""
         order = np.argsort(self.shard[rows], kind="stable")
         numbers, starts = np.unique(self.shard[rows[order]], return_index=True)
         for number, places in zip(numbers, np.split(order, starts)[1:], strict=True):
@@ -45,8 +44,7 @@ class Locations:
                     f"The shard {self.paths[number]} was damaged or removed while in use. "
                     "Run again, and its rows will be recomputed."
                 )
-            result[places] = values
-        return result
+            yield from zip(places.tolist(), values, strict=True)
 
 
 class FeatureStore:
@@ -77,7 +75,7 @@ class FeatureStore:
             if new.any() and self._verify(path):
                 shard[places[new]], entries[places[new]] = len(paths), index[new]
                 paths.append(path)
-        return Locations(paths, shard[inverse], entries[inverse], self.backbone.shape)
+        return Locations(paths, shard[inverse], entries[inverse])
 
     def prepare(self) -> None:
         """Makes the folder, with a description for readers that do not use this package."""
@@ -91,13 +89,22 @@ class FeatureStore:
             }
             write_json(path, description)
 
-    def write(self, keys: np.ndarray, batches: list[Batch]) -> None:
-        """Adds one shard for each feature. The batches' row numbers are places in `keys`."""
+    def write(
+        self, keys: np.ndarray, batches: list[Batch], wanted: Mapping[str, np.ndarray]
+    ) -> None:
+        """Adds one shard for each feature, with the rows that its mask in `wanted` marks.
+
+        The batches' row numbers are places in `keys` and in the masks.
+        """
         rows = np.concatenate([batch.rows for batch in batches])
         tokens = np.concatenate([batch.full_lengths for batch in batches])
-        for feature in batches[0].features:
-            values = np.concatenate([batch.features[feature] for batch in batches])
-            shards.write_shard(self.folder() / feature, keys[rows], values, tokens)
+        for name, mask in wanted.items():
+            values = [value for batch in batches for value in batch.features[name]]
+            if not self.backbone.feature(name).is_stack:
+                values = [value[:length] for value, length in zip(values, tokens, strict=True)]
+            if len(kept := np.flatnonzero(mask[rows])):
+                values = [values[place] for place in kept]
+                shards.write_shard(self.folder() / name, keys[rows[kept]], values, tokens[kept])
 
     def _shards(self, feature: str) -> list[Path]:
         folders = [self.folder(name) / feature for name in self.backbone.accepted_precisions]

@@ -1,5 +1,5 @@
 """Plots and self-contained HTML pages, drawn from the JSON that a stage writes."""
 
-from cnntrans_tf.reports.comparison_page import write_comparison_page
+from cnntrans_tf.reports.pages import write_comparison_page, write_search_page
 
-__all__ = ["write_comparison_page"]
+__all__ = ["write_comparison_page", "write_search_page"]

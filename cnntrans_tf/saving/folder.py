@@ -1,15 +1,24 @@
 """Writing a model folder, and loading its head."""
 
+import dataclasses
 import os
 from pathlib import Path
 from typing import Any
 
 import keras
+import safetensors.numpy
 
-import cnntrans_tf.heads  # noqa: F401  Registers the built-in heads and layers.
 from cnntrans_tf.atomic import atomic_folder
+from cnntrans_tf.backbone.checkpoint import Architecture
 from cnntrans_tf.errors import InputError
-from cnntrans_tf.saving.manifest import HEAD_FILE, MANIFEST_FILE, Manifest, check_model_target
+from cnntrans_tf.heads import FineTuned
+from cnntrans_tf.saving.manifest import (
+    HEAD_FILE,
+    MANIFEST_FILE,
+    TUNED_FILE,
+    Manifest,
+    check_model_target,
+)
 
 
 def portable_copy(head: keras.Model) -> keras.Model:
@@ -33,20 +42,52 @@ def portable_copy(head: keras.Model) -> keras.Model:
 
 def save_model(path: str | os.PathLike[str], manifest: Manifest, head: keras.Model) -> None:
     check_model_target(path)
-    with atomic_folder(Path(path), ours=(MANIFEST_FILE, HEAD_FILE)) as draft:
+    with atomic_folder(Path(path), ours=(MANIFEST_FILE, HEAD_FILE, TUNED_FILE)) as draft:
+        tuning = None
+        if isinstance(head, FineTuned):
+            tuning = {"count": head.top.count, "features": list(head.top.features)}
+            weights = {name: weight.numpy() for name, weight in _named_weights(head).items()}
+            (draft / TUNED_FILE).write_bytes(safetensors.numpy.save(weights))
+            head = head.head
         head.save(draft / HEAD_FILE)
-        manifest.write(draft)
+        dataclasses.replace(manifest, tuning=tuning).write(draft)
 
 
-def load_head(path: str | os.PathLike[str], manifest: Manifest) -> keras.Model:
+def load_head(
+    path: str | os.PathLike[str], manifest: Manifest, architecture: Architecture
+) -> keras.Model:
+    """The head, on its tuned layers if it has any."""
     try:
-        return keras.saving.load_model(Path(path, HEAD_FILE), compile=False, safe_mode=True)
+        head = keras.saving.load_model(Path(path, HEAD_FILE), compile=False, safe_mode=True)
     except (TypeError, ValueError, ImportError) as error:
         raise InputError(
             f"Cannot load the head {manifest.head!r} of {path}. If it has classes of its own, "
             "and you trust their code, import their module first or name it with --head-module "
             f"(the model says: {manifest.head_module!r}). Keras said: {str(error)[:200]}"
         ) from error
+    if not manifest.tuning:
+        return head
+    head = FineTuned(head, architecture, manifest.tuning["count"], manifest.tuning["features"])
+    values, weights = safetensors.numpy.load_file(Path(path, TUNED_FILE)), _named_weights(head)
+    if values.keys() != weights.keys():
+        raise InputError(
+            f"The tuned layers in {path} are not those that it describes. Train again."
+        )
+    for name, weight in weights.items():
+        weight.assign(values[name])
+    return head
+
+
+def _named_weights(model: FineTuned) -> dict[str, keras.Variable]:
+    """Names such as `block_11/qkv/kernel`, which do not depend on how the model was built."""
+    encoder = model.top.encoder
+    names = {
+        id(weight): f"{block.name}/{layer.name}/{weight.name}"
+        for block in encoder.blocks
+        for layer in block._flatten_layers(include_self=False)
+        for weight in layer.weights
+    }
+    return {names.get(id(w), f"embeddings/{w.name}"): w for w in encoder.weights}
 
 
 def _in_float32(config: Any) -> Any:

@@ -1,7 +1,6 @@
 """`model.json`: all that a model folder says about its head."""
 
 import dataclasses
-import hashlib
 import json
 import os
 from importlib import metadata
@@ -11,6 +10,7 @@ from typing import Any
 from cnntrans_tf.atomic import check_replaceable, recover_folder, write_json
 from cnntrans_tf.data import Columns
 from cnntrans_tf.errors import InputError
+from cnntrans_tf.hashing import file_digest
 from cnntrans_tf.recipe import Recipe
 from cnntrans_tf.version import __version__
 
@@ -18,11 +18,15 @@ FORMAT = "cnntrans_tf.model"
 FORMAT_VERSION = 1
 MANIFEST_FILE = "model.json"
 HEAD_FILE = "head.keras"
+TUNED_FILE = "backbone.safetensors"
 
 
 @dataclasses.dataclass(frozen=True)
 class Manifest:
-    """`backbone` is from `Backbone.describe`. `head_module` is only ever shown, never imported."""
+    """`backbone` is from `Backbone.describe`. `head_module` is only ever shown, never imported.
+
+    `tuning` has the `count` of tuned layers and the `features` that they make, or is None.
+    """
 
     head: str
     head_module: str | None
@@ -32,14 +36,16 @@ class Manifest:
     columns: Columns
     training: dict[str, Any]
     scores: dict[str, Any]
+    tuning: dict[str, Any] | None = None
 
     def write(self, folder: Path) -> None:
-        """Writes beside the head's file, which must be there already."""
+        """Writes beside the weights, which must be there already."""
         content = {
             "format": FORMAT,
             "format_version": FORMAT_VERSION,
             **dataclasses.asdict(self),
-            "head_sha256": _digest(folder / HEAD_FILE),
+            "head_sha256": file_digest(folder / HEAD_FILE),
+            "tuned_sha256": file_digest(folder / TUNED_FILE) if self.tuning else None,
             "versions": {"cnntrans_tf": __version__, **_library_versions()},
         }
         write_json(folder / MANIFEST_FILE, content)
@@ -50,7 +56,7 @@ def check_model_target(path: str | os.PathLike[str]) -> None:
 
 
 def read_manifest(path: str | os.PathLike[str]) -> Manifest:
-    """Reads `model.json`, and checks that the head's file is the one that it describes."""
+    """Reads `model.json`, and checks that the other files are those that it describes."""
     folder = Path(path)
     recover_folder(folder)
     if not (folder / MANIFEST_FILE).is_file():
@@ -62,7 +68,9 @@ def read_manifest(path: str | os.PathLike[str]) -> Manifest:
         content = json.loads((folder / MANIFEST_FILE).read_bytes())
         version = content["format_version"]
         if version <= FORMAT_VERSION:
-            manifest, digest = _parse(content), content["head_sha256"]
+            manifest, digests = _parse(content), {HEAD_FILE: content["head_sha256"]}
+            if manifest.tuning:
+                digests[TUNED_FILE] = content["tuned_sha256"]
     except (ValueError, KeyError, TypeError) as error:
         raise _damaged(folder, f"{MANIFEST_FILE} cannot be read ({error!r})") from error
     if version > FORMAT_VERSION:
@@ -70,15 +78,18 @@ def read_manifest(path: str | os.PathLike[str]) -> Manifest:
             f"{folder} has the model format {version}, which is newer than this release's "
             f"{FORMAT_VERSION}. Upgrade cnntrans_tf to open it."
         )
-    if not (folder / HEAD_FILE).is_file():
-        raise _damaged(folder, f"{HEAD_FILE} is missing")
-    if _digest(folder / HEAD_FILE) != digest:
-        raise _damaged(folder, f"{HEAD_FILE} does not match its checksum")
+    for name, digest in digests.items():
+        if not (folder / name).is_file():
+            raise _damaged(folder, f"{name} is missing")
+        if file_digest(folder / name) != digest:
+            raise _damaged(folder, f"{name} does not match its checksum")
     return manifest
 
 
 def _parse(content: dict[str, Any]) -> Manifest:
-    values = {field.name: content[field.name] for field in dataclasses.fields(Manifest)}
+    fields = dataclasses.fields(Manifest)
+    defaults = {f.name: f.default for f in fields if f.default is not dataclasses.MISSING}
+    values = {field.name: {**defaults, **content}[field.name] for field in fields}
     backbone = values["backbone"]
     expected: list[tuple[str, Any, Any]] = [
         ("head", values["head"], str),
@@ -90,6 +101,8 @@ def _parse(content: dict[str, Any]) -> Manifest:
         *((name, backbone[name], str) for name in ("name", "fingerprint", "precision")),
         *(("classes", name, str | int | float) for name in values["classes"]),
     ]
+    if tuning := values["tuning"]:
+        expected += [("tuning", tuning["count"], int), ("tuning", tuning["features"], list)]
     for name, value, kind in expected:
         if not isinstance(value, kind):
             raise TypeError(f"{name} holds {value!r:.40}")
@@ -99,11 +112,6 @@ def _parse(content: dict[str, Any]) -> Manifest:
 
 def _damaged(folder: Path, problem: str) -> InputError:
     return InputError(f"The model {folder} is damaged: {problem}. Copy or train it again.")
-
-
-def _digest(path: Path) -> str:
-    with path.open("rb") as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
 def _library_versions() -> dict[str, str]:

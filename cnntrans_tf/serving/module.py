@@ -6,7 +6,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from cnntrans_tf.backbone.backbone import Backbone, stack_features
+from cnntrans_tf.backbone.backbone import Backbone
 from cnntrans_tf.heads.inputs import input_names, probabilities
 
 
@@ -14,13 +14,12 @@ def serving_module(
     backbone: Backbone, head: keras.Model, classes: Sequence[Any], inputs: Sequence[str]
 ) -> tuple[tf.Module, dict[str, Any]]:
     """What to save, and its signatures. `inputs` names one text or two."""
-    tokenizer, encoder = backbone.tokenizer, backbone.encoder
+    tokenizer, features = backbone.tokenizer, input_names(head)
     names = [str(name).encode("utf-8", "replace") for name in classes]
 
     def run(texts: Sequence[tf.Tensor]) -> tf.Tensor:
         tokens = tokenizer(*texts)
-        features = stack_features(encoder, *tokens[:3], names=input_names(head))
-        return probabilities(head, features)
+        return probabilities(head, backbone.compute(features, *tokens[:3]))
 
     def predict(*texts: tf.Tensor) -> dict[str, tf.Tensor]:
         scores = run(texts)
@@ -36,11 +35,11 @@ def serving_module(
         specs = [tf.TensorSpec([None], tf.string, name=name) for name in arguments]
         return tf.function(function, autograph=False).get_concrete_function(*specs)
 
-    # Only the variables are attached, so the saved object graph holds no Keras object.
-    module = tf.Module()
-    module.weights = [variable.value for variable in (*encoder.variables, *head.variables)]
     signatures = {
         "serving_default": trace(predict, inputs),
         "classify": trace(classify, ["inputs"]),
     }
+    # Only the variables that it reads are attached: no Keras object, and no replaced layer.
+    module = tf.Module()
+    module.weights = list(signatures["serving_default"].variables)
     return module, signatures

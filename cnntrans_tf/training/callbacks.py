@@ -1,12 +1,13 @@
 """The callbacks behind a recipe."""
 
 import math
+import time
 from typing import Any
 
 import keras
 import tensorflow as tf
 
-from cnntrans_tf.errors import InputError
+from cnntrans_tf.errors import DivergenceError
 from cnntrans_tf.progress import progress_bar
 
 Logs = dict[str, Any] | None
@@ -31,9 +32,24 @@ class StepCounter(keras.callbacks.Callback):
     def on_epoch_end(self, epoch: int, logs: Logs = None) -> None:
         logs = logs or {}
         if not math.isfinite(logs["loss"]):
-            raise InputError(f"Training diverged by step {self.steps}. Lower the learning rate.")
+            raise DivergenceError(
+                f"Training diverged by step {self.steps}. Lower the learning rate."
+            )
         if "val_accuracy" in logs:
             self.bar.set_postfix(validation=f"{logs['val_accuracy']:.3f}", refresh=False)
+
+
+class Deadline(keras.callbacks.Callback):
+    """Ends the run at the first step that is `seconds` from now. That epoch is still validated."""
+
+    def __init__(self, seconds: float) -> None:
+        super().__init__()
+        self.time = time.monotonic() + seconds
+        self.reached = False
+
+    def on_train_batch_end(self, batch: int, logs: Logs = None) -> None:
+        if time.monotonic() >= self.time:
+            self.reached = self.model.stop_training = True
 
 
 class WeightAverage(keras.callbacks.Callback):

@@ -5,6 +5,7 @@ import dataclasses
 import math
 import random
 import time
+import warnings
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -12,13 +13,15 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from cnntrans_tf.catalogue import HeadEntry, entry_for
+from cnntrans_tf.backbone.backbone import Backbone
+from cnntrans_tf.catalogue import HeadEntry, entry_for, find_head
 from cnntrans_tf.errors import InputError
-from cnntrans_tf.heads import inputs
+from cnntrans_tf.heads import FineTuned, inputs
 from cnntrans_tf.recipe import Recipe
 from cnntrans_tf.records import Features, FeatureSpec
+from cnntrans_tf.training.calibrating import calibrate
 from cnntrans_tf.training.callbacks import StepCounter, WeightAverage
-from cnntrans_tf.training.objectives import SmoothedCrossentropy, brier
+from cnntrans_tf.training.objectives import CalibratedBrier, SmoothedCrossentropy, brier
 from cnntrans_tf.training.optimizers import make_optimizer
 
 # A run is cut into this many Keras epochs, whatever its length. Each ends with a validation.
@@ -39,16 +42,27 @@ class FitResult:
     selected: bool
 
 
-def build_head(entry: HeadEntry, spec: FeatureSpec, recipe: Recipe, seed: int = 0) -> keras.Model:
-    try:
-        with _seeded(seed):
+def build_head(
+    entry: HeadEntry,
+    spec: FeatureSpec,
+    recipe: Recipe,
+    seed: int = 0,
+    backbone: Backbone | None = None,
+) -> keras.Model:
+    """The entry's model. A recipe that fine-tunes puts it on a copy of the `backbone`'s layers."""
+    if recipe.fine_tune and backbone is None:
+        raise InputError("Fine-tuning needs a backbone. Use features that `extract` made.")
+    with _seeded(seed):
+        try:
             head = entry.builder(spec, **recipe.head_options)
-    except (TypeError, ValueError) as error:
-        raise InputError(
-            f"Cannot build the head {entry.name!r} with the options {dict(recipe.head_options)}: "
-            f"{error}"
-        ) from error
-    inputs.check_head(head, spec)
+        except (TypeError, ValueError) as error:
+            raise InputError(
+                f"Cannot build the head {entry.name!r} with the options "
+                f"{dict(recipe.head_options)}: {error}"
+            ) from error
+        inputs.check_head(head, spec)
+        if recipe.fine_tune and backbone:
+            return FineTuned.from_checkpoint(head, backbone.checkpoint, recipe.fine_tune)
     return head
 
 
@@ -56,19 +70,22 @@ def train_head(
     entry: HeadEntry, recipe: Recipe, train: Features, seed: int = 0, **kwargs: Any
 ) -> FitResult:
     """`build_head`, then `fit`."""
-    return fit(
-        build_head(entry, train.spec, recipe, seed), train, recipe=recipe, seed=seed, **kwargs
-    )
+    head = build_head(entry, train.spec, recipe, seed, train.backbone)
+    return fit(head, train, recipe=recipe, seed=seed, **kwargs)
 
 
 def compile_head(head: keras.Model, recipe: Recipe, steps: int, steps_per_call: int = 1) -> None:
-    """Compiles with the recipe's optimiser and loss, for a run of `steps`."""
-    head.compile(
-        optimizer=make_optimizer(recipe, steps),
-        loss=SmoothedCrossentropy(recipe.label_smoothing),
-        metrics=[keras.metrics.SparseCategoricalAccuracy("accuracy"), brier],
-        steps_per_execution=steps_per_call,
-    )
+    """Compiles with the recipe's loss and its optimiser, built, for a run of `steps`."""
+    with head.distribute_strategy.scope():
+        head.compile(
+            optimizer=make_optimizer(recipe, steps),
+            loss=SmoothedCrossentropy(recipe.label_smoothing),
+            metrics=[keras.metrics.SparseCategoricalAccuracy("accuracy"), brier, CalibratedBrier()],
+            steps_per_execution=steps_per_call,
+            jit_compile=False,  # XLA would compile again for every length of batch.
+        )
+        # Keras loads a checkpoint's optimiser state only into an optimiser that is built.
+        head.optimizer.build(head.trainable_variables)
 
 
 def fit(
@@ -80,11 +97,16 @@ def fit(
     seed: int = 0,
     callbacks: Sequence[keras.callbacks.Callback] | None = None,
     progress: bool = True,
+    span: tuple[int, int] | None = None,
 ) -> FitResult:
-    """Standardises, compiles and fits `head` in one `model.fit`.
+    """Standardises, compiles and fits `head` in one `model.fit`, and calibrates it.
 
     Without `validation`, the recipe's share of `train` is held out. The default recipe is that of
     the head's class in the catalogue.
+
+    `span` runs only the epochs from its first number up to its second, of the run's `CHECKS`.
+    After the first epoch, the head goes on from its weights and its optimiser's state. Epochs
+    past `CHECKS` stretch the run. Such a part is not calibrated.
     """
     started = time.perf_counter()
     recipe = recipe or _recipe_for(head)
@@ -92,33 +114,49 @@ def fit(
         train, validation = train.split(recipe.validation_fraction, seed)
     watched = _watched_rows(train, validation)
     steps, batch_size = recipe.plan(len(train))
-    interval, steps_per_call = _intervals(steps, exact=bool(recipe.steps))
-    if not recipe.steps:
-        steps = math.ceil(steps / interval) * interval
-    inputs.adapt(head, train)
+    # A step on tokens is slow enough that several in one call would save nothing.
+    quick = all(train.spec.feature(name).is_stack for name in inputs.input_names(head))
+    interval, steps_per_call = _intervals(steps, bool(recipe.steps) and not span, quick)
+    first, last = span or (0, math.ceil(steps / interval))
+    if span:
+        steps = max(last, CHECKS) * interval
+    elif not recipe.steps:
+        steps = last * interval
+    state = head.optimizer.variables if first else None
+    if not first:
+        inputs.adapt(head, train)
     compile_head(head, recipe, steps, steps_per_call)
+    if state:
+        head.optimizer.set_weights([variable.numpy() for variable in state])
 
-    counter = StepCounter(steps, steps_per_call, progress)
+    counter = StepCounter(min(steps, last * interval) - first * interval, steps_per_call, progress)
     own: list[keras.callbacks.Callback] = [counter]
     if recipe.averaging:
         own.append(WeightAverage(recipe.averaging * steps / steps_per_call))
     selected = watched is not None and recipe.patience is not None
     if selected:
+        score = "val_calibrated_brier" if recipe.fine_tune or span else "val_brier"
         own.append(
             keras.callbacks.EarlyStopping(
-                "val_brier", patience=recipe.patience, mode="min", restore_best_weights=True
+                score, patience=recipe.patience, mode="min", restore_best_weights=True
             )
         )
-    with _seeded(seed), counter.bar:
+    if watched is not None and not quick:
+        watched = watched.take(np.argsort(watched.lengths(), kind="stable"))
+    batches = _dataset(head, train, batch_size, shuffle=True, seed=seed + first, repeat=True)
+    with _seeded(seed + first), counter.bar, _dense_gradients():
         history = head.fit(
-            _dataset(head, train, batch_size=batch_size, shuffle=True, seed=seed, repeat=True),
-            validation_data=None if watched is None else _dataset(head, watched, batch_size=128),
-            epochs=math.ceil(steps / interval),
+            batches,
+            validation_data=_dataset(head, watched, 128 if quick else 32) if watched else None,
+            initial_epoch=first,
+            epochs=last,
             steps_per_epoch=interval,
             callbacks=[*own, *(callbacks or [])],
             shuffle=False,
             verbose=0,
         )
+    if watched and selected and not span:
+        calibrate(head, watched)
     seconds = time.perf_counter() - started
     validation = None if watched is None else validation
     return FitResult(
@@ -128,6 +166,9 @@ def fit(
 
 def _recipe_for(head: keras.Model) -> Recipe:
     entry = entry_for(head)
+    if isinstance(head, FineTuned):
+        layers = head.top.count if head.top.depth else "all"
+        return (entry or find_head("tokens")).recipe("default", {"fine_tune": layers})
     return entry.default if entry else Recipe()
 
 
@@ -146,17 +187,25 @@ def _watched_rows(train: Features, validation: Features | None) -> Features | No
     return watched if len(watched) else None
 
 
-def _intervals(steps: int, exact: bool) -> tuple[int, int]:
+def _intervals(steps: int, exact: bool, quick: bool) -> tuple[int, int]:
     """Steps between validations, and in each call. Keras can only stop between calls."""
     interval = math.ceil(steps / CHECKS)
-    sizes = range(min(_MOST_STEPS_PER_CALL, max(1, interval // 4)), 0, -1)
+    sizes = range(min(_MOST_STEPS_PER_CALL if quick else 1, max(1, interval // 4)), 0, -1)
     per_call = next(size for size in sizes if not exact or steps % size == 0)
     return math.ceil(interval / per_call) * per_call, per_call
 
 
-def _dataset(head: keras.Model, features: Features, **kwargs: Any) -> tf.data.Dataset:
+def _dataset(head: keras.Model, features: Features, *args: Any, **kwargs: Any) -> tf.data.Dataset:
     arranged = tf.autograph.experimental.do_not_convert(lambda x, y: (inputs.arrange(head, x), y))
-    return features.dataset(inputs.input_names(head), **kwargs).map(arranged)
+    return features.dataset(inputs.input_names(head), *args, **kwargs).map(arranged)
+
+
+@contextlib.contextmanager
+def _dense_gradients() -> Iterator[None]:
+    """Packing gathers every token, so the warning about making its gradient dense is idle."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Converting sparse IndexedSlices")
+        yield
 
 
 @contextlib.contextmanager

@@ -1,9 +1,11 @@
-"""The loss, and the score that early stopping watches. Both take class numbers."""
+"""The loss, and the scores that early stopping and the search watch. All take class numbers."""
 
 from typing import Any
 
 import keras
 import tensorflow as tf
+
+_SHARPNESS = [2 ** (power / 2) for power in range(-6, 19)]
 
 
 def _one_hot(labels: tf.Tensor, probabilities: tf.Tensor) -> tf.Tensor:
@@ -35,3 +37,28 @@ def brier(y_true: tf.Tensor, y_pred: tf.Tensor) -> tf.Tensor:
     few confident mistakes.
     """
     return tf.reduce_sum(tf.square(y_pred - _one_hot(y_true, y_pred)), axis=-1)
+
+
+@keras.saving.register_keras_serializable(package="cnntrans_tf")
+class CalibratedBrier(keras.metrics.Metric):
+    """The Brier score at the best of many temperatures.
+
+    A run that has just begun is too unsure of itself, and a tuned backbone is too sure. This score
+    forgives both, as calibration will, and so tells what the model can distinguish.
+    """
+
+    def __init__(self, name: str = "calibrated_brier", **kwargs: Any) -> None:
+        super().__init__(name=name, **kwargs)
+        self._direction = "down"
+        self.totals = self.add_variable((len(_SHARPNESS),), "zeros", name="totals")
+        self.count = self.add_variable((), "zeros", name="count")
+
+    def update_state(self, y_true: tf.Tensor, y_pred: tf.Tensor, sample_weight: Any = None) -> None:
+        logs = tf.math.log(tf.maximum(y_pred, 1e-37))
+        scaled = tf.nn.softmax(tf.reshape(_SHARPNESS, [-1, 1, 1]) * logs)
+        errors = tf.square(scaled - _one_hot(y_true, y_pred))
+        self.totals.assign_add(tf.reduce_sum(errors, axis=[1, 2]))
+        self.count.assign_add(tf.cast(tf.shape(y_pred)[0], tf.float32))
+
+    def result(self) -> tf.Tensor:
+        return tf.reduce_min(self.totals.value) / tf.maximum(self.count.value, 1)

@@ -1,11 +1,12 @@
-"""Adam in one or two parameter groups."""
+"""Adam, in a parameter group for each learning rate."""
 
+import dataclasses
 from typing import Any
 
 import keras
 import tensorflow as tf
 
-from cnntrans_tf.layers.cnn_cls import WEIGHT_PATTERN
+from cnntrans_tf.layers import cnn_cls, tuned_layers
 from cnntrans_tf.recipe import Recipe
 from cnntrans_tf.training.schedules import learning_rate
 
@@ -59,18 +60,27 @@ class FusedAdam(keras.optimizers.Adam):
 
 
 def make_optimizer(recipe: Recipe, steps: int) -> keras.optimizers.Optimizer:
-    """Adam on the recipe's schedule. With `cnn_learning_rate`, CNN[CLS] has an Adam of its own."""
-    main = FusedAdam(
+    """Adam on the recipe's schedule. CNN[CLS] and tuned layers may each have their own."""
+    main, groups = _scheduled(recipe, steps, "main"), {}
+    if recipe.cnn_learning_rate is not None:
+        rate = float(recipe.cnn_learning_rate)
+        groups[cnn_cls.WEIGHT_PATTERN] = FusedAdam(rate, epsilon=1e-8, name="cnn")
+    if recipe.fine_tune:
+        gentle = dataclasses.replace(recipe, learning_rate=recipe.backbone_learning_rate)
+        groups[tuned_layers.WEIGHT_PATTERN] = _scheduled(gentle, steps, "backbone")
+    if not groups:
+        return main
+    return keras.optimizers.MultiOptimizer(keras.optimizers.OptimizerMap(main, groups))
+
+
+def _scheduled(recipe: Recipe, steps: int, name: str) -> FusedAdam:
+    optimizer = FusedAdam(
         learning_rate(recipe, steps),
         beta_2=recipe.beta_2,
         epsilon=recipe.epsilon,
         weight_decay=recipe.weight_decay or None,
         decay_factor=recipe.weight_decay_fall ** (-1 / steps),
-        name="main",
+        name=name,
     )
-    main.exclude_from_weight_decay(var_names=["bias", "gamma", "beta"])
-    if recipe.cnn_learning_rate is None:
-        return main
-    convolutions = FusedAdam(float(recipe.cnn_learning_rate), epsilon=1e-8, name="cnn")
-    groups = keras.optimizers.OptimizerMap(main, {WEIGHT_PATTERN: convolutions})
-    return keras.optimizers.MultiOptimizer(groups)
+    optimizer.exclude_from_weight_decay(var_names=["bias", "gamma", "beta"])
+    return optimizer

@@ -1,14 +1,12 @@
-"""Plots for a comparison, each as a `data:` address that a page can hold."""
+"""Plots for a comparison."""
 
-import base64
-import io
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-_STRONG, _WEAK = "#1d5fa8", "#8a929c"
+from cnntrans_tf.reports.figures import STRONG, WEAK, address, new_figure
 
 
 def accuracy_plot(result: dict[str, Any]) -> str:
@@ -17,9 +15,9 @@ def accuracy_plot(result: dict[str, Any]) -> str:
     for place, head in enumerate(result["heads"]):
         scores = 100 * np.reshape(result["scores"][head], (-1, result["protocol"]["seeds"])).mean(0)
         offsets = np.linspace(-0.12, 0.12, len(scores) + 2)[1:-1]
-        axes.plot(scores, place + offsets, "o", color=_STRONG, alpha=0.55, markersize=5)
+        axes.plot(scores, place + offsets, "o", color=STRONG, alpha=0.55, markersize=5)
         axes.vlines(scores.mean(), place - 0.3, place + 0.3, color="black")
-    return _address(figure)
+    return address(figure)
 
 
 def difference_plot(result: dict[str, Any]) -> str:
@@ -28,26 +26,16 @@ def difference_plot(result: dict[str, Any]) -> str:
     figure, axes = _rows(names, "Difference in accuracy (points)")
     axes.axvline(0, color="black", linewidth=0.8)
     for place, pair in enumerate(pairs):
-        color = _STRONG if pair["winner"] else _WEAK
+        color = STRONG if pair["winner"] else WEAK
         axes.hlines(place, *(100 * np.array(pair["interval"])), color=color, linewidth=2)
         face = color if pair["winner"] else "white"
         axes.plot(100 * pair["difference"], place, "o", color=color, markerfacecolor=face)
-    return _address(figure)
+    return address(figure)
 
 
 def _rows(names: list[str], label: str) -> tuple[Figure, Axes]:
-    figure = Figure(figsize=(8, 0.8 + 0.32 * len(names)), layout="constrained")
-    axes = figure.subplots()
+    figure, axes = new_figure(0.8 + 0.32 * len(names), grid="x")
     axes.set_yticks(range(len(names)), names, parse_math=False)
     axes.set_ylim(len(names) - 0.5, -0.5)
     axes.set_xlabel(label)
-    axes.grid(axis="x", color="#e4e7eb")
-    axes.set_axisbelow(True)
-    axes.spines[["top", "right"]].set_visible(False)
     return figure, axes
-
-
-def _address(figure: Figure) -> str:
-    buffer = io.BytesIO()
-    figure.savefig(buffer, format="svg", metadata={"Date": None})
-    return "data:image/svg+xml;base64," + base64.b64encode(buffer.getvalue()).decode()

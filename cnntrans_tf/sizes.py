@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 
-from cnntrans_tf.errors import InputError
+from cnntrans_tf.errors import InputError, unknown_name
 
 KERNEL_SIZE = 5
 STRIDE = 2
 _HEAD_SIZE = 19
+SUBSETS = ("all", "upper-half", "middle-half", "every-second")
 
 
 def stack_shape(input_shape: Sequence[int | None], layer: str) -> tuple[int, int]:
@@ -16,6 +17,25 @@ def stack_shape(input_shape: Sequence[int | None], layer: str) -> tuple[int, int
             f"but received the shape {tuple(input_shape)}."
         )
     return input_shape[1], input_shape[2]
+
+
+def chosen_layers(layers: str | Sequence[int], count: int) -> list[int]:
+    """The numbers, from 1, of a subset of `count` layers.
+
+    >>> [chosen_layers(name, 8) for name in SUBSETS[1:]]
+    [[5, 6, 7, 8], [3, 4, 5, 6], [2, 4, 6, 8]]
+    """
+    every = list(range(1, count + 1))
+    if isinstance(layers, str):
+        if layers not in SUBSETS:
+            raise unknown_name("subset of layers", layers, SUBSETS, "Or give a list of numbers.")
+        middle = every[count // 4 : count - count // 4]
+        return [every, every[count // 2 :], middle, every[1 - count % 2 :: 2]][
+            SUBSETS.index(layers)
+        ]
+    if not layers or any(number not in every for number in layers):
+        raise InputError(f"layers must be numbers from 1 to {count}, not {list(layers)}.")
+    return list(layers)
 
 
 def convolved_length(hidden_dim: int, kernel_size: int) -> int:

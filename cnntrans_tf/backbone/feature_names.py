@@ -1,0 +1,59 @@
+"""The names of the features that a head can read."""
+
+import dataclasses
+import re
+
+from cnntrans_tf.errors import unknown_name
+
+# One vector for each layer. `first` and `second` are the means over the two texts of a pair.
+STACKS = ("cls", "mean", "max", "first", "second")
+# Stored whenever the backbone runs.
+DEFAULT_FEATURES = ("cls", "mean")
+KINDS = (*STACKS, "tokens", "ids")
+_NAME = re.compile(rf"({'|'.join(KINDS[:-1])})(?:_([1-9][0-9]*))?|ids")
+
+
+@dataclasses.dataclass(frozen=True)
+class Feature:
+    """A kind of feature, from the backbone cut off after `depth` layers.
+
+    >>> Feature.parse("tokens_10", num_layers=12), Feature.parse("tokens", 12).stored
+    (Feature(kind='tokens', depth=10), 'tokens_12')
+    """
+
+    kind: str
+    depth: int
+
+    @classmethod
+    def parse(cls, name: str, num_layers: int) -> "Feature":
+        match = _NAME.fullmatch(str(name))
+        if not match or int(match[2] or 0) > num_layers:
+            hint = f"A suffix from _1 to _{num_layers} stops at that layer."
+            raise unknown_name("feature", name, KINDS, hint)
+        return cls(match[1], int(match[2] or num_layers)) if match[1] else cls("ids", 0)
+
+    @property
+    def is_stack(self) -> bool:
+        return self.kind in STACKS
+
+    @property
+    def stored(self) -> str:
+        """The name that it is kept under. A shorter stack is a slice of the whole one."""
+        return f"tokens_{self.depth}" if self.kind == "tokens" else self.kind
+
+    @property
+    def dtype(self) -> str:
+        return "int32" if self.kind == "ids" else "float32"
+
+    @property
+    def padding(self) -> int:
+        """The value after a row's last token."""
+        return -1 if self.kind == "ids" else 0
+
+    def shape(self, hidden_dim: int) -> tuple[int | None, int]:
+        """One row's shape. `ids` holds each token's id and segment."""
+        return self.depth if self.is_stack else None, 2 if self.kind == "ids" else hidden_dim
+
+
+def is_feature(name: str) -> bool:
+    return bool(_NAME.fullmatch(name))

@@ -1,0 +1,71 @@
+"""A head on backbone layers that train with it."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import keras
+
+from cnntrans_tf.backbone.checkpoint import Architecture, Checkpoint
+from cnntrans_tf.backbone.feature_names import Feature
+from cnntrans_tf.backbone.loading import load_for_tuning
+from cnntrans_tf.heads.inputs import as_inputs, input_names
+from cnntrans_tf.layers import TunedLayers
+
+
+@keras.saving.register_keras_serializable(package="cnntrans_tf")
+class FineTuned(keras.Model):
+    """`TunedLayers`, then `head`. It reads frozen features, and so is itself a head.
+
+    The constructor leaves the layers' weights to be loaded. To train one, use `from_checkpoint`.
+
+    Args:
+        head: Any head.
+        architecture: The backbone's sizes.
+        count: How many layers are tuned, from the top.
+        features: Those of the head's inputs that the tuned layers make. By default, all.
+    """
+
+    def __init__(
+        self,
+        head: keras.Model | dict[str, Any],
+        architecture: Architecture | dict[str, Any],
+        count: int,
+        features: Sequence[str] | None = None,
+        *,
+        name: str | None = None,
+        trainable: bool = True,
+    ) -> None:
+        if isinstance(head, dict):
+            head = keras.saving.deserialize_keras_object(head)
+        names = input_names(head)
+        top = TunedLayers(architecture, count, features or names, dtype=head.dtype_policy)
+        inputs = {}
+        for source in [*top.sources, *(name for name in names if name not in top.features)]:
+            feature = Feature.parse(source, top.architecture.num_layers)
+            shape = feature.shape(top.architecture.hidden_dim)
+            inputs[source] = keras.Input(shape, dtype=feature.dtype, name=source)
+        made = top({source: inputs[source] for source in top.sources})
+        outputs = head(as_inputs(head, {**inputs, **made}))
+        super().__init__(inputs=inputs, outputs=outputs, name=name, trainable=trainable)
+        self.head = head
+        self.top = top
+        self.spec = getattr(head, "spec", None)
+
+    @classmethod
+    def from_checkpoint(
+        cls, head: keras.Model, checkpoint: Checkpoint, layers: int | str = "all"
+    ) -> "FineTuned":
+        """`head` on a copy of the checkpoint's top `layers`, or of `all` of it."""
+        count = checkpoint.architecture.num_layers if isinstance(layers, str) else layers
+        model = cls(head, checkpoint.architecture, count)
+        load_for_tuning(model.top.encoder, checkpoint)
+        return model
+
+    def get_config(self) -> dict[str, Any]:
+        top = self.top.get_config()
+        return {
+            "head": keras.saving.serialize_keras_object(self.head),
+            **{key: top[key] for key in ("architecture", "count", "features")},
+            "name": self.name,
+            "trainable": self.trainable,
+        }

@@ -1,0 +1,98 @@
+"""A trainable copy of the backbone's top layers."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from cnntrans_tf.backbone.checkpoint import Architecture
+from cnntrans_tf.backbone.encoder import Encoder
+from cnntrans_tf.backbone.feature_names import Feature
+from cnntrans_tf.backbone.packing import pack_rows, pad_rows
+from cnntrans_tf.errors import InputError
+
+_SCOPE = "tuned_backbone"
+# Matches the paths of this layer's weights, which have a learning rate of their own.
+WEIGHT_PATTERN = rf"(.*/)?{_SCOPE}/.*"
+_TUNABLE = ("cls", "mean", "max", "tokens")
+
+
+@keras.saving.register_keras_serializable(package="cnntrans_tf")
+class TunedLayers(keras.layers.Layer):
+    """Makes `features` with its own copy of the top `count` layers, from the frozen ones below.
+
+    It takes a dictionary with `sources`. Tuning every layer starts from `ids`, and includes the
+    embeddings. Otherwise it starts from the token states of the layer below, and a stack keeps
+    the frozen layers' vectors under the tuned ones.
+    """
+
+    def __init__(
+        self,
+        architecture: Architecture | dict[str, Any],
+        count: int,
+        features: Sequence[str],
+        dropout: float = 0.1,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**{**kwargs, "autocast": False})
+        if isinstance(architecture, dict):
+            architecture = Architecture(**architecture)
+        if not 1 <= count <= architecture.num_layers:
+            raise InputError(
+                f"Cannot fine-tune {count} layers: the backbone has {architecture.num_layers}. "
+                "Give that number at most, or all."
+            )
+        if not features or set(features) - set(_TUNABLE):
+            raise InputError(f"Fine-tuning gives the features {_TUNABLE}, not {tuple(features)}.")
+        self.architecture = architecture
+        self.count = count
+        self.features = tuple(features)
+        self.dropout = dropout
+        self.depth = architecture.num_layers - count
+        self.stacks = tuple(name for name in features if name != "tokens")
+        with keras.name_scope(_SCOPE):
+            self.encoder = Encoder(architecture, self.depth, dropout, dtype=self.dtype_policy)
+        self.built = True
+
+    @property
+    def sources(self) -> list[str]:
+        return (
+            [f"{name}_{self.depth}" for name in ("tokens", *self.stacks)] if self.depth else ["ids"]
+        )
+
+    def call(self, inputs: dict[str, tf.Tensor], training: bool = False) -> dict[str, tf.Tensor]:
+        source = self.sources[0]
+        packed, lengths = pack_rows(inputs[source], self._feature(source).padding)
+        tokens = (
+            {"states": packed} if self.depth else {"ids": packed[:, 0], "segments": packed[:, 1]}
+        )
+        outputs = self.encoder(
+            {**tokens, "lengths": lengths}, stacks=self.stacks, training=training
+        )
+        result = {name: outputs[name] for name in self.stacks}
+        for name in self.stacks if self.depth else ():
+            result[name] = tf.concat([inputs[f"{name}_{self.depth}"], result[name]], axis=1)
+        if "tokens" in self.features:
+            result["tokens"] = pad_rows(outputs["states"][-1], lengths)
+        return result
+
+    def compute_output_spec(self, inputs: Any, training: bool = False) -> dict[str, Any]:
+        hidden = self.architecture.hidden_dim
+        return {
+            name: keras.KerasTensor((None, *self._feature(name).shape(hidden)), "float32")
+            for name in self.features
+        }
+
+    def get_config(self) -> dict[str, Any]:
+        return {
+            **super().get_config(),
+            "architecture": dataclasses.asdict(self.architecture),
+            "count": self.count,
+            "features": list(self.features),
+            "dropout": self.dropout,
+        }
+
+    def _feature(self, name: str) -> Feature:
+        return Feature.parse(name, self.architecture.num_layers)

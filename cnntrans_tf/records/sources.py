@@ -1,0 +1,113 @@
+"""One feature's values for one data set, from memory or from the shards."""
+
+import math
+import os
+from collections.abc import Sequence
+
+import numpy as np
+
+from cnntrans_tf.backbone.backbone import Backbone
+from cnntrans_tf.backbone.feature_names import DEFAULT_FEATURES
+from cnntrans_tf.data import Examples
+from cnntrans_tf.errors import InputError
+from cnntrans_tf.records.filling import ExtractionReport, fill, windows
+from cnntrans_tf.records.store import FeatureStore, Locations
+
+
+def memory_budget() -> float:
+    """The bytes that one feature of one data set may take in memory. Larger ones stream."""
+    value = os.environ.get("CNNTRANS_MEMORY_MB", "2048")
+    try:
+        return float(value) * 2**20
+    except ValueError:
+        raise InputError(f"CNNTRANS_MEMORY_MB must be a number, not {value!r}.") from None
+
+
+class StackSource:
+    """Rows of one shape. With `keep`, they are read once and kept if they fit the memory budget."""
+
+    def __init__(
+        self, values: Locations | np.ndarray, shape: tuple[int, ...] = (), keep: bool = True
+    ) -> None:
+        self._values = values
+        self._shape = shape
+        self._keep = keep
+
+    def read(self, rows: np.ndarray) -> np.ndarray:
+        values = self._values
+        if isinstance(values, Locations):
+            count = len(values.shard)
+            if not self._keep or 2 * count * math.prod(self._shape) > memory_budget():
+                return self._gather(values, rows)
+            values = self._values = self._gather(values, np.arange(count))
+        return values[rows]
+
+    def _gather(self, where: Locations, rows: np.ndarray) -> np.ndarray:
+        result = np.empty((len(rows), *self._shape), np.float16)
+        for place, value in where.read(rows):
+            result[place] = value
+        return result
+
+
+class TokenSource:
+    """Rows of many lengths, kept without padding and padded as they are read."""
+
+    def __init__(
+        self,
+        values: Locations | dict[int, np.ndarray],
+        lengths: np.ndarray,
+        filler: np.ndarray,
+        keep: bool = True,
+    ) -> None:
+        self._values = values
+        self.lengths = lengths
+        self._filler = filler
+        self._keep = keep
+
+    def read(self, rows: np.ndarray) -> np.ndarray:
+        values = self._values
+        if isinstance(values, Locations) and self._keep:
+            if int(self.lengths.sum()) * self._filler.nbytes <= memory_budget():
+                values = self._values = dict(values.read(np.arange(len(self.lengths))))
+            self._keep = False
+        result = np.tile(self._filler, (len(rows), self.lengths[rows].max(initial=1), 1))
+        found = (
+            values.read(rows)
+            if isinstance(values, Locations)
+            else enumerate(map(values.__getitem__, rows))
+        )
+        for place, value in found:
+            result[place, : len(value)] = value
+        return result
+
+
+Source = StackSource | TokenSource
+
+
+def open_sources(
+    store: FeatureStore, examples: Examples, names: Sequence[str]
+) -> tuple[dict[str, Source], ExtractionReport]:
+    """Fills the cache for `names`, and gives each stored feature's source."""
+    wanted = {store.backbone.feature(name).stored for name in names}
+    cached = sorted(wanted - {"ids"})
+    if cached:
+        cached = list(dict.fromkeys([*DEFAULT_FEATURES, *cached]))
+    locations, report = fill(store, examples, cached)
+    sources = {name: cached_source(store.backbone, name, locations[name]) for name in cached}
+    if "ids" in wanted:
+        sources["ids"] = id_source(store.backbone, examples)
+    return sources, report
+
+
+def cached_source(backbone: Backbone, name: str, where: Locations, keep: bool = True) -> Source:
+    if backbone.feature(name).is_stack:
+        return StackSource(where, backbone.shape, keep)
+    lengths = np.minimum(where.entries["tokens"], backbone.max_length)
+    return TokenSource(where, lengths, np.zeros(backbone.shape[1], np.float16), keep)
+
+
+def id_source(backbone: Backbone, examples: Examples) -> TokenSource:
+    """Token ids spell the text out, so they stay in memory and never reach the cache."""
+    rows = [ids for _, part in windows(examples) for ids in backbone.token_ids(part)]
+    filler = np.full(2, backbone.feature("ids").padding, np.int32)
+    return TokenSource(dict(enumerate(rows)), np.array([len(ids) for ids in rows], int), filler)

@@ -1,0 +1,91 @@
+"""The search's folder: what it was started with, and how far it has come."""
+
+import contextlib
+import json
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import filelock
+
+from cnntrans_tf.atomic import check_replaceable, to_json, write_json
+from cnntrans_tf.errors import InputError
+
+FORMAT = "cnntrans_tf.search"
+FORMAT_VERSION = 1
+_STATE = "search.json"
+_OURS = ("baseline", "trials", "tensorboard", "best.json", "leaderboard.csv", "report.html")
+_DIFFERENCES = {
+    "data": "other rows or labels",
+    "backbone": "another backbone, maximum length or precision",
+    "space": "another space",
+    "tuner": "another tuner",
+    "seed": "another seed",
+    "baseline": "another baseline",
+}
+
+
+class SearchFolder:
+    """`state` holds the `identity`, the seconds `spent`, and later the `baseline`'s results."""
+
+    def __init__(self, path: Path, state: dict[str, Any]) -> None:
+        self.path = path
+        self.state = state
+
+    def update(self, **changes: Any) -> None:
+        self.state.update(changes)
+        write_json(self.path / _STATE, self.state)
+
+
+@contextlib.contextmanager
+def open_search(path: Path, identity: dict[str, Any], restart: bool) -> Iterator[SearchFolder]:
+    """Starts a search in `path`, or resumes the one there if it has the same `identity`."""
+    identity = json.loads(to_json(identity))
+    fresh = {"format": FORMAT, "format_version": FORMAT_VERSION, "identity": identity, "spent": 0}
+    # A kill during the very first write leaves only its draft.
+    if not (path.is_dir() and all(entry.name.startswith(".tmp-") for entry in path.iterdir())):
+        check_replaceable(path, _STATE, FORMAT, "a search's folder")
+    if not (path / _STATE).exists():
+        write_json(path / _STATE, fresh)
+    lock = filelock.FileLock(path / ".lock", blocking=False)
+    try:
+        lock.acquire()
+    except filelock.Timeout:
+        raise InputError(
+            f"Another search is running in {path}. Wait, or choose another --out."
+        ) from None
+    try:
+        folder = SearchFolder(path, json.loads((path / _STATE).read_bytes()))
+        if restart:
+            folder.update(identity={})  # So that a kill from here on leaves nothing to resume.
+            for entry in (path / name for name in _OURS):
+                shutil.rmtree(entry) if entry.is_dir() else entry.unlink(missing_ok=True)
+            folder.state = fresh
+            folder.update()
+        _check_resumable(folder, identity)
+        yield folder
+    finally:
+        lock.release()
+
+
+def _check_resumable(folder: SearchFolder, identity: dict[str, Any]) -> None:
+    advice = "Use --restart to discard it, or choose another --out."
+    version, before = folder.state.get("format_version"), folder.state.get("identity", {})
+    if version != FORMAT_VERSION:
+        raise InputError(
+            f"The search in {folder.path} has the format {version!r}, and this release reads "
+            f"{FORMAT_VERSION}. Upgrade cnntrans_tf to resume it. {advice}"
+        )
+    for name, difference in _DIFFERENCES.items():
+        old, new = before.get(name), identity[name]
+        if old == new:
+            continue
+        detail = "" if name == "data" else f" ({old!r}, not {new!r})"
+        if isinstance(old, dict):
+            changed = sorted(key for key in old.keys() | new.keys() if old.get(key) != new.get(key))
+            detail = f" (it differs in {', '.join(changed[:6])})"
+        raise InputError(
+            f"Cannot resume the search in {folder.path}: it was started with {difference}{detail}. "
+            f"{advice}"
+        )

@@ -1,0 +1,235 @@
+"""The steps of a search: extract, run the baseline, run trials, confirm and save."""
+
+import dataclasses
+import time
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+
+from cnntrans_tf import metrics
+from cnntrans_tf.atomic import write_json
+from cnntrans_tf.backbone.feature_names import DEFAULT_FEATURES
+from cnntrans_tf.budget import Clock, format_duration
+from cnntrans_tf.classifier import TextClassifier
+from cnntrans_tf.heads.inputs import predict
+from cnntrans_tf.progress import log
+from cnntrans_tf.records import FeatureStore
+from cnntrans_tf.records.extraction import extract_examples
+from cnntrans_tf.records.filling import count_tokens
+from cnntrans_tf.reports import write_search_page
+from cnntrans_tf.search.affording import Limit
+from cnntrans_tf.search.durable_oracles import Trial, make_oracle
+from cnntrans_tf.search.folder import SearchFolder
+from cnntrans_tf.search.hypermodel import HeadHyperModel
+from cnntrans_tf.search.leaderboard import Row, describe, leaderboard, write_leaderboard
+from cnntrans_tf.search.rows import SearchRows
+from cnntrans_tf.search.space import Space
+from cnntrans_tf.search.timed_tuner import TimedTuner, fact
+from cnntrans_tf.training.calibrating import calibrate
+from cnntrans_tf.training.callbacks import Deadline
+from cnntrans_tf.training.fitting import CHECKS
+from cnntrans_tf.training.objectives import CalibratedBrier
+from cnntrans_tf.training.scoring import held_out_score
+
+# The baseline is trained again on all rows if that takes no more than this share of the budget.
+_REFIT_SHARE = 0.2
+
+
+class Job:
+    """Making one extracts the rows, and then starts the clock."""
+
+    def __init__(
+        self,
+        folder: SearchFolder,
+        rows: SearchRows,
+        store: FeatureStore,
+        space: Space,
+        plain: TextClassifier,
+        budget: float,
+    ) -> None:
+        self.folder = folder
+        self.rows = rows
+        self.space = space
+        self.plain = plain
+        self.backbone = backbone = store.backbone
+        train, validation = rows.parts["train"], rows.parts["validation"]
+        length = np.minimum(count_tokens(validation, backbone), backbone.max_length).mean()
+        counts = (len(train), len(validation))
+        self.limit = Limit(space, backbone.checkpoint.architecture, counts, length, budget)
+        names = [*DEFAULT_FEATURES, *self.limit.features(), *plain.reads(backbone)]
+        whole = extract_examples(rows.joined(), store, rows.classes, names)
+        ends = np.cumsum([len(part) for part in rows.parts.values()])
+        places = np.split(np.arange(len(whole)), ends[:-1])
+        self.features = dict(zip(rows.parts, map(whole.take, places), strict=True))
+        self.clock = Clock(budget, folder.state["spent"])
+        self._page_seconds = 0.0
+
+    def run(
+        self, tuner_name: str, max_trials: int | None, out: Path
+    ) -> tuple[TextClassifier, TextClassifier, TextClassifier | None, dict[str, Any]]:
+        baseline = self._baseline()
+        self.oracle = make_oracle(tuner_name, self.plain.seed)
+        self.oracle.load = self.limit.load
+        spec = self.features["train"].spec
+        hypermodel = HeadHyperModel(spec, self.space, self.backbone, self.plain.seed)
+        tuner = TimedTuner(self.oracle, hypermodel, self.folder.path, self.clock, self._reserve)
+        if self.oracle.trials:
+            log.info("Resuming after %d trial(s).", len(self.oracle.end_order))
+        self._write_page(self._summary())
+        train, validation = self.features["train"], self.features["validation"]
+        if tuner.run(train, validation, self._on_trial, max_trials):
+            log.info("Every affordable model in the space has been tried.")
+
+        best, finalist, confirmation = self.oracle.best(), None, None
+        if best is None:
+            log.warning("No trial finished, so the baseline is kept. See the budget and the space.")
+        else:
+            finalist = self._finalist(tuner, best)
+            confirmation = self._confirm(finalist)
+        won = bool(confirmation and confirmation["finalist"] > confirmation["baseline"])
+        winner = finalist if finalist and won else baseline
+        if "test" in self.features:
+            overlap = self.rows.overlap["test"]
+            winner.scores_["test"] = held_out_score(
+                winner.head_, self.features["test"], False, overlap
+            )
+        winner.save(out)
+
+        summary = self._summary()
+        row = summary["leaderboard"][0] if won else summary["baseline"]
+        write_json(self.folder.path / "best.json", {"head": row["head"], **row["options"]})
+        summary.update(
+            best={**row, "is_baseline": not won}, confirmation=confirmation, path=str(out)
+        )
+        summary.update(winner.scores_)
+        self._write_page(summary)
+        self.folder.update(spent=self.clock.spent)
+        return winner, baseline, finalist, {**summary, "seconds": self.clock.spent}
+
+    def _baseline(self) -> TextClassifier:
+        """Plain training without the confirmation rows, and then with them if there is time."""
+        path, parts = self.folder.path / "baseline", self.rows.parts
+        if "baseline" in self.folder.state:
+            return TextClassifier.load(
+                path,
+                backbone=self.plain.backbone,
+                precision=self.plain.precision,
+                cache=self.plain.cache,
+            )
+        entry, recipe = self.plain.plan()
+        log.info("Training the baseline, %s.", entry.name)
+        started, deadline = self.clock.spent, Deadline(0.9 * self.clock.left)
+        baseline = clone(self.plain).fit(
+            parts["train"], validation_data=parts["validation"], callbacks=[deadline]
+        )
+        if deadline.reached:
+            log.warning("The budget ran out while the baseline was training. Give a larger one.")
+        validation = self.features["validation"]
+        validation = validation.take(validation.targets >= 0)
+        scores = predict(baseline.head_, validation)
+        row: Row = {
+            "head": entry.name,
+            "accuracy": float(np.mean(scores.argmax(axis=1) == validation.targets)),
+            "brier": float(CalibratedBrier()(validation.targets, scores)),
+            "seconds": self.clock.spent - started,
+            "ended": self.clock.spent,
+            "options": {**(self.plain.options or {}), "fine_tune": recipe.fine_tune},
+        }
+        confirmed = predict(baseline.head_, self.features["confirmation"]).argmax(axis=1)
+        log.info("Baseline: %s.", _scores(row))
+        if (
+            row["seconds"] * len(self.rows.data) / len(parts["train"])
+            < _REFIT_SHARE * self.clock.budget
+        ):
+            baseline = clone(self.plain).fit(
+                self.rows.data, validation_data=self.rows.given_validation
+            )
+        baseline.save(path)
+        # One that was cut short is not recorded, so that a larger budget trains it whole.
+        self._baseline_state = {"row": row, "confirmation": confirmed.tolist()}
+        if not deadline.reached:
+            self.folder.update(baseline=self._baseline_state, spent=self.clock.spent)
+        return baseline
+
+    @property
+    def _recorded(self) -> dict[str, Any]:
+        return self.folder.state.get("baseline") or self._baseline_state
+
+    def _on_trial(self, trial: Trial) -> None:
+        self.folder.update(spent=self.clock.spent)
+        rows = leaderboard(self.oracle.trials, self.space)
+        write_leaderboard(rows, self.folder.path / "leaderboard.csv")
+        row = describe(trial, self.oracle.trials, self.space)
+        tuned = f", tuning {layers} layer(s)" if (layers := row["options"]["fine_tune"]) else ""
+        outcome = row["failure"] or f"{_scores(row)} after {row['epochs']}/{CHECKS} epochs."
+        best = f" Best: trial {rows[0]['trial']}, {_scores(rows[0])}." if self.oracle.best() else ""
+        left = format_duration(self.clock.left)
+        log.info(
+            "Trial %d (%s%s): %s%s %s left.", row["trial"], row["head"], tuned, outcome, best, left
+        )
+
+    def _reserve(self, best: Trial | None) -> float:
+        """Closing builds the best model twice, scores the held-out rows and draws the page."""
+        if best is None:
+            return self._page_seconds
+        held = sum(len(rows) for name, rows in self.features.items() if name != "train")
+        scoring = fact(best, "scoring_seconds") * (1 + held / len(self.features["validation"]))
+        return self._page_seconds + 2 * fact(best, "build_seconds") + scoring
+
+    def _finalist(self, tuner: TimedTuner, best: Trial) -> TextClassifier:
+        entry, recipe = tuner.hypermodel.plan(best.hyperparameters.values)
+        row = describe(best, self.oracle.trials, self.space)
+        training = {
+            "rows": len(self.features["train"]),
+            "seconds": row["seconds"],
+            "recipe": dataclasses.asdict(recipe),
+            "seed": self.plain.seed,
+            "trial": row["trial"],
+        }
+        head = tuner.load_model(best)
+        calibrate(head, self.features["validation"])
+        finalist = TextClassifier.from_head(head, self.features["train"], training)
+        finalist.set_params(head=entry.name, options=row["options"], seed=self.plain.seed)
+        overlap = self.rows.overlap.get("validation", 0)
+        validation = held_out_score(finalist.head_, self.features["validation"], True, overlap)
+        finalist.scores_["validation"] = validation
+        return finalist
+
+    def _confirm(self, finalist: TextClassifier) -> dict[str, Any]:
+        rows = self.features["confirmation"]
+        ours = predict(finalist.head_, rows).argmax(axis=1) == rows.targets
+        theirs = np.array(self._recorded["confirmation"]) == rows.targets
+        return {
+            "rows": len(rows),
+            "finalist": float(ours.mean()),
+            "baseline": float(theirs.mean()),
+            "difference_interval": metrics.paired_interval([ours - 1.0 * theirs], [rows.keys]),
+        }
+
+    def _summary(self) -> dict[str, Any]:
+        rows, path = leaderboard(self.oracle.trials, self.space), self.folder.path
+        return {
+            "trials": len(rows),
+            "failed": sum(row["failure"] is not None for row in rows),
+            "baseline": self._recorded["row"],
+            "leaderboard": rows,
+            "space": self.space.name,
+            "tuner": self.folder.state["identity"]["tuner"],
+            "backbone": self.backbone.checkpoint.name,
+            "rows": {name: len(part) for name, part in self.features.items()},
+            "budget": self.clock.budget,
+            "seconds": self.clock.spent,
+            "folder": str(path),
+            "report": str(path / "report.html"),
+        }
+
+    def _write_page(self, summary: dict[str, Any]) -> None:
+        started = time.monotonic()
+        write_search_page(summary, self.folder.path / "report.html")
+        self._page_seconds = time.monotonic() - started
+
+
+def _scores(row: Row) -> str:
+    return f"accuracy {row['accuracy']:.1%}, Brier {row['brier']:.3f}"

@@ -1,0 +1,49 @@
+"""The trials as plain rows, best first."""
+
+import csv
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from cnntrans_tf.atomic import atomic_file
+from cnntrans_tf.search.durable_oracles import OBJECTIVE, Trial
+from cnntrans_tf.search.space import Space
+from cnntrans_tf.search.timed_tuner import fact
+
+Row = dict[str, Any]
+
+
+def describe(trial: Trial, trials: Mapping[str, Trial], space: Space) -> Row:
+    """`seconds` includes the trials that this one was promoted from."""
+    head, options = space.configuration(trial.hyperparameters.values)
+    parent = trial.hyperparameters.values.get("tuner/trial_id")
+    earlier = describe(trials[parent], trials, space)["seconds"] if parent else 0
+    done = trial.status == "COMPLETED"
+    return {
+        "trial": int(trial.trial_id),
+        "head": head,
+        "accuracy": fact(trial, "val_accuracy"),
+        "brier": fact(trial, OBJECTIVE) if done else None,
+        "epochs": int(fact(trial, "epochs")) if done else None,
+        "parameters": int(fact(trial, "parameters")) if done else None,
+        "seconds": earlier + (fact(trial, "seconds") or 0),
+        "ended": fact(trial, "ended"),
+        "promoted_from": int(parent) if parent else None,
+        "failure": None if done else trial.message,
+        "options": options,
+    }
+
+
+def leaderboard(trials: Mapping[str, Trial], space: Space) -> list[Row]:
+    rows = [
+        describe(trial, trials, space) for trial in trials.values() if trial.status != "RUNNING"
+    ]
+    return sorted(rows, key=lambda row: (row["brier"] is None, row["brier"] or 0, row["trial"]))
+
+
+def write_leaderboard(rows: list[Row], path: Path) -> None:
+    with atomic_file(path) as draft, draft.open("w", newline="", encoding="utf-8") as stream:
+        writer = csv.DictWriter(stream, list(rows[0]), lineterminator="\n")
+        writer.writeheader()
+        writer.writerows({**row, "options": json.dumps(row["options"])} for row in rows)

@@ -1,0 +1,102 @@
+"""A whole search, from texts to a saved winner. It loads TensorFlow only after its checks."""
+
+import dataclasses
+import os
+from pathlib import Path
+from typing import Any
+
+from cnntrans_tf.backbone.backbone import Backbone
+from cnntrans_tf.budget import parse_budget
+from cnntrans_tf.classifier import TextClassifier
+from cnntrans_tf.data import load_examples
+from cnntrans_tf.data.reading import load_labelled
+from cnntrans_tf.errors import InputError, unknown_name
+from cnntrans_tf.records import FeatureStore
+from cnntrans_tf.saving.manifest import check_model_target
+from cnntrans_tf.search.dimensions import DEFAULT_SPACE, DEFAULT_TUNER, TUNERS
+from cnntrans_tf.search.folder import open_search
+from cnntrans_tf.search.rows import divide
+from cnntrans_tf.search.space import Space, SpaceLike, read_space
+
+
+@dataclasses.dataclass(frozen=True)
+class SearchResult:
+    """`classifier` is what was saved: the `finalist` if it was confirmed, or else the `baseline`.
+
+    `summary` is what `cnntrans search --json` prints.
+    """
+
+    classifier: TextClassifier
+    baseline: TextClassifier
+    finalist: TextClassifier | None
+    summary: dict[str, Any]
+
+
+def run(
+    data: Any,
+    labels: Any = None,
+    *,
+    out: str | os.PathLike[str],
+    budget: str | float = "20m",
+    space: SpaceLike = DEFAULT_SPACE,
+    fine_tune: Any = None,
+    tuner: str = DEFAULT_TUNER,
+    baseline: TextClassifier | None = None,
+    validation_data: Any = None,
+    test_data: Any = None,
+    max_trials: int | None = None,
+    restart: bool = False,
+    **settings: Any,
+) -> SearchResult:
+    """Searches for `budget`, saves the winner in `out`, and keeps its work in `<out>-search`.
+
+    Args:
+        data: Texts, or a labelled file.
+        labels: One for each text.
+        out: The model folder to write.
+        budget: The time after extraction, over all runs of this search: seconds, or such as `20m`.
+        space: `stack`, `tokens` or `both`, or the path or the fields of a space file.
+        fine_tune: Replaces the space's choices of how many layers to tune, such as `[0, 2]`.
+        tuner: `bayesian-hyperband`, `hyperband` or `random`.
+        baseline: The estimator to beat. By default, a plain `TextClassifier`.
+        validation_data: The rows that pick the winner. By default, a share of `data`.
+        test_data: Rows that are only scored, at the end.
+        max_trials: Ends the search early.
+        restart: Discards an earlier search in the same place, which would otherwise resume.
+        settings: `TextClassifier`'s `backbone`, `max_length`, `precision`, `cache` and `seed`.
+    """
+    seconds = parse_budget(budget)
+    read_space(space)
+    if tuner not in TUNERS:
+        raise unknown_name("tuner", tuner, TUNERS)
+    if max_trials is not None and (not isinstance(max_trials, int) or max_trials < 1):
+        raise InputError(f"max_trials must be a whole number above 0, not {max_trials!r}.")
+    plain = TextClassifier(**{**(baseline.get_params() if baseline else {}), **settings})
+    entry, recipe = plain.plan()
+    check_model_target(out)
+    examples = load_examples(data, labels)
+    validation, test = (
+        None if rows is None else load_labelled(rows, examples.columns)
+        for rows in (validation_data, test_data)
+    )
+    rows = divide(examples, validation, test, plain.seed)
+    backbone = Backbone(plain.backbone, plain.max_length, plain.precision)
+    chosen = Space(space, backbone.shape, fine_tune)
+    identity = {
+        "data": rows.digest(),
+        "backbone": {
+            "weights": backbone.checkpoint.fingerprint,
+            "max_length": backbone.max_length,
+            "precision": backbone.requested_precision,
+        },
+        "space": chosen.describe(),
+        "tuner": tuner,
+        "seed": plain.seed,
+        "baseline": {"head": entry.name, **dataclasses.asdict(recipe)},
+    }
+    path = Path(os.path.abspath(out))
+    with open_search(path.with_name(f"{path.name}-search"), identity, restart) as folder:
+        from cnntrans_tf.search.job import Job
+
+        job = Job(folder, rows, FeatureStore(backbone, plain.cache), chosen, plain, seconds)
+        return SearchResult(*job.run(tuner, max_trials, Path(out)))

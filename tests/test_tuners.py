@@ -1,0 +1,151 @@
+"""The hypermodel under stock tuners, and our oracle."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import keras_tuner
+import numpy as np
+import pytest
+
+import cnntrans_tf as ct
+from cnntrans_tf.search import BayesianHyperbandOracle, HeadHyperModel
+from cnntrans_tf.search.durable_oracles import OBJECTIVE, make_oracle
+
+
+@pytest.mark.parametrize("kind", [keras_tuner.RandomSearch, keras_tuner.BayesianOptimization])
+def test_stock_tuners(kind, features, tmp_path):
+    train, validation = features.split(0.2)
+    space = {"head": ["softmax", "cnn-cls"], "steps": 12}
+    options = {"num_initial_points": 1} if kind is keras_tuner.BayesianOptimization else {}
+    tuner = kind(
+        HeadHyperModel(features.spec, space),
+        "val_accuracy",
+        2,
+        seed=1,
+        directory=tmp_path,
+        **options,
+    )
+    tuner.search(train, validation_data=validation, verbose=0)
+    assert [trial.status for trial in tuner.oracle.trials.values()] == ["COMPLETED"] * 2
+    predicted = ct.heads.inputs.predict(tuner.get_best_models()[0], validation).argmax(axis=1)
+    best = tuner.oracle.get_best_trials()[0].score
+    assert np.mean(predicted == validation.labels) == pytest.approx(best)
+
+
+def test_both_hyperbands_promote_on_two_replicas(data, bert, tmp_path):
+    script = Path(__file__).with_name("fixtures") / "search_on_two_replicas.py"
+    process = subprocess.run(
+        [sys.executable, script, data, bert, tmp_path], capture_output=True, text=True
+    )
+    assert process.returncode == 0, process.stderr
+    for result, optimizers in zip(json.loads(process.stdout), (1, 3), strict=True):
+        assert {(run["status"], run["replicas"]) for run in result["runs"]} == {("COMPLETED", 2)}
+        *fresh, promoted = result["runs"]
+        assert promoted["parent"] is not None
+        # An epoch is 2 of the 24 steps.
+        assert [(run["first"], run["last"]) for run in fresh] == [
+            ([0] * optimizers, [2] * optimizers)
+        ] * 2
+        assert (promoted["first"], promoted["last"]) == ([2] * optimizers, [4] * optimizers)
+
+
+def test_a_run_in_two_spans_is_the_whole_run(stacks):
+    # Every batch is all the rows, so their order makes no difference.
+    features = stacks(rows=30)
+    recipe = ct.Recipe(steps=24, batch_size=30, learning_rate=0.02, validation_fraction=0)
+    whole, parted = (ct.heads.Softmax(features.spec) for _ in range(2))
+    parted.set_weights(whole.get_weights())
+    ct.training.fit(whole, features, recipe=recipe)
+    for span in [(0, 4), (4, 12)]:
+        ct.training.fit(parted, features, recipe=recipe, span=span)
+    for ours, expected in zip(parted.get_weights(), whole.get_weights(), strict=True):
+        np.testing.assert_allclose(ours, expected, atol=1e-5)
+
+
+def bowl():
+    hp = keras_tuner.HyperParameters()
+    hp.Choice("kind", ["a", "b", "c"])
+    hp.Float("x", 0, 1)
+    hp.Float("y", 0, 1, parent_name="kind", parent_values=["b"])
+    return hp
+
+
+def height(values):
+    return (values["x"] - 0.3) ** 2 + ((values["y"] - 0.7) ** 2 if values["kind"] == "b" else 0.5)
+
+
+def step(oracle, fails=lambda values: False):
+    trial = oracle.create_trial("tuner")
+    if fails(trial.hyperparameters.values):
+        trial.status = "FAILED"
+    else:
+        oracle.update_trial(trial.trial_id, {OBJECTIVE: height(trial.hyperparameters.values)})
+        trial.status = "COMPLETED"
+    oracle.end_trial(trial)
+    return trial
+
+
+def test_proposals_learn_from_scores(tmp_path):
+    def late_scores(kind, seed):
+        oracle = kind(
+            keras_tuner.Objective(OBJECTIVE, "min"), 12, seed=seed, hyperparameters=bowl()
+        )
+        oracle._set_project_dir(tmp_path, f"{kind.__name__}{seed}")
+        oracle.verbose = 0
+        trials = [step(oracle) for _ in range(24)]
+        return [t.score for t in trials[8:] if "tuner/trial_id" not in t.hyperparameters.values]
+
+    ours, stock = (
+        np.median([late_scores(kind, seed) for seed in (100, 2000, 30000)])
+        for kind in (BayesianHyperbandOracle, keras_tuner.oracles.HyperbandOracle)
+    )
+    assert ours < stock / 4
+
+
+def durable(folder, tuner="hyperband", load=lambda values: 0):
+    oracle = make_oracle(tuner, 0)
+    oracle.hyperparameters, oracle.load, oracle.closing = bowl(), load, lambda trial: False
+    oracle._set_project_dir(folder, "trials")
+    return oracle
+
+
+def test_pruning_keeps_every_checkpoint_that_is_promoted_later(tmp_path):
+    oracle, kept, promotions = durable(tmp_path), set(), 0
+    for _ in range(70):
+        trial = step(oracle, fails=lambda values: values["x"] > 0.7)
+        if parent := trial.hyperparameters.values.get("tuner/trial_id"):
+            assert parent in kept
+            promotions += 1
+        kept = (kept | {trial.trial_id}) & oracle.needed()
+        assert len(kept) <= 5
+    assert promotions >= 14  # Two iterations promote 16, however many trials fail.
+    assert oracle.best().trial_id in kept
+
+
+@pytest.mark.parametrize("tuner", ["bayesian-hyperband", "random"])
+def test_only_affordable_trials_are_proposed(tuner, tmp_path):
+    oracle = durable(tmp_path, tuner, load=lambda values: 2 - 2 * values["x"])
+    assert min(step(oracle).hyperparameters["x"] for _ in range(10)) >= 0.5
+
+
+def test_the_best_trial_is_finished_when_time_is_short(tmp_path):
+    oracle = durable(tmp_path)
+    best = min((step(oracle) for _ in range(3)), key=lambda trial: trial.score)
+    oracle.closing = lambda trial: True
+    values = step(oracle).hyperparameters.values
+    span = (values["tuner/initial_epoch"], values["tuner/epochs"])
+    assert (values["tuner/trial_id"], span) == (best.trial_id, (2, 12))
+    assert "tuner/trial_id" not in step(oracle).hyperparameters.values
+
+
+def test_a_trial_that_keeps_killing_the_process_is_given_up(tmp_path):
+    step(durable(tmp_path))
+    started = []
+    for _ in range(4):
+        oracle = durable(tmp_path)
+        oracle.reload()
+        started.append(oracle.create_trial("tuner").trial_id)
+    assert [int(name) for name in started] == [1, 1, 1, 2]
+    assert "died 3 times" in oracle.trials[started[0]].message
