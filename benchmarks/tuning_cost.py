@@ -1,4 +1,4 @@
-"""An epoch of tuning the top layers, beside one of tuning them all, on the same batches in turns."""
+"""An epoch of tuning the top layers, beside one of tuning them all, on the same rows in turns."""
 
 import time
 
