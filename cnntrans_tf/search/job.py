@@ -226,9 +226,10 @@ class Job:
         }
 
     def _write_page(self, summary: dict[str, Any]) -> None:
-        started = time.monotonic()
+        # The processor's time, so that one stall of the disk is not set aside for a second time.
+        started = time.thread_time()
         write_search_page(summary, self.folder.path / "report.html")
-        self._page_seconds = time.monotonic() - started
+        self._page_seconds = time.thread_time() - started
 
 
 def _scores(row: Row) -> str:
