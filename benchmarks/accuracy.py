@@ -39,7 +39,9 @@ def main() -> None:
                     new = ct.extract(test, backbone=arguments.backbone, classes=rows.classes)
                     scores.append(100 * logistic(*rows.split(0.1, seed), new))
                 else:
-                    classifier = ct.TextClassifier(head, arguments.backbone, seed=seed)
+                    classifier = ct.TextClassifier(
+                        head, arguments.backbone, metric="accuracy", seed=seed
+                    )
                     classifier.fit(train, test_data=test)
                     scores.append(100 * classifier.scores_["test"]["accuracy"])
             each = ", ".join(f"{score:.1f}" for score in scores)

@@ -35,9 +35,13 @@ def whole(folder: Path, name: str, rows: int | None = None) -> Examples:
         np.concatenate([part.labels for part in parts]),
         source=name,
     )
-    if rows is None:
-        return examples
-    return examples.take(np.random.default_rng(0).permutation(len(examples))[:rows].tolist())
+    return examples if rows is None else sample(examples, rows)
+
+
+def sample(examples: Examples, rows: int, start: int = 0, seed: int = 0) -> Examples:
+    """`rows` rows from `start` on, in a seeded random order."""
+    order = np.random.default_rng(seed).permutation(len(examples))
+    return examples.take(order[start : start + rows].tolist())
 
 
 def hardware() -> str:

@@ -26,6 +26,8 @@ def main() -> None:
     parser = corpora.parser(__doc__)
     parser.add_argument("--peer-python", required=True, help="has torch and transformers")
     parser.add_argument("--rows", type=int, default=1000, help="of each set, for the token ids")
+    parser.add_argument("--words", type=int, help="kept of each text, for the vectors")
+    parser.add_argument("--precisions", nargs="+", default=PRECISIONS)
     arguments = parser.parse_args()
     folder = Backbone(arguments.backbone).checkpoint.folder
     names = sorted(path.parent.name for path in arguments.data.glob("*/train.tsv.gz"))
@@ -41,14 +43,14 @@ def main() -> None:
         different += sum(a != b for a, b in zip(found, rows, strict=True))
     print(f"{sum(map(len, sets))} rows, each cut to 512 and to 32 tokens: {different} differ.")
 
-    texts = [examples.texts[0] for examples in sets]
+    texts = [" ".join(examples.texts[0].split(" ")[: arguments.words]) for examples in sets]
     with tempfile.TemporaryDirectory() as scratch:
         peer = [arguments.peer_python, str(Path(__file__).with_name("engines.py"))]
         batches = [[text] for text in texts]
         worker = Worker([*peer, "pytorch", "float32"], folder, batches, Path(scratch, "peer.npy"))
         worker.measure()
         worker.process.communicate()
-        for precision in PRECISIONS:
+        for precision in arguments.precisions:
             features = ct.extract(texts, backbone=folder, precision=precision, cache=scratch)
             lowest = lowest_cosine(features.to_numpy(), np.load(worker.stacks))
             print(

@@ -14,6 +14,7 @@ import cnntrans_tf as ct
 from cnntrans_tf.atomic import write_json
 from cnntrans_tf.backbone.backbone import Backbone
 from cnntrans_tf.budget import parse_budget
+from cnntrans_tf.heads.inputs import input_names
 
 # The paper's Table 4: baseline and searched accuracy.
 PAPER = {
@@ -28,14 +29,9 @@ PAPER = {
 SEARCH_ROWS, VALIDATION_ROWS = 588, 200
 
 
-def sample(examples, start, count, seed):
-    order = np.random.default_rng(seed).permutation(len(examples))
-    return examples.take(order[start : start + count].tolist())
-
-
 def run_task(name, arguments, budget):
     train = corpora.split(arguments.data, name, "train")
-    unseen = sample(corpora.split(arguments.data, name, "validation"), 0, arguments.test_rows, 0)
+    unseen = corpora.sample(corpora.split(arguments.data, name, "validation"), arguments.test_rows)
     tunings = arguments.fine_tune.split(",")
     # `nas-cola` is the paper's baseline: [CLS] and one dense layer.
     baseline = ct.TextClassifier(
@@ -48,8 +44,8 @@ def run_task(name, arguments, budget):
         seed=arguments.seed,
     )
     result = ct.search.run(
-        sample(train, 0, SEARCH_ROWS, arguments.seed),
-        validation_data=sample(train, SEARCH_ROWS, VALIDATION_ROWS, arguments.seed),
+        corpora.sample(train, SEARCH_ROWS, 0, arguments.seed),
+        validation_data=corpora.sample(train, VALIDATION_ROWS, SEARCH_ROWS, arguments.seed),
         out=arguments.out / name,
         budget=budget,
         space="tokens",
@@ -57,7 +53,7 @@ def run_task(name, arguments, budget):
         baseline=baseline,
     )
     finalist = result.finalist or result.baseline
-    reads = [*baseline.reads(finalist.backbone_), *ct.heads.inputs.input_names(finalist.head_)]
+    reads = [name for model in (result.baseline, finalist) for name in input_names(model.head_)]
     ct.extract(unseen, backbone=arguments.backbone, max_length=128, features=reads)
     right = [model.predict(unseen) == unseen.labels for model in (result.baseline, finalist)]
     summary = result.summary
@@ -86,7 +82,9 @@ def main() -> None:
     logging.getLogger("cnntrans_tf").setLevel(logging.INFO)
     backbone = Backbone(arguments.backbone, 128)
     lengths = {
-        name: backbone.count_tokens(sample(corpora.split(arguments.data, name, "train"), 0, 500, 0))
+        name: backbone.count_tokens(
+            corpora.sample(corpora.split(arguments.data, name, "train"), 500)
+        )
         .clip(max=128)
         .mean()
         + 10  # What a trial costs whatever the length.

@@ -20,21 +20,20 @@ def main() -> None:
     parser.add_argument("--rows", type=int, default=2000)
     parser.add_argument("--space", default="stack")
     parser.add_argument("--budget", default="2m")
-    parser.add_argument("--seeds", type=int, default=4)
+    parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--out", type=Path, default=Path("runs/tuners"))
     arguments = parser.parse_args()
     examples = corpora.split(arguments.data, arguments.set, "train")
     ct.extract(examples, backbone=arguments.backbone)
     results = {tuner: [] for tuner in TUNERS}
     for seed in range(arguments.seeds):
-        order = np.random.default_rng(seed).permutation(len(examples)).tolist()
-        unseen = examples.take(order[arguments.rows : arguments.rows + 3000])
+        unseen = corpora.sample(examples, 3000, arguments.rows, seed)
         # In turns, so that a machine whose speed drifts favours none.
         for tuner in np.roll(TUNERS, seed).tolist():
             path = arguments.out / f"{tuner}-{seed}.json"
             if not path.exists():
                 result = ct.search.run(
-                    examples.take(order[: arguments.rows]),
+                    corpora.sample(examples, arguments.rows, seed=seed),
                     out=path.with_suffix(""),
                     budget=arguments.budget,
                     space=arguments.space,

@@ -1,8 +1,8 @@
 """Text classification on every layer of a BERT. Importing this loads no TensorFlow."""
 
-import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+from cnntrans_tf.lazy import lazy_names
 from cnntrans_tf.version import __version__ as __version__
 
 if TYPE_CHECKING:
@@ -54,14 +54,7 @@ _PACKAGES = (
     "search",
     "training",
 )
-
-
-def __getattr__(name: str) -> Any:
-    if name in _HOMES:
-        return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
-    if name in _PACKAGES:
-        return importlib.import_module(f"{__name__}.{name}")
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+__getattr__ = lazy_names(__name__, _HOMES, _PACKAGES)
 
 
 def __dir__() -> list[str]:

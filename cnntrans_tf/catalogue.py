@@ -13,7 +13,8 @@ from cnntrans_tf.configurations import PUBLISHED, read_configuration
 from cnntrans_tf.errors import InputError, unknown_name
 from cnntrans_tf.recipe import Recipe, tuned_layers
 
-DEFAULT_HEAD = "cnn-trans-enc"
+DEFAULT_HEAD = "auto"
+METRICS = ("auto", "accuracy", "macro-f1", "micro-f1")
 RECIPES = ("default", "paper")
 
 Builder = TypeVar("Builder", bound=Callable[..., Any])
@@ -23,7 +24,8 @@ Builder = TypeVar("Builder", bound=Callable[..., Any])
 class HeadEntry:
     """A head's name, what builds it from a `FeatureSpec`, and how it is trained.
 
-    A configuration is another head's entry with `options` set.
+    `fitting` is `gradient`, or the closed form that solves it. A configuration is another head's
+    entry with `options` set.
     """
 
     name: str
@@ -31,6 +33,7 @@ class HeadEntry:
     default: Recipe
     paper: Recipe
     options: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    fitting: str = "gradient"
 
     @property
     def builder(self) -> Callable[..., Any]:
@@ -48,6 +51,13 @@ class HeadEntry:
         if recipe not in RECIPES:
             raise unknown_name("recipe", recipe, RECIPES)
         base = getattr(self, recipe)
+        if self.fitting != "gradient":
+            if recipe == "paper":
+                raise InputError(
+                    f"The papers have no recipe for the head {self.name!r}. Name one of theirs, "
+                    "such as --head cnn-trans-enc."
+                )
+            return base.updated(options)
         if recipe == "default" and (layers := tuned_layers(options.get("fine_tune"))):
             base = _for_tuning(base, layers)
         return base.updated(options)
@@ -124,6 +134,9 @@ _BUILT_IN = [
     HeadEntry("trans-enc", "cnntrans_tf.heads:TransEnc", _ENCODER, _PAPER_ENCODER),
     HeadEntry("cnn-trans-enc", "cnntrans_tf.heads:CNNTransEnc", _ENCODER, _PAPER_ENCODER),
     HeadEntry("tokens", "cnntrans_tf.heads:TokenHead", _TOKENS, _PAPER_TOKENS),
+    HeadEntry("kernel", "cnntrans_tf.heads:Kernel", Recipe(), Recipe(), fitting="kernel"),
+    HeadEntry("ngrams", "cnntrans_tf.heads:NGrams", Recipe(), Recipe(), fitting="ngrams"),
+    HeadEntry("auto", "cnntrans_tf.heads:Kernel", Recipe(), Recipe(), fitting="auto"),
 ]
 STACK_HEADS = ("softmax", "kim-cnn", "cnn-cls", "trans-enc", "cnn-trans-enc")
 _entries = {entry.name: entry for entry in _BUILT_IN}

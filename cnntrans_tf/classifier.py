@@ -2,7 +2,7 @@
 
 import dataclasses
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -11,20 +11,30 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from cnntrans_tf import metrics
+from cnntrans_tf.answers import check_top_k, named_answers
 from cnntrans_tf.backbone.backbone import Backbone
 from cnntrans_tf.backbone.checkpoint import DEFAULT_BACKBONE
+from cnntrans_tf.backbone.feature_names import DEFAULT_FEATURES
+from cnntrans_tf.budget import parse_budget
 from cnntrans_tf.catalogue import DEFAULT_HEAD, HeadEntry, entry_for, find_head
-from cnntrans_tf.data import as_examples, load_examples
-from cnntrans_tf.data.checks import check_held_out, check_pairing, report_lone_classes
-from cnntrans_tf.data.examples import as_labels
-from cnntrans_tf.data.labels import check_scorable, encode_labels, training_classes
+from cnntrans_tf.data import Examples, as_examples, load_examples
+from cnntrans_tf.data.checks import check_held_out, check_pairing, report_thin_data
+from cnntrans_tf.data.examples import as_labels, is_indicator
+from cnntrans_tf.data.labels import (
+    check_scorable,
+    encode_labels,
+    for_task,
+    required_labels,
+    training_classes,
+)
 from cnntrans_tf.data.reading import load_labelled
 from cnntrans_tf.errors import InputError
+from cnntrans_tf.metrics.decision import Decision, choose_metric, class_weights
 from cnntrans_tf.recipe import Recipe, check_seed
 from cnntrans_tf.records import Features, FeatureSpec, FeatureStore
-from cnntrans_tf.records.extraction import extract_examples
 from cnntrans_tf.records.passing import stream_features
-from cnntrans_tf.saving.manifest import Manifest, read_manifest
+from cnntrans_tf.reports import check_report_target
+from cnntrans_tf.saving.manifest import Manifest, describe_model, read_manifest
 from cnntrans_tf.serving.export import export_model
 
 if TYPE_CHECKING:
@@ -38,12 +48,17 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
 
     Args:
         head: A name from the catalogue, a published architecture or a configuration file.
-        backbone: A Hugging Face name, a KerasHub preset or a folder.
+        backbone: A Hugging Face name, a KerasHub preset, a folder, or `auto`.
         fine_tune: How many of the backbone's top layers train with the head, or `all`. By default
             it is frozen, unless the head's configuration or the recipe says otherwise.
+        budget: The time after extraction, such as `20m`. The head `auto` spends it on fine-tuning.
+        metric: What the labels are chosen for: `auto`, `accuracy`, `macro-f1` or `micro-f1`.
+        class_weight: `balanced`, or what a right answer is worth in each class.
+        min_confidence: Below this probability, the model gives no label.
         recipe: `default`, `paper` or a `Recipe`.
         options: Changes to the recipe's fields and the head's arguments, such as `{"epochs": 3}`.
         max_length: Tokens kept of each row. By default 512, or the backbone's limit if lower.
+        long_texts: `truncate`, or `windows` to run a long text in parts and pool them.
         precision: The backbone's: `auto`, `float32`, `bfloat16` or `float16`.
         cache: The cache's folder. By default `$CNNTRANS_CACHE`, or else `./tfrecords`.
         seed: Seeds the split, the first weights, the order of rows and the dropout.
@@ -62,9 +77,14 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         backbone: PathLike = DEFAULT_BACKBONE,
         *,
         fine_tune: int | str | None = None,
+        budget: str | float | None = None,
+        metric: str = "auto",
+        class_weight: str | Mapping[Any, float] | None = None,
+        min_confidence: float = 0.0,
         recipe: str | Recipe = "default",
         options: dict[str, Any] | None = None,
         max_length: int | None = None,
+        long_texts: str = "truncate",
         precision: str = "auto",
         cache: PathLike | None = None,
         seed: int = 0,
@@ -72,9 +92,14 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         self.head = head
         self.backbone = backbone
         self.fine_tune = fine_tune
+        self.budget = budget
+        self.metric = metric
+        self.class_weight = class_weight
+        self.min_confidence = min_confidence
         self.recipe = recipe
         self.options = options
         self.max_length = max_length
+        self.long_texts = long_texts
         self.precision = precision
         self.cache = cache
         self.seed = seed
@@ -84,85 +109,77 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         X: Any,
         y: Any = None,
         *,
+        groups: Any = None,
         validation_data: Any = None,
         test_data: Any = None,
         callbacks: Sequence["keras.callbacks.Callback"] | None = None,
+        report: PathLike | None = None,
     ) -> Self:
         """Trains on texts and labels, or on a labelled file.
 
-        `validation_data` and `test_data` are each `(texts, labels)` or a labelled file. Without
-        the first, a share of the rows is held out. The second is only scored, at the end.
+        For several labels in a row, `y` is lists of them or a 0/1 matrix. Rows with the same value
+        in `groups` are held out together. `validation_data` and `test_data` are each
+        `(texts, labels)` or a labelled file, and the second is only scored, at the end. `report` is
+        where to write a page about the model.
         """
         entry, recipe = self.plan()
-        train = load_examples(X, y)
-        classes = training_classes(train)
+        check_report_target(report)
+        train = load_examples(X, y).with_groups(groups)
+        indicator = is_indicator(y)
+        classes = tuple(range(np.shape(y)[1])) if indicator else training_classes(train)
+        wanted = self.wanted_decision(train, classes)
         given = {"validation": validation_data, "test": test_data}
-        held = {name: load_labelled(v, train.columns) for name, v in given.items() if v is not None}
+        held = {
+            name: for_task(load_labelled(rows, train.columns), train.multi_label)
+            for name, rows in given.items()
+            if rows is not None
+        }
         overlap = {name: check_held_out(rows, train, classes) for name, rows in held.items()}
         if "validation" not in held and recipe.validation_fraction:
-            report_lone_classes(train)
-        store = FeatureStore(Backbone(self.backbone, self.max_length, self.precision), self.cache)
+            report_thin_data(train)
+        store, ranking = self._choose_store(train)
 
-        from cnntrans_tf import training
-        from cnntrans_tf.heads.inputs import input_names
-        from cnntrans_tf.saving.folder import portable_copy
+        from cnntrans_tf.pipeline import TrainingRun
 
-        spec = FeatureSpec(*store.backbone.shape, classes)
-        head = training.build_head(entry, spec, recipe, self.seed, store.backbone)
-        if entry.module:
-            portable_copy(head)  # A user's head that cannot be saved fails before the long work.
-        sets = {"train": train, **held}
-        features = {
-            name: extract_examples(rows, store, classes, input_names(head))
-            for name, rows in sets.items()
-        }
-        result = training.fit(
-            head,
-            features["train"],
-            features.get("validation"),
-            recipe=recipe,
-            seed=self.seed,
-            callbacks=callbacks,
+        budget = None if self.budget is None else parse_budget(self.budget)
+        run = TrainingRun(
+            entry, recipe, {"train": train, **held}, classes, store, self.seed, budget
         )
-        head = portable_copy(head)
-        scores: dict[str, Any] = {"validation": None, "test": None}
-        for name, rows in {"validation": result.validation, "test": features.get("test")}.items():
-            if rows is not None:
-                selected = name == "validation" and result.selected
-                scores[name] = training.held_out_score(head, rows, selected, overlap.get(name, 0))
-        run = {"rows": result.rows, "steps": result.steps, "seconds": result.seconds}
-        settings = {"recipe": dataclasses.asdict(recipe), "seed": self.seed}
-        manifest = _manifest(
-            entry.name, entry.module, features["train"], {**run, **settings}, scores
-        )
-        self._adopt(head, store.backbone, manifest)
-        self.history_ = result.history
-        self.extraction_ = {name: rows.report for name, rows in features.items()}
+        head, manifest = run.finish(wanted, overlap, callbacks)
+        manifest.training.update({"backbones": ranking} if ranking else {})
+        self._adopt(head, store.backbone, dataclasses.replace(manifest, indicator=indicator))
+        self.history_ = run.result.history
+        self.extraction_ = {name: rows.report for name, rows in run.features.items()}
+        if report:
+            run.write_report(Path(report), manifest)
         return self
 
     def plan(self) -> tuple[HeadEntry, Recipe]:
         """The head and the recipe of `fit`. It checks the settings without TensorFlow."""
         check_seed(self.seed)
+        if self.budget is not None:
+            parse_budget(self.budget)
         entry = find_head(self.head)
         tuning = {} if self.fine_tune is None else {"fine_tune": self.fine_tune}
         return entry, entry.recipe(self.recipe, {**(self.options or {}), **tuning})
 
-    def reads(self, backbone: Backbone) -> tuple[str, ...]:
-        """The features that `fit` would need of that backbone."""
-        from cnntrans_tf.heads.inputs import input_names
-        from cnntrans_tf.training import build_head
+    def wanted_decision(self, train: Examples, classes: Sequence[Any]) -> Decision:
+        """What the settings fix of the decision rule, before any row is predicted."""
+        truth = encode_labels(required_labels(train), classes)
+        weights = class_weights(self.class_weight, truth, classes)
+        return Decision(
+            choose_metric(self.metric, truth), weights, min_confidence=self.min_confidence
+        )
 
-        entry, recipe = self.plan()
-        return input_names(build_head(entry, FeatureSpec(*backbone.shape, 2), recipe, 0, backbone))
+    def open_store(self, backbone: PathLike | None = None) -> FeatureStore:
+        name = self.backbone if backbone is None else backbone
+        return FeatureStore(
+            Backbone(name, self.max_length, self.precision, self.long_texts), self.cache
+        )
 
     @classmethod
-    def from_head(
-        cls, head: "keras.Model", features: Features, training: dict[str, Any] | None = None
-    ) -> Self:
-        """A classifier of raw text, from a copy of a head that was trained on `features`.
-
-        `training` is any JSON to keep in the model folder about how it was trained.
-        """
+    def from_head(cls, head: "keras.Model", features: Features) -> Self:
+        """A classifier of raw text, from a copy of a head that was trained on `features`."""
         from cnntrans_tf.heads.inputs import check_head
         from cnntrans_tf.saving.folder import portable_copy
 
@@ -174,47 +191,76 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
             entry.name if entry else "custom",
             store.backbone.checkpoint.name,
             max_length=store.backbone.max_length,
+            long_texts=store.backbone.long_texts,
             precision=store.backbone.requested_precision,
             cache=store.root,
         )
-        scores = {"validation": None, "test": None}
-        manifest = _manifest(classifier.head, None, features, training or {}, scores)
-        classifier._adopt(portable_copy(head), store.backbone, manifest)
+        classifier._adopt(
+            portable_copy(head), store.backbone, describe_model(classifier.head, features)
+        )
         return classifier
+
+    @property
+    def decision_(self) -> Decision:
+        """The rule from probabilities to labels, with the current `min_confidence`."""
+        check_is_fitted(self)
+        return dataclasses.replace(self.manifest_.decision, min_confidence=self.min_confidence)
+
+    @property
+    def scores_(self) -> dict[str, Any]:
+        return self.manifest_.scores
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Probabilities, `[rows, classes]`. The cache is read, and never written."""
-        check_is_fitted(self)
-        examples = as_examples(X)
-        check_pairing(examples, self.manifest_.paired)
-        from cnntrans_tf.heads.inputs import input_names, probabilities
-
-        result = np.empty((len(examples), len(self.classes_)), np.float32)
-        store = FeatureStore(self.backbone_, self.cache)
-        for rows, batch in stream_features(examples, store, input_names(self.head_)):
-            result[rows] = probabilities(self.head_, batch)
-        return result
+        return self._run(as_examples(X))[0]
 
     def predict(self, X: Any) -> np.ndarray:
-        best = self.predict_proba(X).argmax(axis=1)
-        return self.classes_[best]
+        """A label for each row, or None below `min_confidence`. Several come in the form of `y`."""
+        probabilities = self.predict_proba(X)
+        if self.manifest_.indicator:
+            return self.decision_.answers(probabilities).astype(int)
+        return named_answers(probabilities, self.classes_, self.decision_)
 
-    def evaluate(self, X: Any, y: Any = None) -> dict[str, Any]:
+    def predict_top(self, X: Any, k: int = 3) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's first `k` classes, and their probabilities."""
+        check_top_k(k)
+        probabilities = self.predict_proba(X)
+        numbers = self.decision_.ranked(probabilities, k)
+        return self.classes_[numbers], np.take_along_axis(probabilities, numbers, axis=1)
+
+    def evaluate(
+        self, X: Any, y: Any = None, *, top_k: int = 1, report: PathLike | None = None
+    ) -> dict[str, Any]:
         """Scores texts and labels, or a labelled file: `accuracy`, `macro_f1`, `rows` and more."""
-        check_is_fitted(self)
+        decision, classes = self.decision_, self.manifest_.classes
+        check_top_k(top_k)
+        check_report_target(report)
         examples = load_labelled(X if y is None else (X, y), self.manifest_.columns)
-        check_scorable(examples, self.manifest_.classes)
-        assert examples.labels is not None
-        truth = encode_labels(examples.labels, self.manifest_.classes)
-        predicted = self.predict_proba(examples).argmax(axis=1)
-        return metrics.score(truth, predicted, self.manifest_.classes)
+        examples = for_task(examples, decision.multi_label)
+        check_scorable(examples, classes)
+        if report:
+            from cnntrans_tf.reports.diagnosis import write_evaluation_report
+
+            probabilities = write_evaluation_report(
+                Path(report), examples, self._run, self.manifest_, decision
+            )
+        else:
+            probabilities = self.predict_proba(examples)
+        truth = encode_labels(required_labels(examples), classes)
+        return metrics.score_probabilities(truth, probabilities, classes, decision, top_k)
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """Accuracy, with no floor on confidence. With several labels, a row needs all right."""
+        if sample_weight is not None:
+            return super().score(X, y, sample_weight)
+        return self.evaluate(X, y)["accuracy"]
 
     def save(self, path: PathLike) -> None:
         """Writes a model folder. An existing model is replaced whole or not at all."""
-        check_is_fitted(self)
+        decision = self.decision_
         from cnntrans_tf.saving.folder import save_model
 
-        save_model(path, self.manifest_, self.head_)
+        save_model(path, dataclasses.replace(self.manifest_, decision=decision), self.head_)
 
     @classmethod
     def load(
@@ -234,9 +280,19 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
             cache: A cache to read rows from.
         """
         manifest = read_manifest(path)
-        saved = manifest.backbone
-        precision = precision or ("float32" if saved["precision"] == "float32" else "auto")
-        found = Backbone(backbone or saved["name"], saved["max_length"], precision)
+        saved, recipe = manifest.backbone, manifest.training.get("recipe")
+        classifier = cls(
+            manifest.head,
+            backbone or saved["name"],
+            min_confidence=manifest.decision.min_confidence,
+            recipe=Recipe(**recipe) if recipe else "default",
+            max_length=saved["max_length"],
+            long_texts=saved.get("long_texts", "truncate"),
+            precision=precision or ("float32" if saved["precision"] == "float32" else "auto"),
+            cache=cache,
+            **{key: manifest.training[key] for key in _SETTINGS if key in manifest.training},
+        )
+        found = classifier.open_store().backbone
         if found.checkpoint.fingerprint != saved["fingerprint"]:
             raise InputError(
                 f"{path} was trained on other weights or another vocabulary than those now in "
@@ -246,48 +302,56 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         from cnntrans_tf.saving.folder import load_head
 
         head = load_head(path, manifest, found.checkpoint.architecture)
-        check_head(head, FeatureSpec(*found.shape, manifest.classes))
-        recipe = manifest.training.get("recipe")
-        classifier = cls(
-            manifest.head,
-            found.checkpoint.name,
-            recipe=Recipe(**recipe) if recipe else "default",
-            max_length=found.max_length,
-            precision=precision,
-            cache=cache,
-            seed=manifest.training.get("seed", 0),
-        )
+        check_head(head, FeatureSpec(*found.shape, manifest.classes, manifest.decision.multi_label))
+        classifier.backbone = found.checkpoint.name
         moved = {**saved, "name": found.checkpoint.name}
         classifier._adopt(head, found, dataclasses.replace(manifest, backbone=moved))
         return classifier
 
-    def export(self, path: PathLike, precision: str = "float32") -> Path:
+    def export(self, path: PathLike, precision: str = "float32", top_k: int = 1) -> Path:
         """Writes the next version for TF Serving under `path`, and returns its folder."""
-        check_is_fitted(self)
-        backbone = self.backbone_.with_precision(precision)
+        manifest = dataclasses.replace(self.manifest_, decision=self.decision_)
+        check_top_k(top_k)
         return export_model(
-            path, backbone, self.head_, self.manifest_.classes, self.manifest_.paired
+            path, self.backbone_.with_precision(precision), self.head_, manifest, top_k
         )
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.string = tags.input_tags.one_d_array = True
+        tags.classifier_tags.multi_label = True
         return tags
+
+    def _choose_store(self, train: Examples) -> tuple[FeatureStore, list[dict[str, Any]]]:
+        if str(self.backbone).partition(":")[0] != "auto":
+            return self.open_store(), []
+        from cnntrans_tf.training.backbone_choice import choose_backbone
+
+        return choose_backbone(str(self.backbone), train, self.open_store, self.seed)
+
+    def _run(
+        self, examples: Examples, kept: np.ndarray | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The probabilities, and from the same pass the default stacks of the `kept` rows."""
+        check_is_fitted(self)
+        check_pairing(examples, self.manifest_.paired)
+        from cnntrans_tf.heads.inputs import input_names, probabilities
+
+        names = [*input_names(self.head_), *(() if kept is None else DEFAULT_FEATURES)]
+        result = np.empty((len(examples), len(self.classes_)), np.float32)
+        stacks, store = {}, FeatureStore(self.backbone_, self.cache)
+        for rows, batch in stream_features(examples, store, tuple(dict.fromkeys(names))):
+            result[rows] = probabilities(self.head_, batch)
+            for place in () if kept is None else np.flatnonzero(np.isin(rows, kept)):
+                stacks[rows[place]] = np.hstack([batch[name][place] for name in DEFAULT_FEATURES])
+        return result, np.array([stacks[row] for row in (() if kept is None else kept)])
 
     def _adopt(self, head: "keras.Model", backbone: Backbone, manifest: Manifest) -> None:
         self.head_ = head
         self.backbone_ = backbone
         self.manifest_ = manifest
         self.classes_ = as_labels(manifest.classes)
-        self.scores_ = manifest.scores
 
 
-def _manifest(
-    head: str, module: str | None, features: Features, training: dict[str, Any], scores: Any
-) -> Manifest:
-    origin = features.origin
-    assert origin is not None
-    backbone = origin.store.backbone.describe()
-    classes = list(features.classes)
-    paired, columns = origin.examples.pairs is not None, origin.examples.columns
-    return Manifest(head, module, backbone, classes, paired, columns, training, scores)
+# What a loaded model takes from its manifest, so that fitting a clone of it does the same.
+_SETTINGS = ("seed", "budget", "metric")

@@ -1,4 +1,5 @@
 import csv
+import gc
 import json
 import os
 
@@ -14,6 +15,12 @@ from cnntrans_tf.cli import main
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+# Tracing makes millions of objects, and Keras collects garbage often. Both are quicker this way.
+gc.set_threshold(50_000, 20, 20)
+
+
+def pytest_collection_finish():
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)

@@ -175,7 +175,10 @@ def test_labels_cannot_drive_the_terminal(write_csv, capsys):
 def test_results_as_text(command, model, data, bert, tmp_path, capsys):
     options = ["--backbone", bert, "--out", tmp_path / "out"]
     arguments, expected = {
-        "train": ([data, *options, "--head", "softmax", "--steps", 1], "picked the weights"),
+        "train": (
+            [data, *options, "--head", "softmax", "--steps", 1],
+            "picked the model's settings",
+        ),
         "evaluate": ([model, data], "on 120 rows"),
         "extract": ([data, *options], "120 rows: 120 computed"),
         "export": ([model, tmp_path / "out"], "Exported version 1"),

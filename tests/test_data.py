@@ -1,4 +1,5 @@
 import csv
+import dataclasses
 import gzip
 import json
 
@@ -122,7 +123,9 @@ def test_skipped_rows_are_reported_by_line(file, caplog):
 )
 def test_columns(file, header, named, expected):
     rows = "".join(f"{row},some words {row},{'xy'[row % 2]}\n" for row in range(8))
-    assert read_examples(file(f"{header}\n{rows}"), named).columns == expected
+    assert read_examples(file(f"{header}\n{rows}"), named).columns == dataclasses.replace(
+        expected, multi_label=False
+    )
 
 
 @pytest.mark.parametrize(
@@ -141,7 +144,7 @@ def test_columns(file, header, named, expected):
         ("a.csv", b"text,label\na,b\ncaf\xe9,a\n", "line 3: not UTF-8"),
         ("a.csv.gz", gzip.compress(b"text,label\na,b\n")[:-6], "damaged gzip"),
         ("a.jsonl", '{"text": "a", "label": "b"}\n{"text"\n', "line 2: not JSON"),
-        ("a.jsonl", '{"text": "a", "label": ["b"]}\n', "line 1: 'label' holds a list"),
+        ("a.jsonl", '{"text": "a", "label": [["b"]]}\n', "line 1: 'label' holds a list"),
         ("a.jsonl", "[" * 100_000, "line 1: not JSON"),
     ],
     ids=lambda value: repr(value)[:30],

@@ -1,5 +1,6 @@
 """What earlier releases stored must open whole. Never regenerate these fixtures: add new ones."""
 
+import csv
 import json
 import shutil
 from pathlib import Path
@@ -53,3 +54,27 @@ def test_comparison_v1(tmp_path):
     result = json.loads((FIXTURES / "comparison-v1" / "comparison.json").read_text())
     write_comparison_page(result, tmp_path / "page.html")
     assert result["verdict"] in (tmp_path / "page.html").read_text(encoding="utf-8")
+
+
+def test_model_v1_with_a_blend_and_tuned_layers(bert):
+    classifier = ct.TextClassifier.load(FIXTURES / "model-v1-blend", backbone=bert)
+    expected = json.loads((FIXTURES / "model-v1-blend-probabilities.json").read_text())
+    np.testing.assert_allclose(classifier.predict_proba(TEXTS), expected, atol=1e-3)
+    assert (classifier.decision_.weights, classifier.min_confidence) == ([1, 2, 1], 0.25)
+
+
+def test_search_v1(bert, corpus, tmp_path):
+    shutil.copytree(FIXTURES / "search-v1", tmp_path / "model-search")
+    summary = ct.search.run(
+        *corpus,
+        out=tmp_path / "model",
+        space={"head": "softmax", "steps": 12},
+        tuner="hyperband",
+        max_trials=2,
+        head="ngrams",
+        backbone=bert,
+    ).summary
+    with (FIXTURES / "search-v1" / "leaderboard.csv").open() as stream:
+        (stored,) = csv.DictReader(stream)
+    first = next(row for row in summary["leaderboard"] if row["trial"] == 0)
+    assert (summary["trials"], first["seconds"]) == (2, float(stored["seconds"]))

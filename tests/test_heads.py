@@ -30,7 +30,8 @@ def test_the_catalogue():
 @every_head
 def test_fit_save_load_and_export(name, corpus, settings_for_bert, tmp_path):
     texts, labels = corpus
-    classifier = ct.TextClassifier(name, options=QUICK, **settings_for_bert).fit(texts, labels)
+    options = QUICK if find_head(name).fitting == "gradient" else None
+    classifier = ct.TextClassifier(name, options=options, **settings_for_bert).fit(texts, labels)
     assert classifier.score(texts, labels) > 0.75
     expected = classifier.predict_proba(texts)
     classifier.save(tmp_path / "model")
@@ -69,7 +70,7 @@ def test_plain_fit_in_mixed_precision_on_another_shape(name, policy, shape, stac
     np.testing.assert_allclose(predict(copy, features), predict(head, features), atol=0.05)
 
 
-@every_head
+@pytest.mark.parametrize("name", [*STACK_HEADS, "tokens", "mean-mlp"])
 @pytest.mark.parametrize("shape", [(12, 768), (1, 3)])
 def test_the_papers_recipe_builds_on_any_shape(name, shape):
     entry = find_head(name)

@@ -169,8 +169,8 @@ def test_views(features):
     assert (len(train), len(held)) == (90, 30)
     inner = train.take(slice(5, 9))
     np.testing.assert_array_equal(inner.to_numpy(), features.to_numpy()[train.rows[5:9]])
-    with pytest.raises(ct.InputError, match="Unknown feature 'tokens'"):
-        features.dataset("tokens")
+    with pytest.raises(ct.InputError, match="Unknown feature 'tokens_5'"):
+        features.dataset("tokens_5")
 
 
 def test_a_test_set_takes_the_training_classes(extract):

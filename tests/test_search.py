@@ -51,7 +51,10 @@ def test_rows_are_kept_apart():
 def test_a_confirmed_winner_is_saved(search, corpus, tmp_path):
     test = tiny_bert.rows(60, seed=1)
     result = search(
-        {**LINEAR, "learning_rate": [0.01, 0.02], "layer": 3}, rate=1e-9, max_trials=9, test_data=test
+        {**LINEAR, "learning_rate": [0.01, 0.02], "layer": 3},
+        rate=1e-9,
+        max_trials=9,
+        test_data=test,
     )
     summary, folder = result.summary, tmp_path / "model-search"
     assert summary["confirmation"]["finalist"] > summary["confirmation"]["baseline"]

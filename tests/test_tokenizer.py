@@ -5,8 +5,9 @@ import tiny_bert
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cnntrans_tf.backbone.checkpoint import Normalization, find_checkpoint
+from cnntrans_tf.backbone.checkpoint import find_checkpoint
 from cnntrans_tf.backbone.tokenizer import Tokenizer
+from cnntrans_tf.backbone.vocabulary import Vocabulary
 
 AWKWARD = [
     "",
@@ -36,7 +37,7 @@ def theirs(reference, rows):
 
 @pytest.fixture(scope="module")
 def real(minilm):
-    tokenizer = Tokenizer(minilm.vocabulary, minilm.normalization, 512)
+    tokenizer = Tokenizer(minilm.vocabulary, 512)
     return tokenizer, tiny_bert.reference_tokenizer(minilm.folder, 512)
 
 
@@ -57,14 +58,14 @@ def test_random_texts(real, texts):
 
 def test_a_cased_checkpoint(tmp_path):
     checkpoint = find_checkpoint(tiny_bert.write(tmp_path, lowercase=False))
-    tokenizer = Tokenizer(checkpoint.vocabulary, checkpoint.normalization, 64)
+    tokenizer = Tokenizer(checkpoint.vocabulary, 64)
     reference = tiny_bert.reference_tokenizer(tmp_path, lowercase=False)
     assert ours(tokenizer, AWKWARD) == theirs(reference, AWKWARD)
 
 
 @pytest.mark.parametrize("max_length", [5, 10, 11])
 def test_truncation(bert, max_length):
-    tokenizer = Tokenizer(tiny_bert.VOCABULARY, Normalization(), max_length)
+    tokenizer = Tokenizer(Vocabulary(tuple(tiny_bert.VOCABULARY)), max_length)
     reference = tiny_bert.reference_tokenizer(bert, max_length)
     texts = [" ".join("abcdefghijklm"[:count]) for count in range(13)]
     pairs = [(first, second) for first in texts for second in texts]
@@ -74,5 +75,5 @@ def test_truncation(bert, max_length):
 
 
 def test_bytes_that_are_not_utf8_are_dropped():
-    tokenizer = Tokenizer(tiny_bert.VOCABULARY, Normalization(), 16)
+    tokenizer = Tokenizer(Vocabulary(tuple(tiny_bert.VOCABULARY)), 16)
     assert ours(tokenizer, [b"ap\xffple"]) == ours(tokenizer, ["apple"])

@@ -84,7 +84,8 @@ def test_the_same_seed_gives_the_same_weights(stacks):
 
 
 @pytest.mark.parametrize("averaging", [0, 0.2])
-def test_training_stops_early_and_keeps_the_best_weights(stacks, averaging):
+def test_training_stops_early_and_keeps_the_best_weights(stacks, averaging, monkeypatch):
+    monkeypatch.setattr("cnntrans_tf.training.fitting.calibrate", lambda *arguments: None)
     noise = stacks((1, 60), rows=120, gap=0)
     recipe = ct.Recipe(steps=1200, learning_rate=0.02, patience=2, averaging=averaging)
     result = train_head(SOFTMAX, recipe.updated({"validation_fraction": 0.5}), noise)
@@ -153,3 +154,16 @@ def test_divergence_is_an_error(stacks):
 def test_bad_options(stacks, options, message):
     with pytest.raises(ct.InputError, match=message):
         train_head(ENCODER, ENCODER.recipe("default", options), stacks())
+
+
+def test_calibration_changes_the_confidence_and_no_label(stacks):
+    train, held = stacks(rows=900, gap=0.2).split(0.5)
+    recipe = ct.Recipe(steps=60, learning_rate=0.3, patience=None)
+    head = ct.training.fit(ct.heads.Softmax(train.spec), train, held, recipe=recipe).head
+    before = predict(head, held)
+    ct.training.calibrate(head, held)
+    after = predict(head, held)
+    np.testing.assert_array_equal(before.argmax(axis=1), after.argmax(axis=1))
+    right = after.argmax(axis=1) == held.labels
+    assert before.max(axis=1).mean() > right.mean() + 0.15
+    assert after.max(axis=1).mean() == pytest.approx(right.mean(), abs=0.06)

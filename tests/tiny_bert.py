@@ -96,8 +96,13 @@ def reference_tokenizer(folder, max_length=POSITIONS, lowercase=True):
 def reference_states(folder, text, pair=None):
     """`[layers, tokens, hidden]` for one row, from any uncased checkpoint in this layout."""
     config = json.loads((folder / "config.json").read_text())
-    weights = {k: v.astype(np.float64) for k, v in load_file(folder / "model.safetensors").items()}
     encoding = reference_tokenizer(folder, config["max_position_embeddings"]).encode(text, pair)
+    sizes = config["num_hidden_layers"], config["num_attention_heads"]
+    return forward(load_file(folder / "model.safetensors"), encoding.ids, encoding.type_ids, *sizes)
+
+
+def forward(weights, ids, segments, layers=LAYERS, num_heads=HEADS, first_position=0):
+    weights = {name: value.astype(np.float64) for name, value in weights.items()}
 
     def dense(x, name):
         return x @ weights[f"{name}.weight"].T + weights[f"{name}.bias"]
@@ -107,16 +112,16 @@ def reference_states(folder, text, pair=None):
         return x * weights[f"{name}.LayerNorm.weight"] + weights[f"{name}.LayerNorm.bias"]
 
     x = norm(
-        weights["embeddings.word_embeddings.weight"][encoding.ids]
-        + weights["embeddings.position_embeddings.weight"][: len(encoding.ids)]
-        + weights["embeddings.token_type_embeddings.weight"][encoding.type_ids],
+        weights["embeddings.word_embeddings.weight"][ids]
+        + weights["embeddings.position_embeddings.weight"][first_position:][: len(ids)]
+        + weights["embeddings.token_type_embeddings.weight"][segments],
         "embeddings",
     )
     states = []
-    for layer in range(config["num_hidden_layers"]):
+    for layer in range(layers):
         name = f"encoder.layer.{layer}"
         parts = [
-            np.split(dense(x, f"{name}.attention.self.{part}"), config["num_attention_heads"], -1)
+            np.split(dense(x, f"{name}.attention.self.{part}"), num_heads, -1)
             for part in ("query", "key", "value")
         ]
         heads = [

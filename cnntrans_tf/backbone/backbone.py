@@ -14,13 +14,15 @@ from cnntrans_tf.backbone.checkpoint import DEFAULT_BACKBONE, Checkpoint, find_c
 from cnntrans_tf.backbone.feature_names import DEFAULT_FEATURES, Feature
 from cnntrans_tf.backbone.precision import PRECISIONS, check_precision, resolve_precision
 from cnntrans_tf.data.examples import Examples, encode_text
-from cnntrans_tf.errors import InputError
+from cnntrans_tf.errors import InputError, unknown_name
 
 if TYPE_CHECKING:
     from cnntrans_tf.backbone.encoder import Encoder
     from cnntrans_tf.backbone.tokenizer import Tokenizer
 
 _SHORTEST = 5  # [CLS], two [SEP] and a token of each text.
+LONG_TEXTS = ("truncate", "windows")
+MOST_WINDOWS = 64
 
 
 @dataclasses.dataclass(frozen=True)
@@ -40,8 +42,13 @@ class Backbone:
         name: str | os.PathLike[str] = DEFAULT_BACKBONE,
         max_length: int | None = None,
         precision: str = "auto",
+        long_texts: str = "truncate",
     ) -> None:
         check_precision(precision)
+        if long_texts not in LONG_TEXTS:
+            raise unknown_name("way with long texts", long_texts, LONG_TEXTS)
+        self.long_texts = long_texts
+        self.windows = MOST_WINDOWS if long_texts == "windows" else 1
         self.checkpoint = find_checkpoint(name)
         limit = self.checkpoint.architecture.max_sequence_length
         self.max_length = min(limit, 512) if max_length is None else max_length
@@ -51,6 +58,11 @@ class Backbone:
                 f"{self.checkpoint.name}, not {max_length!r}."
             )
         self.requested_precision = precision
+
+    @property
+    def most_tokens(self) -> int:
+        """In one row, over all its windows."""
+        return self.max_length * self.windows
 
     @property
     def precision(self) -> str:
@@ -81,12 +93,13 @@ class Backbone:
             "fingerprint": self.checkpoint.fingerprint,
             "max_length": self.max_length,
             "precision": self.precision,
-            "normalization": dataclasses.asdict(self.checkpoint.normalization),
+            "normalization": dataclasses.asdict(self.checkpoint.vocabulary.normalization),
+            "long_texts": self.long_texts,
         }
 
     @property
     def tokenizer(self) -> "Tokenizer":
-        return _tokenizer(self.checkpoint, self.max_length)
+        return _tokenizer(self.checkpoint, self.max_length, self.windows)
 
     @property
     def encoder(self) -> "Encoder":
@@ -109,9 +122,12 @@ class Backbone:
         self, names: Sequence[str], ids: Any, segments: Any, lengths: Any
     ) -> dict[str, Any]:
         """Packed tokens to features, in graph ops. Only the layers that they need are run."""
+        from cnntrans_tf.backbone.computing import compute_features
+
         needed = any(self.feature(name).depth for name in names)
         features = {name: self.feature(name) for name in names}
-        return _compute(self.encoder if needed else None, features, ids, segments, lengths)
+        encoder, window = self.encoder if needed else None, self.max_length * (self.windows > 1)
+        return compute_features(encoder, features, (ids, segments, lengths), window)
 
     def forward(self, names: Sequence[str]) -> Callable[..., dict[str, Any]]:
         """`compute`, traced once for the whole process."""
@@ -120,8 +136,8 @@ class Backbone:
         if not any(self.feature(name).depth for name in names):
             return functools.partial(self.compute, names)
         traces = _load(self.checkpoint, self.precision)[1]
-        if (key := tuple(names)) not in traces:
-            function = tf.function(lambda *tokens: self.compute(key, *tokens), autograph=False)
+        if (key := (self.windows > 1 and self.max_length, *names)) not in traces:
+            function = tf.function(lambda *tokens: self.compute(names, *tokens), autograph=False)
             traces[key] = function.get_concrete_function(*[tf.TensorSpec([None], tf.int32)] * 3)
         return traces[key]
 
@@ -144,45 +160,22 @@ class Backbone:
     def _tokenize(self, examples: Examples) -> Any:
         import tensorflow as tf
 
+        if self.windows > 1 and examples.pairs is not None:
+            raise InputError("Windows are for single texts. For pairs, use --long-texts truncate.")
         columns = [column for column in (examples.texts, examples.pairs) if column is not None]
         texts = [tf.constant(list(map(encode_text, column)), tf.string) for column in columns]
         return self.tokenizer(*texts)
 
 
-def _compute(
-    encoder: "Encoder | None", features: dict[str, Feature], ids: Any, segments: Any, lengths: Any
-) -> dict[str, Any]:
-    """Values are in the cache's float16, so that a head sees in service what it saw in training."""
-    import tensorflow as tf
-
-    from cnntrans_tf.backbone.packing import pad_rows
-
-    if encoder is not None:
-        outputs = encoder(
-            {"ids": ids, "segments": segments, "lengths": lengths},
-            stop=max(feature.depth for feature in features.values()),
-            stacks=sorted({feature.kind for feature in features.values() if feature.is_stack}),
-        )
-
-    def value(feature: Feature) -> tf.Tensor:
-        if feature.kind == "ids":
-            return pad_rows(tf.stack([ids, segments], axis=1), lengths, feature.padding)
-        if feature.is_stack:
-            return tf.cast(outputs[feature.kind][:, : feature.depth], tf.float16)
-        return pad_rows(tf.cast(outputs["states"][feature.depth - 1], tf.float16), lengths)
-
-    return {name: value(feature) for name, feature in features.items()}
-
-
 @functools.lru_cache(maxsize=2)
-def _tokenizer(checkpoint: Checkpoint, max_length: int) -> "Tokenizer":
+def _tokenizer(checkpoint: Checkpoint, max_length: int, windows: int) -> "Tokenizer":
     from cnntrans_tf.backbone.tokenizer import Tokenizer
 
-    return Tokenizer(checkpoint.vocabulary, checkpoint.normalization, max_length)
+    return Tokenizer(checkpoint.vocabulary, max_length, windows)
 
 
 @functools.lru_cache(maxsize=1)
-def _load(checkpoint: Checkpoint, precision: str) -> tuple["Encoder", dict[tuple[str, ...], Any]]:
+def _load(checkpoint: Checkpoint, precision: str) -> tuple["Encoder", dict[tuple[Any, ...], Any]]:
     """The encoder, and a place for its traces that is freed with it."""
     import tensorflow as tf
 

@@ -1,4 +1,4 @@
-"""The character classes of BERT's reference tokeniser, as regular expressions.
+"""The character classes of the reference tokenisers, as regular expressions.
 
 `\\p{Mn}` and its like follow the regular expression engine's Unicode version, which is not the
 reference's. Asking the reference about every code point keeps the two in agreement.
@@ -8,7 +8,7 @@ import dataclasses
 import functools
 
 import numpy as np
-from tokenizers import normalizers, pre_tokenizers
+from tokenizers import Regex, normalizers, pre_tokenizers
 
 # Planes 4 to 13 are unassigned, and planes 15 and 16 are private use, which the reference removes.
 _PROBED = np.r_[0:0xD800, 0xE000:0x40000, 0xE0000:0xE1000]
@@ -49,6 +49,14 @@ def character_classes() -> CharacterClasses:
         cjk=_ranges(points[padded]),
         punctuation=_ranges(np.array(isolated)),
     )
+
+
+@functools.cache
+def byte_pair_classes() -> tuple[str, ...]:
+    """The letters, the numbers and the spaces, at which byte-level BPE splits words."""
+    text = "".join(map(chr, _PROBED.tolist()))
+    others = (normalizers.Replace(Regex(rf"{kind}+"), "") for kind in (r"\P{L}", r"\P{N}", r"\S"))
+    return tuple(_ranges(np.array([*map(ord, other.normalize_str(text))])) for other in others)
 
 
 def _ranges(points: np.ndarray) -> str:

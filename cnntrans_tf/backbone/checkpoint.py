@@ -1,4 +1,4 @@
-"""Finding a BERT checkpoint by name, and reading all of it except the weights."""
+"""Finding a checkpoint by name, and reading all of it except the weights."""
 
 import dataclasses
 import functools
@@ -8,14 +8,16 @@ import os
 from pathlib import Path
 from typing import Any
 
+from cnntrans_tf.backbone.vocabulary import KERAS_VOCABULARY, Vocabulary, load_json, read_vocabulary
 from cnntrans_tf.errors import InputError
 from cnntrans_tf.hashing import file_digest
 from cnntrans_tf.progress import log
 
 DEFAULT_BACKBONE = "google-bert/bert-base-uncased"
+MULTILINGUAL_BACKBONE = "google-bert/bert-base-multilingual-cased"
+FAMILIES = ("bert", "distilbert", "roberta")
 
 _WEIGHTS = ("model*.safetensors", "model*.weights.h5")
-_KERAS_VOCABULARY = "assets/tokenizer/vocabulary.txt"
 _DOWNLOADS = [
     *_WEIGHTS,
     "config.json",
@@ -24,9 +26,18 @@ _DOWNLOADS = [
     "tokenizer.json",
     "tokenizer_config.json",
     "vocab.txt",
-    _KERAS_VOCABULARY,
+    "vocab.json",
+    "merges.txt",
+    KERAS_VOCABULARY,
 ]
 _ACTIVATIONS = {"gelu": "gelu", "gelu_new": "gelu_tanh", "gelu_pytorch_tanh": "gelu_tanh"}
+_DISTILBERT_NAMES = {
+    "n_layers": "num_hidden_layers",
+    "n_heads": "num_attention_heads",
+    "dim": "hidden_size",
+    "hidden_dim": "intermediate_size",
+    "activation": "hidden_act",
+}
 _ADVICE = f"Give a Hugging Face name such as {DEFAULT_BACKBONE}, a KerasHub preset or a folder."
 
 
@@ -48,27 +59,22 @@ class Architecture:
 
 
 @dataclasses.dataclass(frozen=True)
-class Normalization:
-    lowercase: bool = True
-    strip_accents: bool = True
-    split_cjk: bool = True
-
-
-@dataclasses.dataclass(frozen=True)
 class Checkpoint:
-    """A BERT on the local disk. `name` finds it again: a hub name, or an absolute path."""
+    """An encoder on the local disk. `name` finds it again: a hub name, or an absolute path."""
 
     name: str
     folder: Path
+    family: str
     architecture: Architecture
-    normalization: Normalization
-    vocabulary: tuple[str, ...] = dataclasses.field(repr=False)
+    vocabulary: Vocabulary = dataclasses.field(compare=False)  # The fingerprint covers it.
     fingerprint: str
 
 
 def find_checkpoint(name: str | os.PathLike[str]) -> Checkpoint:
     """Resolves a folder, a KerasHub preset or a Hugging Face name, downloading it once."""
     name = os.fspath(name)
+    if name.partition(":")[0] == "auto":
+        raise InputError("The backbone auto is for train. Here, name the one that train chose.")
     folder = Path(name).expanduser()
     if name and folder.is_dir():
         folder = folder.resolve()
@@ -84,7 +90,7 @@ def find_checkpoint(name: str | os.PathLike[str]) -> Checkpoint:
     except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
         raise InputError(
             f"The backbone {name!r} is incomplete or damaged ({type(error).__name__}: {error}). "
-            "It needs config.json, a WordPiece vocabulary, and safetensors or Keras weights."
+            "It needs config.json, a vocabulary, and safetensors or Keras weights."
         ) from error
 
 
@@ -123,34 +129,37 @@ def _download_from_hub(name: str) -> Path:
     config = try_to_load_from_cache(name, "config.json")
     if isinstance(config, str) and _is_complete(Path(config).parent):
         return Path(config).parent
-    _architecture(name, _load_json(Path(hf_hub_download(name, "config.json"))))
+    _architecture(name, load_json(Path(hf_hub_download(name, "config.json"))))
     log.info("Downloading %s", name)
     return Path(snapshot_download(name, allow_patterns=_DOWNLOADS))
 
 
 def _is_complete(folder: Path) -> bool:
-    layouts = [("vocab.txt", "tokenizer_config.json"), (_KERAS_VOCABULARY, "tokenizer.json")]
+    layouts = [("vocab.txt", "tokenizer_config.json"), (KERAS_VOCABULARY, "tokenizer.json")]
+    layouts.append(("vocab.json", "merges.txt"))
     has_tokenizer = any(all((folder / file).exists() for file in files) for files in layouts)
-    return has_tokenizer and bool(_weight_files(folder))
+    return has_tokenizer and bool(weight_files(folder))
 
 
-def _weight_files(folder: Path) -> list[Path]:
+def weight_files(folder: Path) -> list[Path]:
     return sorted(file for pattern in _WEIGHTS for file in folder.glob(pattern))
 
 
-def _load_json(path: Path) -> dict[str, Any]:
-    return json.loads(path.read_text(encoding="utf-8"))
+def _family(config: dict[str, Any]) -> Any:
+    return config.get("model_type") or {"BertBackbone": "bert"}.get(config.get("class_name", ""))
 
 
 def _architecture(name: str, config: dict[str, Any]) -> Architecture:
-    kind = config.get("model_type") or config.get("class_name")
-    if kind == "BertBackbone":
+    if config.get("class_name") == "BertBackbone":
         fields = {field.name for field in dataclasses.fields(Architecture)}
         return Architecture(**{k: v for k, v in config["config"].items() if k in fields})
+    family = _family(config) or config.get("class_name")
+    if family == "distilbert":
+        config = {**config, **{new: config[old] for old, new in _DISTILBERT_NAMES.items()}}
     activation = config.get("hidden_act", "gelu")
     positions = config.get("position_embedding_type", "absolute")
-    if kind != "bert":
-        problem = f"has the architecture {kind!r}"
+    if family not in FAMILIES:
+        problem = f"has the architecture {family!r}"
     elif activation not in _ACTIVATIONS:
         problem = f"uses the activation {activation!r}"
     elif positions != "absolute":
@@ -162,56 +171,29 @@ def _architecture(name: str, config: dict[str, Any]) -> Architecture:
             num_heads=config["num_attention_heads"],
             hidden_dim=config["hidden_size"],
             intermediate_dim=config["intermediate_size"],
-            max_sequence_length=config["max_position_embeddings"],
+            # RoBERTa counts positions from 2.
+            max_sequence_length=config["max_position_embeddings"] - 2 * (family == "roberta"),
             activation=_ACTIVATIONS[activation],
             epsilon=config.get("layer_norm_eps", 1e-12),
         )
     raise InputError(
         f"The backbone {name!r} {problem}, which is not supported. "
-        f"Use a standard BERT, such as {DEFAULT_BACKBONE}."
+        f"Use a standard BERT, DistilBERT or RoBERTa, such as {DEFAULT_BACKBONE}."
     )
-
-
-def _tokenization(folder: Path) -> tuple[Normalization, tuple[str, ...]]:
-    file = folder / _KERAS_VOCABULARY
-    if file.exists():
-        lowercase = _load_json(folder / "tokenizer.json")["config"]["lowercase"]
-        return Normalization(lowercase, lowercase), _lines(file)
-    file = folder / "tokenizer_config.json"
-    options = _load_json(file) if file.exists() else {}
-    lowercase = options.get("do_lower_case", True)
-    strip_accents = options.get("strip_accents")
-    normalization = Normalization(
-        lowercase,
-        lowercase if strip_accents is None else strip_accents,
-        options.get("tokenize_chinese_chars", True),
-    )
-    if (folder / "vocab.txt").exists() or not (folder / "tokenizer.json").exists():
-        return normalization, _lines(folder / "vocab.txt")
-    # Transformers 5 saves the vocabulary only inside tokenizer.json.
-    model = _load_json(folder / "tokenizer.json")["model"]
-    if model["type"] != "WordPiece":
-        raise ValueError(f"its tokeniser is {model['type']}")
-    return normalization, tuple(sorted(model["vocab"], key=model["vocab"].get))
-
-
-def _lines(file: Path) -> tuple[str, ...]:
-    # Not `splitlines`: some vocabularies hold U+2028 as a token.
-    return tuple(file.read_text(encoding="utf-8").removesuffix("\n").split("\n"))
 
 
 def _read(name: str, folder: Path) -> Checkpoint:
-    architecture = _architecture(name, _load_json(folder / "config.json"))
-    normalization, vocabulary = _tokenization(folder)
-    if absent := {"[UNK]", "[CLS]", "[SEP]"} - set(vocabulary):
-        raise ValueError(f"its vocabulary lacks {', '.join(sorted(absent))}")
-    weights = _weight_files(folder)
+    config = load_json(folder / "config.json")
+    architecture, family = _architecture(name, config), _family(config)
+    vocabulary = read_vocabulary(folder, byte_pairs=family == "roberta")
+    weights = weight_files(folder)
     if not weights:
         raise FileNotFoundError(f"no {' or '.join(_WEIGHTS)} in {folder}")
     digests = [_digest(file, file.stat().st_size, file.stat().st_ctime_ns) for file in weights]
-    identity = [vars(architecture), vars(normalization), vocabulary, digests]
+    identity = [vars(architecture), vars(vocabulary.normalization), vocabulary.tokens, digests]
+    identity += [vocabulary.merges] if vocabulary.merges else []
     fingerprint = hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:16]
-    return Checkpoint(name, folder, architecture, normalization, vocabulary, fingerprint)
+    return Checkpoint(name, folder, family, architecture, vocabulary, fingerprint)
 
 
 @functools.lru_cache(maxsize=32)

@@ -5,10 +5,17 @@ import gc
 from typing import Any, NamedTuple
 
 import numpy as np
+import safetensors
 
-from cnntrans_tf.backbone.checkpoint import Checkpoint
+from cnntrans_tf.backbone.checkpoint import Checkpoint, weight_files
 from cnntrans_tf.backbone.encoder import Encoder
 from cnntrans_tf.errors import InputError
+
+_CLASSES = {
+    "bert": "BertBackbone",
+    "distilbert": "DistilBertBackbone",
+    "roberta": "RobertaBackbone",
+}
 
 
 class Weights(NamedTuple):
@@ -46,24 +53,40 @@ def _assign(encoder: Encoder, weights: Weights) -> None:
 def _read(checkpoint: Checkpoint) -> Weights:
     import keras_hub
 
+    kind = getattr(keras_hub.models, _CLASSES[checkpoint.family])
     try:
-        source = keras_hub.models.BertBackbone.from_preset(str(checkpoint.folder), dtype="float32")
+        source = kind.from_preset(str(checkpoint.folder), dtype="float32")
     except Exception as error:  # safetensors, HDF5 and Keras each raise their own.
         raise InputError(
             f"Cannot load the weights of the backbone {checkpoint.name!r}: {error}\n"
             f"Replace the files in {checkpoint.folder}, or choose another backbone."
         ) from error
+    if checkpoint.family == "bert":
+        positions, segments = source.position_embedding, source.segment_embedding.get_weights()[0]
+    else:
+        positions, segments = source.embeddings.position_embedding, _only_segment(checkpoint)
     embeddings = [
         *source.token_embedding.get_weights(),
-        *source.position_embedding.get_weights(),
-        *source.segment_embedding.get_weights(),
+        *positions.get_weights(),
+        segments,
         *source.embeddings_layer_norm.get_weights(),
     ]
     weights = Weights(embeddings, [_block(layer) for layer in source.transformer_layers])
     # Keras models hold reference cycles, which would keep a second copy of the weights alive.
-    del source
+    del source, positions
     gc.collect()
     return weights
+
+
+def _only_segment(checkpoint: Checkpoint) -> np.ndarray:
+    """RoBERTa adds one vector to every token, which KerasNLP drops. DistilBERT adds none."""
+    table = np.zeros((2, checkpoint.architecture.hidden_dim), np.float32)
+    for file in weight_files(checkpoint.folder):
+        with safetensors.safe_open(file, "numpy") as tensors:
+            for name in tensors.keys():  # noqa: SIM118
+                if name.endswith("embeddings.token_type_embeddings.weight"):
+                    table[:] = tensors.get_tensor(name)[0]
+    return table
 
 
 _read_once = functools.lru_cache(maxsize=1)(_read)

@@ -1,19 +1,12 @@
-"""BERT's WordPiece tokenisation in graph ops that TF Serving has."""
+"""Texts to packed token ids, in graph ops that TF Serving has."""
 
-import re
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import tensorflow as tf
-import tensorflow_text
 
-from cnntrans_tf.backbone.characters import character_classes
-from cnntrans_tf.backbone.checkpoint import Normalization
-
-_MAX_WORD_CHARACTERS = 100
-# The reference matches special tokens in the raw text. To get through lower-casing and the split
-# at punctuation, each travels as a control character, of which cleaning leaves none in the text.
-_STAND_INS = {"[UNK]": "\1", "[CLS]": "\2", "[SEP]": "\3", "[PAD]": "\4", "[MASK]": "\5"}
+from cnntrans_tf.backbone.byte_pairs import BytePairs
+from cnntrans_tf.backbone.vocabulary import Vocabulary
+from cnntrans_tf.backbone.word_pieces import WordPieces
 
 
 class Tokens(NamedTuple):
@@ -26,76 +19,62 @@ class Tokens(NamedTuple):
 
 
 class Tokenizer(tf.Module):
-    """Gives the ids of the Hugging Face `BertTokenizer`, truncated longest first."""
+    """Gives the ids of the checkpoint's Hugging Face tokeniser, truncated longest first.
 
-    def __init__(
-        self, vocabulary: Sequence[str], normalization: Normalization, max_length: int
-    ) -> None:
+    With several `windows`, a single text goes on in up to that many. Each has its own special
+    tokens, and all but the last are `max_length` long.
+    """
+
+    def __init__(self, vocabulary: Vocabulary, max_length: int, windows: int = 1) -> None:
         super().__init__()
-        self.normalization = normalization
         self.max_length = max_length
-        ids = {token: index for index, token in enumerate(vocabulary)}
-        self._cls, self._sep = ids["[CLS]"], ids["[SEP]"]
-        self._specials = tuple(token for token in _STAND_INS if token in ids)
-        # WordPiece refuses empty and repeated tokens. Their places get words that no text holds.
-        pieces = [
-            _STAND_INS.get(token, token) if token and ids[token] == index else f"\6{index}"
-            for index, token in enumerate(vocabulary)
-        ]
-        self._wordpiece = tensorflow_text.FastWordpieceTokenizer(
-            pieces,
-            max_bytes_per_word=4 * _MAX_WORD_CHARACTERS + 1,
-            token_out_type=tf.int32,
-            unknown_token=_STAND_INS["[UNK]"],
-            no_pretokenization=True,
+        self.windows = windows
+        self._pieces = (
+            WordPieces(vocabulary) if vocabulary.merges is None else BytePairs(vocabulary)
         )
+        self._cls, self._sep, _ = vocabulary.special_ids
+        self._between = 1 if vocabulary.merges is None else 2  # Separators within a pair.
 
     def __call__(self, text: tf.Tensor, text_pair: tf.Tensor | None = None) -> Tokens:
         first = self._pieces(text)
         size = _row_lengths(first)
-        cls, sep = (tf.fill([tf.size(text), 1], token) for token in (self._cls, self._sep))
         if text_pair is None:
-            full_lengths = size + 2
-            kept = tf.minimum(size, self.max_length - 2)
-            parts = [cls, _first(first, kept), sep]
-        else:
-            second = self._pieces(text_pair)
-            other = _row_lengths(second)
-            full_lengths = size + other + 3
-            room = self.max_length - 3
-            # An odd token goes to the longer text, and to the second of two equal ones.
-            share = room // 2 + tf.cast(size > other, tf.int32) * (room % 2)
-            kept = tf.minimum(size, tf.maximum(room - other, share))
-            parts = [cls, _first(first, kept), sep, _first(second, room - kept), sep]
+            return self._single(first, size)
+        second = self._pieces(text_pair)
+        other = _row_lengths(second)
+        room = self.max_length - 2 - self._between
+        # An odd token goes to the longer text, and to the second of two equal ones.
+        share = room // 2 + tf.cast(size > other, tf.int32) * (room % 2)
+        kept = tf.minimum(size, tf.maximum(room - other, share))
+        cls, sep = (tf.fill([tf.size(text), 1], token) for token in (self._cls, self._sep))
+        parts = [cls, _first(first, kept), *[sep] * self._between, _first(second, room - kept), sep]
         ids = tf.concat(parts, axis=1)
         lengths = _row_lengths(ids)
         segments = tf.ragged.range(lengths).values >= tf.gather(kept + 2, ids.value_rowids())
+        full_lengths = size + other + 2 + self._between
         return Tokens(ids.values, tf.cast(segments, tf.int32), lengths, full_lengths)
 
-    def _pieces(self, text: tf.Tensor) -> tf.RaggedTensor:
-        words = tf.strings.split(self._normalize(text))
-        too_long = tf.strings.length(words.values, unit="UTF8_CHAR") > _MAX_WORD_CHARACTERS
-        pieces = self._wordpiece.tokenize(tf.where(too_long, _STAND_INS["[UNK]"], words.values))
-        return words.with_values(pieces).merge_dims(1, 2)
+    def _single(self, pieces: tf.RaggedTensor, size: tf.Tensor) -> Tokens:
+        room = self.max_length - 2
+        kept = tf.minimum(size, room * self.windows)
+        lengths = kept + 2 * window_counts(kept, room)
+        steps = tf.ragged.range(lengths, row_splits_dtype=tf.int32)
+        rows, step = steps.value_rowids(), steps.values
+        window = step // self.max_length
+        place = step - window * self.max_length
+        is_last = tf.equal(place, self.max_length - 1) | tf.equal(
+            step + 1, tf.gather(lengths, rows)
+        )
+        # Places in the pieces, after the two special tokens that are put before them.
+        source = tf.gather(tf.cast(pieces.row_starts(), tf.int32), rows) + window * room + place + 1
+        source = tf.where(tf.equal(place, 0), 0, tf.where(is_last, 1, source))
+        ids = tf.gather(tf.concat([[self._cls, self._sep], pieces.values], axis=0), source)
+        specials = 2 * tf.minimum(window_counts(size, room), self.windows)
+        return Tokens(ids, tf.zeros_like(ids), lengths, size + specials)
 
-    def _normalize(self, text: tf.Tensor) -> tf.Tensor:
-        classes = character_classes()
-        replace = tf.strings.regex_replace
-        text = tf.strings.unicode_transcode(text, "UTF-8", "UTF-8")
-        # Marked now and removed later: a removal must not join two halves into a special token.
-        text = replace(text, f"[{classes.removed}]", "\6")
-        for token in self._specials:
-            text = replace(text, re.escape(token), f" {_STAND_INS[token]} ")
-        text = replace(text, "\6", "")
-        text = replace(text, f"[{classes.whitespace}]+", " ")
-        if self.normalization.split_cjk:
-            text = replace(text, f"[{classes.cjk}]", r" \0 ")
-        if self.normalization.strip_accents:
-            text = replace(tensorflow_text.normalize_utf8(text, "NFD"), f"[{classes.accents}]", "")
-        if self.normalization.lowercase:
-            # The reference lowers each letter alone, so it never writes a final sigma.
-            text = tf.strings.lower(replace(text, "\u03a3", "\u03c3"), encoding="utf-8")
-        return replace(text, f"[{classes.punctuation}]", r" \0 ")
+
+def window_counts(lengths: tf.Tensor, size: int) -> tf.Tensor:
+    return tf.maximum((lengths + size - 1) // size, 1)
 
 
 def _row_lengths(rows: tf.RaggedTensor) -> tf.Tensor:

@@ -4,9 +4,10 @@ import argparse
 import json
 from typing import Any
 
+from cnntrans_tf.backbone.backbone import LONG_TEXTS
 from cnntrans_tf.backbone.checkpoint import DEFAULT_BACKBONE
 from cnntrans_tf.backbone.precision import PRECISIONS
-from cnntrans_tf.catalogue import DEFAULT_HEAD, RECIPES, STACK_HEADS, head_names
+from cnntrans_tf.catalogue import DEFAULT_HEAD, METRICS, RECIPES, STACK_HEADS, head_names
 from cnntrans_tf.search.dimensions import DEFAULT_SPACE, DEFAULT_TUNER, SPACES, TUNERS
 from cnntrans_tf.version import __version__
 
@@ -42,17 +43,25 @@ def build_parser() -> Parser:
     sub.add_argument("--validation", metavar="DATA", help="default: a tenth of DATA")
     sub.add_argument("--test", metavar="DATA", help="rows to score at the end")
     sub.add_argument("--head", default=DEFAULT_HEAD, help=f"{any_head} (default: %(default)s)")
+    sub.add_argument(
+        "--budget", help="time after extraction, such as 20m: auto spends it on fine-tuning"
+    )
+    _report(sub)
+    _deciding(sub)
     sub.add_argument("--tensorboard", metavar="DIR", help="write TensorBoard logs here")
     _columns(sub)
     _backbone(sub)
     _training(sub)
 
     sub = command("evaluate", "score a model on labelled rows", "model", "data")
+    _report(sub)
+    _answering(sub)
     _columns(sub)
     _saved_model(sub)
 
     sub = command("predict", "add a prediction and a confidence to every row", "model", "data")
     sub.add_argument("--out", metavar="FILE", help=".csv, .tsv or .jsonl (default: print CSV)")
+    _answering(sub)
     _columns(sub)
     _saved_model(sub)
 
@@ -86,9 +95,11 @@ def build_parser() -> Parser:
     sub.add_argument("--restart", action="store_true", help="discard an earlier search there")
     _columns(sub)
     _backbone(sub)
+    _deciding(sub)
     _head_module(sub)
 
     sub = command("export", "write the next version for TF Serving", "model", "dir")
+    _answering(sub)
     _saved_model(sub, precision="float32")
     return parser
 
@@ -98,6 +109,46 @@ def _columns(parser: Parser) -> None:
     group.add_argument("--text", metavar="COLUMN", help="the text")
     group.add_argument("--text-pair", metavar="COLUMN", help="the second text of a pair")
     group.add_argument("--label", metavar="COLUMN", help="the label")
+    group.add_argument("--group", metavar="COLUMN", help="rows that share it are held out together")
+    form = group.add_mutually_exclusive_group()
+    for flag, several, meaning in [
+        ("--multi-label", True, "a label cell lists several, such as a,b"),
+        ("--single-label", False, "a label cell is one label, whatever it holds"),
+    ]:
+        form.add_argument(
+            flag, dest="multi_label", action="store_const", const=several, help=meaning
+        )
+
+
+def _report(parser: Parser) -> None:
+    parser.add_argument(
+        "--report", metavar="FILE", help="write a .html page, and FILE-suspects.csv"
+    )
+
+
+def _deciding(parser: Parser) -> None:
+    group = parser.add_argument_group("choosing labels")
+    group.add_argument(
+        "--metric", choices=METRICS, help="default: auto, which is macro-f1 on skewed data"
+    )
+    group.add_argument(
+        "--class-weight",
+        type=_weights,
+        metavar="A=2,B=1",
+        help="what a right answer is worth, or: balanced",
+    )
+    _min_confidence(group)
+
+
+def _answering(parser: Parser) -> None:
+    parser.add_argument(
+        "--top-k", type=int, default=1, metavar="K", help="also the K likeliest classes"
+    )
+    _min_confidence(parser)
+
+
+def _min_confidence(group: Any) -> None:
+    group.add_argument("--min-confidence", type=float, metavar="P", help="give no label below this")
 
 
 def _backbone(parser: Parser) -> None:
@@ -105,9 +156,12 @@ def _backbone(parser: Parser) -> None:
     group.add_argument(
         "--backbone",
         default=DEFAULT_BACKBONE,
-        help="a Hugging Face name, a KerasHub preset or a folder (default: %(default)s)",
+        help="a Hugging Face name, a KerasHub preset, a folder or auto (default: %(default)s)",
     )
     group.add_argument("--max-length", type=int, metavar="N", help="tokens kept (default: 512)")
+    group.add_argument(
+        "--long-texts", choices=LONG_TEXTS, help="cut them (default), or pool windows"
+    )
     group.add_argument("--seed", type=int, default=0, help="for splits and training (default: 0)")
     _running(group, "auto")
 
@@ -163,6 +217,16 @@ def _head_module(group: Any) -> None:
         metavar="MODULE",
         help="a .py file or a module to import, which defines a head of your own",
     )
+
+
+def _weights(text: str) -> str | dict[str, float]:
+    try:
+        parts = (part.rpartition("=") for part in text.split(","))
+        return text if text == "balanced" else {name: float(weight) for name, _, weight in parts}
+    except ValueError:
+        raise argparse.ArgumentTypeError(
+            f"expected balanced, or such as spam=5,ham=1, not {text!r}"
+        ) from None
 
 
 def _setting(text: str) -> tuple[str, Any]:

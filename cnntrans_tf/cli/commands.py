@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import cnntrans_tf as ct
+from cnntrans_tf.answers import answer_columns, check_top_k
 from cnntrans_tf.atomic import check_writable
 from cnntrans_tf.catalogue import import_heads
 from cnntrans_tf.cli import printing
@@ -17,7 +18,9 @@ from cnntrans_tf.data.labels import training_classes
 from cnntrans_tf.data.predictions import with_predictions
 from cnntrans_tf.data.reading import all_rows
 from cnntrans_tf.errors import InputError
+from cnntrans_tf.metrics.decision import Decision
 from cnntrans_tf.records.labelled import check_labelled_target, write_labelled
+from cnntrans_tf.reports import check_report_target
 from cnntrans_tf.saving.manifest import check_model_target, read_manifest
 from cnntrans_tf.serving.export import check_export_target
 
@@ -49,7 +52,13 @@ def _extract(arguments: Namespace) -> Output:
 
 
 def _train(arguments: Namespace) -> Output:
-    classifier = ct.TextClassifier(arguments.head, **_backbone(arguments), **_training(arguments))
+    classifier = ct.TextClassifier(
+        arguments.head,
+        **_backbone(arguments),
+        **_training(arguments),
+        **_deciding(arguments),
+        budget=arguments.budget,
+    )
     classifier.plan()
     check_model_target(arguments.out)
     train = read_examples(arguments.data, _columns(arguments))
@@ -64,13 +73,20 @@ def _train(arguments: Namespace) -> Output:
         import keras
 
         callbacks.append(keras.callbacks.TensorBoard(arguments.tensorboard, write_graph=False))
-    classifier.fit(train, validation_data=validation, test_data=test, callbacks=callbacks)
+    classifier.fit(
+        train,
+        validation_data=validation,
+        test_data=test,
+        callbacks=callbacks,
+        report=arguments.report,
+    )
     classifier.save(arguments.out)
     reports = [report for report in classifier.extraction_.values() if report]
     result = {
         "head": classifier.manifest_.head,
         "backbone": classifier.manifest_.backbone["name"],
         "path": arguments.out,
+        "report": arguments.report,
         **classifier.scores_,
         "training": classifier.manifest_.training,
         **{
@@ -85,7 +101,8 @@ def _evaluate(arguments: Namespace) -> Output:
     manifest = read_manifest(arguments.model)
     examples = read_examples(arguments.data, _columns(arguments), manifest.columns)
     check_pairing(examples, manifest.paired)
-    result = _load(arguments).evaluate(examples)
+    check_report_target(arguments.report)
+    result = _load(arguments).evaluate(examples, top_k=arguments.top_k, report=arguments.report)
     return result, printing.scores(result)
 
 
@@ -97,7 +114,10 @@ def _predict(arguments: Namespace) -> Output:
     columns = find_columns(table, _columns(arguments), manifest.columns, labelled=False)
     examples = all_rows(table, columns)
     check_pairing(examples, manifest.paired)
-    table = with_predictions(table, _load(arguments).predict_proba(examples), manifest.classes)
+    classifier = _load(arguments)
+    probabilities = classifier.predict_proba(examples)
+    added = answer_columns(probabilities, manifest.classes, classifier.decision_, arguments.top_k)
+    table = with_predictions(table, added)
     result: dict[str, Any] = {"rows": len(table.rows), "path": arguments.out}
     if arguments.out:
         tables.save_table(table, Path(arguments.out))
@@ -132,6 +152,7 @@ def _search(arguments: Namespace) -> Output:
         test_data=arguments.test,
         **_chosen(arguments, "out", "budget", "space", "tuner", "max_trials", "restart", "seed"),
         **_backbone(arguments),
+        **_deciding(arguments),
     ).summary
     return result, printing.search(result)
 
@@ -139,18 +160,24 @@ def _search(arguments: Namespace) -> Output:
 def _export(arguments: Namespace) -> Output:
     check_export_target(arguments.dir)
     classifier = _load(arguments)
-    path = classifier.export(arguments.dir, arguments.precision)
+    path = classifier.export(arguments.dir, arguments.precision, arguments.top_k)
     classes = [str(name) for name in classifier.classes_]
     result = {"path": str(path), "version": int(path.name), "classes": classes}
     return result, f"Exported version {path.name} to {path}\n"
 
 
 def _columns(arguments: Namespace) -> Columns:
-    return Columns(arguments.text, arguments.text_pair, arguments.label)
+    return Columns(
+        arguments.text, arguments.text_pair, arguments.label, arguments.group, arguments.multi_label
+    )
 
 
 def _backbone(arguments: Namespace) -> dict[str, Any]:
-    return _chosen(arguments, "backbone", "max_length", "precision", "cache")
+    return _chosen(arguments, "backbone", "max_length", "long_texts", "precision", "cache")
+
+
+def _deciding(arguments: Namespace) -> dict[str, Any]:
+    return _chosen(arguments, "metric", "class_weight", "min_confidence")
 
 
 def _training(arguments: Namespace) -> dict[str, Any]:
@@ -168,7 +195,10 @@ def _chosen(arguments: Namespace, *names: str) -> dict[str, Any]:
 
 def _load(arguments: Namespace) -> "ct.TextClassifier":
     settings = _chosen(arguments, "backbone", "precision", "cache")
-    return ct.TextClassifier.load(arguments.model, **settings)
+    check_top_k(arguments.top_k)
+    floor = _chosen(arguments, "min_confidence")
+    Decision(**floor)
+    return ct.TextClassifier.load(arguments.model, **settings).set_params(**floor)
 
 
 _COMMANDS = {

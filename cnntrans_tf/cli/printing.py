@@ -14,7 +14,7 @@ def summary(result: Result) -> str:
     facts = [
         ("Rows", f"{result['rows']:,} usable, {result['skipped']:,} skipped"),
         ("Text", " and ".join(result["text_columns"])),
-        ("Label", result["label_column"]),
+        ("Label", result["label_column"] + ", with several in a row" * result["multi_label"]),
         ("Words", f"median {words['median']:,}, longest {words['longest']:,}"),
         ("Repeats", f"{result['repeats']:,} rows; {result['conflicts']:,} texts have two labels"),
     ]
@@ -37,13 +37,16 @@ def extraction(result: Result) -> str:
 
 def training(result: Result) -> str:
     run = result["training"]
+    members = f" ({' + '.join(run['members'])})" if "members" in run else ""
+    steps = f"{run['steps']:,} steps in " * bool(run["steps"])
     lines = [
         f"Features: {result['computed']:,} rows computed, {result['cached']:,} cached, "
         f"{result['truncated']:,} truncated",
-        f"Trained {result['head']} on {run['rows']:,} rows: {run['steps']:,} steps in "
-        f"{run['seconds']:.0f} s",
+        f"Trained {result['head']}{members} on {run['rows']:,} rows: "
+        f"{steps}{run['seconds']:.0f} s, with {result['backbone']}",
     ]
-    return "\n".join([*lines, *_held_out(result), f"Saved to {result['path']}\n"])
+    report = f"Report: {result['report']}\n" * bool(result["report"])
+    return "\n".join([*lines, *_held_out(result), f"Saved to {result['path']}\n{report}"])
 
 
 def search(result: Result) -> str:
@@ -67,8 +70,8 @@ def search(result: Result) -> str:
     ]
     if check := result["confirmation"]:
         lines.append(
-            f"On {check['rows']:,} confirmation rows, the best trial scored "
-            f"{check['finalist']:.1%} and the baseline {check['baseline']:.1%}."
+            f"On {check['rows']:,} confirmation rows, the best trial's {check['metric']} was "
+            f"{check['finalist']:.1%} and the baseline's {check['baseline']:.1%}."
         )
     kept = "the baseline" if best["is_baseline"] else f"trial {best['trial']}"
     saved = f"Saved {kept}, {best['head']}, to {result['path']}\nReport: {result['report']}\n"
@@ -76,9 +79,9 @@ def search(result: Result) -> str:
 
 
 def _held_out(result: Result) -> list[str]:
-    note = "\n  These rows picked the weights, so this score is optimistic."
+    note = "\n  These rows picked the model's settings, so this score is optimistic."
     return [
-        f"{name.title()}: {_headline(score)}{note * score['used_for_selection']}"
+        f"{score['method'].capitalize()}: {_headline(score)}{note * score['used_for_selection']}"
         for name in ("validation", "test")
         if (score := result[name])
     ]
@@ -133,10 +136,19 @@ def _heads(result: Result) -> str:
 
 def _headline(score: Result) -> str:
     low, high = score["accuracy_interval"]
-    return (
+    micro = f"micro-F1 {score['micro_f1']:.1%}, " * (score["micro_f1"] != score["accuracy"])
+    line = (
         f"accuracy {score['accuracy']:.1%} (95% interval {low:.1%} to {high:.1%}), "
-        f"macro-F1 {score['macro_f1']:.1%}, on {score['rows']:,} rows"
+        f"macro-F1 {score['macro_f1']:.1%}, {micro}on {score['rows']:,} rows"
     )
+    if "top_k" in score:
+        line += f"\n  Top-{score['top_k']} accuracy is {score['top_k_accuracy']:.1%}."
+    if answered := score.get("answered"):
+        right = (
+            f", and is right in {answered['accuracy']:.1%} of those" if answered["share"] else ""
+        )
+        line += f"\n  It answers {answered['share']:.1%} of the rows{right}."
+    return line
 
 
 def _classes(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:

@@ -16,12 +16,12 @@ from cnntrans_tf.comparison.contenders import HeadContender
 from cnntrans_tf.comparison.cross_validation import check_folds, cross_validate
 from cnntrans_tf.comparison.result import FEWEST_SEEDS, Comparison, judge, too_few_seeds
 from cnntrans_tf.data import Examples, load_examples
-from cnntrans_tf.data.labels import required_labels, training_classes
+from cnntrans_tf.data.labels import require_single_labels, required_labels, training_classes
 from cnntrans_tf.errors import InputError
 from cnntrans_tf.progress import log
 from cnntrans_tf.recipe import Recipe, check_seed
-from cnntrans_tf.records import Features, FeatureSpec, FeatureStore
-from cnntrans_tf.records.extraction import extract_examples
+from cnntrans_tf.records import Features, FeatureStore
+from cnntrans_tf.records.extraction import extract_examples, spec_for
 
 RESULT_FILE = "comparison.json"
 
@@ -41,6 +41,7 @@ def compare(
     backbone: str | os.PathLike[str] = DEFAULT_BACKBONE,
     max_length: int | None = None,
     precision: str = "auto",
+    long_texts: str = "truncate",
 ) -> Comparison:
     """Cross-validates heads on the same folds, and tests their differences.
 
@@ -55,8 +56,8 @@ def compare(
         recipe: `default`, `paper` or a `Recipe`.
         options: Changes to every head's recipe. A key such as `softmax.epochs` changes one head's.
         out: A folder for the runs, `comparison.json` and `report.html`. Runs in it are reused.
-        cache: As for `extract`, and so are `backbone`, `max_length` and `precision`.
-            `Features` are extracted already, and need none of them.
+        cache: As for `extract`, and so are `backbone`, `max_length`, `precision` and
+            `long_texts`. `Features` are extracted already, and need none of them.
     """
     contenders = _contenders(heads, recipe, options or {})
     if not isinstance(seeds, int | np.integer) or seeds < 1:
@@ -64,29 +65,17 @@ def compare(
     check_seed(seed)
     sets = _data_sets(data, labels)
     for name, rows in sets.items():
-        check_folds(rows.keys, _label_names(rows), folds, name)
+        check_folds(rows.units, _label_names(rows), folds, name)
     folder = None if out is None else Path(out)
     if folder:
         check_writable(folder / RESULT_FILE)
     if seeds < FEWEST_SEEDS:
         log.warning("%s", too_few_seeds(seeds))
 
-    if any(isinstance(rows, Examples) for rows in sets.values()):
-        store = FeatureStore(Backbone(backbone, max_length, precision), cache)
-        from cnntrans_tf.heads.inputs import input_names
-        from cnntrans_tf.training import build_head
-
-        # Built now, so that a bad option fails early and one extraction serves every head.
-        spec = FeatureSpec(*store.backbone.shape, classes=2)
-        heads_read = (
-            input_names(build_head(item.entry, spec, item.recipe, backbone=store.backbone))
-            for item in contenders.values()
-        )
-        read = [name for names in heads_read for name in names]
-    features = {
-        name: rows if isinstance(rows, Features) else extract_examples(rows, store, names=read)
-        for name, rows in sets.items()
-    }
+    features = {name: rows for name, rows in sets.items() if isinstance(rows, Features)}
+    if len(features) < len(sets):
+        store = FeatureStore(Backbone(backbone, max_length, precision, long_texts), cache)
+        features = {name: _extracted(rows, store, contenders) for name, rows in sets.items()}
     runs, numbers = folder / "runs" if folder else None, range(seed, seed + seeds)
     outcomes = {
         name: cross_validate(rows, contenders, folds, numbers, runs, name)
@@ -105,6 +94,19 @@ def compare(
         write_json(folder / RESULT_FILE, result.to_dict())
         write_comparison_page(result.to_dict(), folder / "report.html")
     return result
+
+
+def _extracted(
+    rows: Examples | Features, store: FeatureStore, contenders: Mapping[str, HeadContender]
+) -> Features:
+    """Plans every head first, so that a bad option fails early and one extraction serves all."""
+    if isinstance(rows, Features):
+        return rows
+    from cnntrans_tf.training import plan_training
+
+    spec = spec_for(rows, store.backbone, training_classes(rows))
+    plans = (plan_training(c.entry, c.recipe, spec, store.backbone) for c in contenders.values())
+    return extract_examples(rows, store, names=[name for plan in plans for name in plan.reads])
 
 
 def _contenders(
@@ -143,8 +145,9 @@ def _data_sets(data: Any, labels: Any) -> dict[str, Examples | Features]:
 
 def _label_names(rows: Examples | Features) -> np.ndarray:
     if isinstance(rows, Examples):
+        require_single_labels(rows, "A comparison")
         training_classes(rows)
         return required_labels(rows)
-    if rows.targets.min(initial=0) < 0 or not len(rows):
-        raise InputError("A comparison needs rows, each with a label among the spec's classes.")
+    if rows.spec.multi_label or rows.targets.min(initial=0) < 0 or not len(rows):
+        raise InputError("A comparison needs rows, each with one label among the spec's classes.")
     return np.array(rows.classes, object)[rows.targets]

@@ -5,7 +5,7 @@ import gc
 import inspect
 import marshal
 import math
-import sys
+from pathlib import Path
 from typing import Any
 
 from cnntrans_tf.catalogue import HeadEntry
@@ -16,12 +16,7 @@ from cnntrans_tf.records import Features, FeatureSpec
 from cnntrans_tf.version import __version__
 
 # The built-in heads and their training, which every result depends on.
-_SHARED_CODE = (
-    "cnntrans_tf.heads.",
-    "cnntrans_tf.layers.",
-    "cnntrans_tf.sizes",
-    "cnntrans_tf.training.",
-)
+_SHARED_CODE = ("heads/*.py", "layers/*.py", "ridge/*.py", "sizes.py", "training/*.py")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,17 +26,27 @@ class HeadContender:
 
     def identity(self, spec: FeatureSpec) -> str:
         """Changes with the settings, the built model, and the source of its code."""
-        from cnntrans_tf.training import build_head
+        from cnntrans_tf.training import plan_training
 
-        head = build_head(self.entry, spec, self.recipe.updated({"fine_tune": 0}))
-        ours = sorted(name for name in sys.modules if name.startswith(_SHARED_CODE))
+        frozen = Recipe(head_options=self.recipe.head_options)
+        head = plan_training(self.entry, frozen, spec).head
+        paths = (
+            path for pattern in _SHARED_CODE for path in Path(__file__).parents[1].glob(pattern)
+        )
         theirs = [self.entry.builder, *map(type, head._flatten_layers())]
-        code = {_source(sys.modules[name]) for name in ours}
+        code = {path.read_text(encoding="utf-8") for path in paths}
         code |= {_source(item) for item in theirs if not _module(item).startswith("keras.")}
         settings = [_settings(layer.get_config()) for layer in head.layers]
         shapes = [tuple(weight.shape) for weight in head.weights]
         return digest(
-            [__version__, dataclasses.asdict(self.recipe), sorted(code), settings, shapes]
+            [
+                __version__,
+                self.entry.fitting,
+                dataclasses.asdict(self.recipe),
+                sorted(code),
+                settings,
+                shapes,
+            ]
         )
 
     def run(self, train: Features, test: Features, seed: int) -> Run:
@@ -50,7 +55,9 @@ class HeadContender:
 
         gc.collect()  # The run before left a model and its graphs, which hold reference cycles.
         result = train_head(self.entry, self.recipe, train, seed, progress=False)
-        parameters = sum(math.prod(weight.shape) for weight in result.head.trainable_weights)
+        # A head that is solved in closed form has no trainable weights.
+        weights = result.head.trainable_weights or result.head.weights
+        parameters = sum(math.prod(weight.shape) for weight in weights)
         return Run(predict(result.head, test).argmax(axis=1), parameters, result.seconds)
 
 

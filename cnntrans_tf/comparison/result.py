@@ -83,7 +83,7 @@ def judge(outcomes: Mapping[str, Outcome], settings: Mapping[str, Any] | None = 
     pairs = []
     for a, b in couples:
         gaps = [x.correct - y.correct for x, y in zip(tallies[a], tallies[b], strict=True)]
-        keys = [outcome.features.keys for outcome in sets]
+        keys = [outcome.features.units for outcome in sets]
         interval = metrics.paired_interval(gaps, keys, ALPHA / len(couples))
         eps_min = aso[a][b]
         assert eps_min is not None

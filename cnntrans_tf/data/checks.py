@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 
 from cnntrans_tf.data.examples import Examples
-from cnntrans_tf.data.labels import check_scorable, required_labels
+from cnntrans_tf.data.labels import check_scorable, every_label, required_labels
 from cnntrans_tf.errors import InputError
 from cnntrans_tf.progress import log
+
+FEW_ROWS = 50
 
 
 def check_pairing(examples: Examples, paired: bool) -> None:
@@ -31,6 +33,14 @@ def check_held_out(examples: Examples, train: Examples, classes: Sequence[Any]) 
             "%d of the %d rows of %s are also training rows, which flatters their score.",
             *(overlap, len(examples), examples.source),
         )
+    if examples.groups is not None and train.groups is not None:
+        groups = set(train.groups) - {""}
+        if shared := sum(group in groups for group in examples.groups):
+            log.warning(
+                "%d of the %d rows of %s share a group with training rows, "
+                "which flatters their score.",
+                *(shared, len(examples), examples.source),
+            )
     return overlap
 
 
@@ -40,11 +50,26 @@ def distinct_texts(keys: np.ndarray, labels: np.ndarray) -> collections.Counter[
     return collections.Counter(label for _, label in pairs)
 
 
-def report_lone_classes(train: Examples) -> None:
-    counts = distinct_texts(train.keys, required_labels(train))
+def report_thin_data(train: Examples) -> None:
+    """Warns of too few rows, and of classes that cannot be held out."""
+    units = len(np.unique(train.units))
+    if units < 2:
+        raise InputError(
+            f"All rows of {train.source} are one text or one group, so none can be held out. "
+            "Add other rows, or check --group."
+        )
+    if units < FEW_ROWS:
+        log.warning(
+            "There are only %d different %s, so the model will be rough and its score uncertain.",
+            *(units, "texts" if train.groups is None else "groups"),
+        )
+    labels = required_labels(train)
+    repeats = [len(row) for row in labels] if train.multi_label else 1
+    counts = distinct_texts(np.repeat(train.units, repeats), every_label(labels))
     lone = [label for label, count in counts.items() if count == 1]
     if lone:
         log.warning(
-            "%d class(es) have a single text, which is trained on and cannot be validated: %s.",
+            "%d class(es) have a single text or group, which is trained on "
+            "and cannot be validated: %s.",
             *(len(lone), ", ".join(map(repr, lone[:10]))),
         )

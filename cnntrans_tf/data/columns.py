@@ -39,11 +39,13 @@ def find_columns(
     text = _required(table, named.text, "--text")
     pair = _required(table, named.text_pair, "--text-pair")
     label = _required(table, named.label, "--label")
-    if len({text, pair, label} - {None}) < sum(name is not None for name in (text, pair, label)):
-        raise InputError("--text, --text-pair and --label must name different columns.")
+    group = _required(table, named.group, "--group") or _match(table.columns, preferred.group)
+    given = [name for name in (text, pair, label, group) if name is not None]
+    if len(set(given)) < len(given):
+        raise InputError("--text, --text-pair, --label and --group must name different columns.")
 
     def free() -> list[str]:
-        return [name for name in table.columns if name not in (text, pair, label)]
+        return [name for name in table.columns if name not in (text, pair, label, group)]
 
     text = text or _match(free(), preferred.text)
     pair = pair or _match(free(), preferred.text_pair)
@@ -57,7 +59,8 @@ def find_columns(
     text = text or _by_content(table, free(), "text")
     if labelled:
         label = label or _by_content(table, free(), "label")
-    return Columns(text, pair, label if labelled else None)
+    several = preferred.multi_label if named.multi_label is None else named.multi_label
+    return Columns(text, pair, label if labelled else None, group, several)
 
 
 def _simple(name: str) -> str:

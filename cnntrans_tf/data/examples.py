@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import hashlib
-from collections.abc import Iterable, Mapping, Set
+from collections.abc import Iterable, Mapping, Sequence, Set
 from typing import Any
 
 import numpy as np
@@ -13,11 +13,16 @@ from cnntrans_tf.errors import InputError
 
 @dataclasses.dataclass(frozen=True)
 class Columns:
-    """The columns that hold the text, the second text of a pair and the label."""
+    """The columns that hold the text, the second text of a pair, the label and the group.
+
+    `multi_label` says whether a label cell lists several labels. By default that is guessed.
+    """
 
     text: str | None = None
     text_pair: str | None = None
     label: str | None = None
+    group: str | None = None
+    multi_label: bool | None = None
 
     @property
     def texts(self) -> list[str]:
@@ -26,7 +31,10 @@ class Columns:
 
 @dataclasses.dataclass(frozen=True)
 class Examples:
-    """Rows of one text or a pair, with labels or without. `skipped` holds line numbers."""
+    """Rows of one text or a pair, with labels or without. `skipped` and `lines` are line numbers.
+
+    Where a row may have several labels, each item of `labels` is a tuple.
+    """
 
     texts: list[str]
     pairs: list[str] | None = None
@@ -34,6 +42,8 @@ class Examples:
     columns: Columns = Columns()
     source: str = "the data"
     skipped: tuple[int, ...] = ()
+    groups: np.ndarray | None = None
+    lines: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.texts)
@@ -46,6 +56,40 @@ class Examples:
         joined = (b"\xff".join(map(encode_text, row)) for row in rows)
         return np.array([hashlib.sha256(data).hexdigest()[:32] for data in joined], dtype="S32")
 
+    @property
+    def multi_label(self) -> bool:
+        return self.labels is not None and has_tuples(self.labels)
+
+    @functools.cached_property
+    def units(self) -> np.ndarray:
+        """A value for each row, shared where a chain of groups or repeated texts joins them."""
+        if self.groups is None:
+            return self.keys
+        from scipy.sparse import coo_array, csgraph
+
+        texts = np.unique(self.keys, return_inverse=True)[1]
+        rows = np.flatnonzero(self.groups != "")
+        groups = len(self) + np.unique(self.groups[rows], return_inverse=True)[1]
+        links = coo_array((np.ones(len(rows)), (texts[rows], groups)), (2 * len(self),) * 2)
+        return csgraph.connected_components(links, directed=False)[1][texts]
+
+    def with_groups(self, groups: Any) -> "Examples":
+        """A row whose group is missing or empty is in none."""
+        if groups is None:
+            return self
+        values = _as_list(groups, "groups")
+        if len(values) != len(self):
+            raise InputError(
+                f"Received {len(self)} texts and {len(values)} groups. Give one for each."
+            )
+        names = [
+            ""
+            if str(value) in ("None", "nan", "<NA>") and not isinstance(value, str)
+            else str(value).strip()
+            for value in values
+        ]
+        return dataclasses.replace(self, groups=np.array(names, object))
+
     def take(self, rows: Iterable[int]) -> "Examples":
         rows = list(rows)
         return dataclasses.replace(
@@ -53,6 +97,8 @@ class Examples:
             texts=[self.texts[row] for row in rows],
             pairs=None if self.pairs is None else [self.pairs[row] for row in rows],
             labels=None if self.labels is None else self.labels[rows],
+            groups=None if self.groups is None else self.groups[rows],
+            lines=None if self.lines is None else self.lines[rows],
         )
 
 
@@ -87,10 +133,18 @@ def as_examples(texts: Any, labels: Any = None) -> Examples:
 
 
 def as_labels(labels: Any) -> np.ndarray:
-    """Strings, numbers or booleans, all of one kind and with none missing."""
+    """Strings, numbers or booleans, all of one kind and with none missing.
+
+    A list of labels for each row, or a 0/1 matrix with a column for each class, gives tuples.
+    """
+    if is_indicator(labels):
+        return as_tuples([np.flatnonzero(row).tolist() for row in _dense(labels)])
     values = _as_list(labels, "labels")
     if getattr(labels, "shape", ())[1:] == (1,):
         values = [row[0] for row in values]
+    if values and all(isinstance(row, list | tuple | Set | np.ndarray) for row in values):
+        flat = iter(as_labels([label for row in values for label in row]).tolist())
+        return as_tuples([[next(flat) for _ in row] for row in values])
     values = [value.item() if isinstance(value, np.generic) else value for value in values]
     for index, value in enumerate(values):
         if not isinstance(value, str | int | float) or value != value:
@@ -104,6 +158,28 @@ def as_labels(labels: Any) -> np.ndarray:
                 f"has {value!r}. Convert them all to one type."
             )
     return np.array(values, dtype=object if values and isinstance(values[0], str) else None)
+
+
+def is_indicator(labels: Any) -> bool:
+    """Whether these are labels in scikit-learn's form for several: a 0/1 matrix."""
+    shape = getattr(labels, "shape", None)
+    if shape is None and isinstance(labels, list) and labels:
+        if not all(isinstance(row, list) and len(row) == len(labels[0]) for row in labels):
+            return False
+        shape = len(labels), len(labels[0])
+    return len(shape or ()) == 2 and shape[1] > 1 and set(_dense(labels).flat) <= {0, 1}  # type: ignore[index]
+
+
+def as_tuples(rows: Sequence[Iterable[Any]]) -> np.ndarray:
+    return np.fromiter((tuple(sorted(set(row))) for row in rows), object, len(rows))
+
+
+def has_tuples(labels: np.ndarray) -> bool:
+    return len(labels) > 0 and isinstance(labels[0], tuple)
+
+
+def _dense(labels: Any) -> np.ndarray:
+    return labels.toarray() if hasattr(labels, "toarray") else np.asarray(labels, object)
 
 
 def _as_list(values: Any, name: str) -> list[Any]:

@@ -1,13 +1,14 @@
 """Labels to class numbers and back, with their spelling kept."""
 
 import collections
+import dataclasses
 import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from cnntrans_tf.data.examples import Examples
+from cnntrans_tf.data.examples import Examples, as_tuples, has_tuples
 from cnntrans_tf.errors import InputError
 from cnntrans_tf.progress import log
 
@@ -37,9 +38,22 @@ def required_labels(examples: Examples) -> np.ndarray:
     return examples.labels
 
 
+def every_label(labels: np.ndarray) -> np.ndarray:
+    """The labels end to end, also where a row has several."""
+    if not has_tuples(labels):
+        return labels
+    return np.array([label for row in labels for label in row], object)
+
+
+def all_classes(labels: np.ndarray) -> tuple[Any, ...]:
+    return tuple(np.unique(every_label(labels)).tolist())
+
+
 def training_classes(examples: Examples) -> tuple[Any, ...]:
     """The sorted classes of data that a classifier can be trained on."""
-    classes = tuple(np.unique(required_labels(examples)).tolist())
+    classes = all_classes(required_labels(examples))
+    if not classes:
+        raise InputError(f"No row of {examples.source} has a label. Give some.")
     if len(classes) < 2:
         raise InputError(
             f"Every label in {examples.source} is {classes[0]!r}, so there is only one class. "
@@ -49,7 +63,15 @@ def training_classes(examples: Examples) -> tuple[Any, ...]:
 
 
 def encode_labels(labels: np.ndarray, classes: Sequence[Any]) -> np.ndarray:
-    """Each label's place in `classes`, or `UNSEEN`. A file's `1` is the class 1 or '1' alike."""
+    """Each label's place in `classes`, or `UNSEEN`. A file's `1` is the class 1 or '1' alike.
+
+    Tuples give a 0/1 matrix. It has one more column than there are classes, for all unseen labels.
+    """
+    if has_tuples(labels):
+        matrix = np.zeros((len(labels), len(classes) + 1), np.int8)
+        rows = np.repeat(np.arange(len(labels)), [len(row) for row in labels])
+        matrix[rows, encode_labels(every_label(labels), classes)] = 1
+        return matrix
     exact = {name: place for place, name in enumerate(classes)}
     alike = {_folded(name): place for place, name in enumerate(classes)}
     places = (exact.get(label, alike.get(_folded(label), UNSEEN)) for label in labels.tolist())
@@ -58,10 +80,10 @@ def encode_labels(labels: np.ndarray, classes: Sequence[Any]) -> np.ndarray:
 
 def check_scorable(examples: Examples, classes: Sequence[Any]) -> None:
     """Reports labels that are not among `classes`, and refuses data that has no others."""
-    labels = required_labels(examples)
+    labels = every_label(required_labels(examples))
     unseen = labels[encode_labels(labels, classes) == UNSEEN]
     names = ", ".join(map(repr, np.unique(unseen).tolist()[:10]))
-    if len(unseen) == len(labels):
+    if len(unseen) == len(labels) > 0:
         raise InputError(
             f"No label in {examples.source} is one of the model's classes: found {names}, expected "
             f"{', '.join(map(repr, classes[:10]))}. Spell them alike, or check --label."
@@ -70,6 +92,27 @@ def check_scorable(examples: Examples, classes: Sequence[Any]) -> None:
         log.warning(
             "%d row(s) of %s have a label that training never saw (%s), and count as errors.",
             *(len(unseen), examples.source, names),
+        )
+
+
+def for_task(examples: Examples, multi_label: bool) -> Examples:
+    """Rows to score, with their labels in the model's form."""
+    labels = required_labels(examples)
+    if examples.multi_label == multi_label:
+        return examples
+    if multi_label:
+        return dataclasses.replace(examples, labels=as_tuples([[name] for name in labels.tolist()]))
+    raise InputError(
+        f"The model gives one label for each row, but {examples.source} has lists of labels. "
+        "Give one label for each, or use --single-label to take each cell whole."
+    )
+
+
+def require_single_labels(examples: Examples, work: str) -> None:
+    if examples.multi_label:
+        raise InputError(
+            f"{work} needs one label in each row, but {examples.source} has several. Use train, "
+            "or --single-label to take each combination as one class."
         )
 
 

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from cnntrans_tf.data.columns import find_columns
-from cnntrans_tf.data.examples import Columns, Examples, as_examples
-from cnntrans_tf.data.labels import merge_spellings
+from cnntrans_tf.data.examples import Columns, Examples, as_examples, has_tuples
+from cnntrans_tf.data.label_cells import read_labels
 from cnntrans_tf.data.tables import Table, read_table
 from cnntrans_tf.errors import InputError
 from cnntrans_tf.progress import log
@@ -51,8 +51,7 @@ def read_examples(
     examples = _texts(table, columns)
     usable, wanted = ~_blank(examples), f"a text in {columns.text!r}"
     if columns.label is not None:
-        labels = np.array(table.column(columns.label), object)
-        usable &= [bool(label.strip()) for label in labels]
+        usable &= [bool(label.strip()) for label in table.column(columns.label, lists=True)]
         wanted += f" and a label in {columns.label!r}"
     if not usable.any():
         raise InputError(
@@ -68,13 +67,15 @@ def read_examples(
     examples = dataclasses.replace(examples.take(np.flatnonzero(usable).tolist()), skipped=skipped)
     if columns.label is None:
         return examples
-    names = merge_spellings(labels[usable].tolist(), table.source)
+    cells = [table.rows[row][columns.label] for row in np.flatnonzero(usable)]
+    names = read_labels(cells, columns.multi_label, table.source)
     if set(names) == {"-1"}:
         raise InputError(
             f"Every label in {table.source} is -1, the mark of an unlabelled split. "
             "It can be given to predict, but training and scoring need real labels."
         )
-    return dataclasses.replace(examples, labels=np.array(names, object))
+    columns = dataclasses.replace(columns, multi_label=has_tuples(names))
+    return dataclasses.replace(examples, labels=names, columns=columns)
 
 
 def all_rows(table: Table, columns: Columns) -> Examples:
@@ -90,7 +91,11 @@ def all_rows(table: Table, columns: Columns) -> Examples:
 
 def _texts(table: Table, columns: Columns) -> Examples:
     texts, *pairs = (table.column(name) for name in columns.texts)
-    return Examples(texts, pairs[0] if pairs else None, None, columns, table.source)
+    lines = np.array(table.lines)
+    examples = Examples(
+        texts, pairs[0] if pairs else None, None, columns, table.source, lines=lines
+    )
+    return examples.with_groups(table.column(columns.group) if columns.group else None)
 
 
 def _blank(examples: Examples) -> np.ndarray:

@@ -47,6 +47,18 @@ def fold_rows(
     ]
 
 
+def turns(labels: np.ndarray) -> np.ndarray:
+    """How many earlier rows have each row's label. Sorting by it takes the classes in turn.
+
+    >>> turns(np.array([7, 7, 3, 7, 3])).tolist()
+    [0, 1, 0, 2, 1]
+    """
+    order = np.argsort(labels, kind="stable")
+    result = np.empty(len(labels), int)
+    result[order] = np.arange(len(labels)) - np.searchsorted(labels[order], labels[order])
+    return result
+
+
 def _shuffled_groups(
     keys: np.ndarray, labels: np.ndarray, seed: int
 ) -> tuple[np.ndarray, list[np.ndarray]]:

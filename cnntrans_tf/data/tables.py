@@ -28,10 +28,12 @@ class Table:
     rows: list[dict[str, Any]]
     lines: list[int]
 
-    def column(self, name: str) -> list[str]:
+    def column(self, name: str, lists: bool = False) -> list[str]:
         """One column as text, with '' where a JSON row has no value."""
         for row, line in zip(self.rows, self.lines, strict=True):
-            if isinstance(row.get(name), list | dict):
+            value = row.get(name)
+            items = value if lists and isinstance(value, list) else [value]
+            if any(isinstance(item, list | dict) for item in items):
                 raise InputError(
                     f"{self.source}, line {line}: {name!r} holds a list or an object. "
                     "Give each row one plain value there, or name another column."

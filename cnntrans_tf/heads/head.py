@@ -1,21 +1,18 @@
-"""The base of the built-in heads."""
+"""The base of the heads that are trained by gradient."""
 
-import dataclasses
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import keras
 
 from cnntrans_tf.errors import InputError
-from cnntrans_tf.heads.inputs import adapt
+from cnntrans_tf.heads.spec_model import Spec, SpecModel, checked_spec, feature_input
 from cnntrans_tf.layers import LastLayer, LayerSubset, Standardization
-from cnntrans_tf.records import Features, FeatureSpec
 
-Spec = FeatureSpec | dict[str, Any]
 Body = Callable[[keras.KerasTensor, keras.DTypePolicy], keras.KerasTensor]
 
 
-class Head(keras.Model):
+class Head(SpecModel):
     """A Functional model from one feature to float32 probabilities, built at once.
 
     A subclass passes its `body`, a function from the prepared input and a dtype policy to one
@@ -38,18 +35,12 @@ class Head(keras.Model):
         dtype: Any = None,
         trainable: bool = True,
     ) -> None:
-        spec = FeatureSpec(**spec) if isinstance(spec, dict) else spec
-        if spec.num_classes < 2:
-            raise InputError(
-                f"A head needs at least two classes, but the spec has {spec.classes}. "
-                "Pass labels of two classes or more to `extract`."
-            )
+        spec = checked_spec(spec)
         if options.get("standardize", False) not in (True, False):
             raise InputError(f"standardize must be true or false, not {options['standardize']!r}.")
         policy = keras.dtype_policies.get(dtype)
         feature = "tokens" if reads == "tokens" else "cls"
-        shape = spec.feature(feature).shape(spec.hidden_dim)
-        x = inputs = keras.Input(shape, dtype="float32", name=feature)
+        x = inputs = feature_input(spec, feature)
         if reads == "tokens":
             if layers != "all":
                 raise InputError("A token head reads the last layer alone, and takes no `layers`.")
@@ -64,24 +55,8 @@ class Head(keras.Model):
         if options["input_dropout"]:
             x = keras.layers.Dropout(options["input_dropout"], dtype=policy, name="drop")(x)
         logits = keras.layers.Dense(spec.num_classes, dtype=policy, name="logits")(body(x, policy))
-        # Keras's cross-entropy finds the logits behind this activation, and so stays stable.
-        outputs = keras.layers.Activation("softmax", dtype="float32", name="probabilities")(logits)
-        super().__init__(inputs=inputs, outputs=outputs, name=name, trainable=trainable)
+        super().__init__(spec, {feature: inputs}, logits, options, name, trainable)
         self.dtype_policy = policy
-        self.spec = spec
-        self.options = options
-
-    def call(self, inputs: Any, training: bool | None = None, mask: Any = None) -> Any:
-        """Takes the feature, or a dictionary that has it under its name."""
-        if isinstance(inputs, dict):
-            inputs, mask = inputs[self.input.name], None
-        return super().call(inputs, training, mask)
-
-    def adapt(self, features: Features) -> None:
-        """Fits the standardisation to the training `Features`. Call it before a plain `fit`."""
-        adapt(self, features)
 
     def get_config(self) -> dict[str, Any]:
-        spec = {**dataclasses.asdict(self.spec), "classes": list(self.spec.classes)}
-        keywords = {"name": self.name, "dtype": self.dtype_policy.name, "trainable": self.trainable}
-        return {"spec": spec, **self.options, **keywords}
+        return {**super().get_config(), "dtype": self.dtype_policy.name}

@@ -73,8 +73,10 @@ def check_head(head: keras.Model, spec: FeatureSpec) -> None:
             f"{spec.classes!r:.200}. Give the features that it was trained on."
         )
     output = np.asarray(probabilities(head, probe))
-    if not (np.all(output >= 0) and np.allclose(output.sum(axis=1), 1, atol=0.02)):
-        raise InputError("The head's outputs are not probabilities. End it with a softmax.")
+    whole = np.allclose(output.sum(axis=1), 1, atol=0.02)
+    if not (np.all((output >= 0) & (output <= 1)) and (whole or spec.multi_label)):
+        ending = "sigmoid" if spec.multi_label else "softmax"
+        raise InputError(f"The head's outputs are not probabilities. End it with a {ending}.")
 
 
 def probabilities(head: keras.Model, batch: Batch) -> tf.Tensor:

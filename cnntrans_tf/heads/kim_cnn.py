@@ -4,7 +4,8 @@ from typing import Any
 
 import keras
 
-from cnntrans_tf.heads.head import Head, Spec
+from cnntrans_tf.heads.head import Head
+from cnntrans_tf.heads.spec_model import Spec
 from cnntrans_tf.sizes import STRIDE, convolved_length
 
 _KERNEL_SIZES = (5, 10, 15)

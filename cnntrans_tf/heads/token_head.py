@@ -5,7 +5,8 @@ from typing import Any
 import keras
 
 from cnntrans_tf.errors import InputError
-from cnntrans_tf.heads.head import Head, Spec
+from cnntrans_tf.heads.head import Head
+from cnntrans_tf.heads.spec_model import Spec
 from cnntrans_tf.layers import MaskedConvolutions, MaskedPooling, TokenEncoderBlock
 
 

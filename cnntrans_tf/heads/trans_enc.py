@@ -5,7 +5,7 @@ from typing import Any
 import keras
 
 from cnntrans_tf.heads.encoder_head import EncoderHead
-from cnntrans_tf.heads.head import Spec
+from cnntrans_tf.heads.spec_model import Spec
 
 
 @keras.saving.register_keras_serializable(package="cnntrans_tf")

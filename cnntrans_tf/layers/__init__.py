@@ -4,9 +4,14 @@ from cnntrans_tf.layers.cnn_cls import CNNCLS
 from cnntrans_tf.layers.first_encoder_layer import FirstEncoderLayer
 from cnntrans_tf.layers.last_layer import LastLayer
 from cnntrans_tf.layers.layer_subset import LayerSubset
+from cnntrans_tf.layers.logit_blend import LogitBlend
 from cnntrans_tf.layers.masked_convolutions import MaskedConvolutions
 from cnntrans_tf.layers.masked_pooling import MaskedPooling
+from cnntrans_tf.layers.ngram_scores import NGramScores
+from cnntrans_tf.layers.pair_contrast import PairContrast
+from cnntrans_tf.layers.rbf_scores import RBFScores
 from cnntrans_tf.layers.second_encoder_layer import SecondEncoderLayer
+from cnntrans_tf.layers.stack_blocks import StackBlocks
 from cnntrans_tf.layers.standardization import Standardization
 from cnntrans_tf.layers.token_encoder_block import TokenEncoderBlock
 from cnntrans_tf.layers.tuned_layers import TunedLayers
@@ -16,9 +21,14 @@ __all__ = [
     "FirstEncoderLayer",
     "LastLayer",
     "LayerSubset",
+    "LogitBlend",
     "MaskedConvolutions",
     "MaskedPooling",
+    "NGramScores",
+    "PairContrast",
+    "RBFScores",
     "SecondEncoderLayer",
+    "StackBlocks",
     "Standardization",
     "TokenEncoderBlock",
     "TunedLayers",

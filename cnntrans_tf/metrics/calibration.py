@@ -1,24 +1,120 @@
-"""Making probabilities mean what they say."""
+"""Making probabilities mean what they say, and measuring whether they do."""
+
+import dataclasses
+from collections.abc import Sequence
 
 import numpy as np
-from scipy.optimize import minimize_scalar
-from scipy.special import log_softmax
+from scipy.optimize import minimize
+from scipy.special import expit, log_softmax, softmax
+
+_BIAS_SPREAD = 0.3
+_BINS = 15
+_TINY = 1e-30
 
 
-def fit_sharpness(scores: np.ndarray, truth: np.ndarray) -> float:
-    """The factor for `scores`, one over the temperature, whose softmax best fits the labels.
+@dataclasses.dataclass(frozen=True)
+class Calibration:
+    """`logits = sum_k weights[k] * scores[k] + bias`, with weights `[models, classes]`.
 
-    As in Platt's method, the labels are smoothed by about one row's worth. A few rows that are all
-    right then do not make the model certain.
+    `loss` is the summed log loss on the rows that it was fitted to.
     """
-    scores = np.asarray(scores, np.float64)
-    spread = np.ptp(scores, axis=1).mean()
-    if not spread > 0:
-        return 1.0
-    doubt = 1 / (len(truth) + 2)
 
-    def loss(exponent: float) -> float:
-        logs = log_softmax(np.exp(exponent) / spread * scores, axis=1)
-        return -(1 - doubt) * logs[np.arange(len(truth)), truth].mean() - doubt * logs.mean()
+    weights: np.ndarray
+    bias: np.ndarray
+    loss: float
+    multi_label: bool
 
-    return float(np.exp(minimize_scalar(loss, bounds=(-4, 6), method="bounded").x) / spread)
+    def probabilities(self, scores: Sequence[np.ndarray]) -> np.ndarray:
+        logits = sum((w * s for w, s in zip(self.weights, scores, strict=True)), self.bias)
+        return (expit(logits) if self.multi_label else softmax(logits, axis=1)).astype(np.float32)
+
+
+def fit_calibration(
+    scores: Sequence[np.ndarray], truth: np.ndarray, bias: bool = True
+) -> Calibration:
+    """The weights, none negative, under which models' held-out `scores` best explain `truth`.
+
+    `truth` is class numbers, or a 0/1 matrix, whose labels are fitted one by one. As in Platt's
+    method, it is smoothed by about one row's worth, so that a few rows that are all right do not
+    make a model certain. Without `bias`, one model's ranking of the classes stays as it is.
+    """
+    classes = scores[0].shape[1]
+    if truth.ndim == 1:
+        weights, offsets, loss = _fit(scores, truth, bias)
+        return Calibration(np.repeat(weights[:, None], classes, axis=1), offsets, loss, False)
+    zeros = np.zeros(len(truth), np.float32)
+    fits = [
+        _fit([np.stack([zeros, s[:, c]], axis=1) for s in scores], truth[:, c].astype(int), bias)
+        for c in range(classes)
+    ]
+    each, pairs, losses = zip(*fits, strict=True)
+    return Calibration(np.stack(each, axis=1), np.diff(pairs)[:, 0], sum(losses), True)
+
+
+def as_scores(probabilities: np.ndarray, multi_label: bool) -> np.ndarray:
+    """The logits behind probabilities."""
+    logs = np.log(np.maximum(probabilities, _TINY))
+    return logs - np.log(np.maximum(1 - probabilities, 1e-7)) if multi_label else logs
+
+
+def reliability(confidence: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """For each of 15 even bins that has rows: their mean confidence, share right and number."""
+    bins = np.minimum((confidence * _BINS).astype(int), _BINS - 1)
+    counts = np.bincount(bins)
+    sums = np.stack([np.bincount(bins, confidence), np.bincount(bins, right), counts**2], axis=1)
+    return sums[counts > 0] / counts[counts > 0, None]
+
+
+def calibration_error(confidence: np.ndarray, right: np.ndarray) -> float:
+    """The expected calibration error: the gap between confidence and accuracy, over the bins."""
+    expected, actual, counts = reliability(confidence, right).T
+    return float(np.average(np.abs(expected - actual), weights=counts))
+
+
+def _fit(
+    scores: Sequence[np.ndarray], truth: np.ndarray, bias: bool
+) -> tuple[np.ndarray, np.ndarray, float]:
+    rows, classes = scores[0].shape
+    models, places = len(scores), np.arange(rows)
+    spreads = np.array([np.ptp(values, axis=1).mean() or 1 for values in scores], np.float64)
+    doubt = 1 / (rows + 2)
+    # Each class's bias is a shared multiple of its log frequency, and a small part of its own.
+    prior = np.log(np.bincount(truth, minlength=classes) + 0.5)
+    prior -= prior.mean()
+    step = min(_BIAS_SPREAD * rows**0.5, classes**0.5)  # Evens the parameters' scales out.
+
+    def unpack(point: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        offsets = point[models] * prior + step * point[models + 1 :] if bias else np.zeros(classes)
+        return point[:models] / spreads, offsets
+
+    def objective(point: np.ndarray) -> tuple[float, np.ndarray]:
+        weights, offsets = unpack(point)
+        logits = sum(
+            (np.float32(w) * s for w, s in zip(weights, scores, strict=True)),
+            offsets.astype(np.float32),
+        )
+        logs = log_softmax(logits, axis=1)
+        right, every = logs[places, truth].mean(dtype=float), logs.mean(dtype=float)
+        loss, slope = -(1 - doubt) * right - doubt * every, np.exp(logs) - doubt / classes
+        slope[places, truth] -= 1 - doubt
+        gradient = np.array([np.vdot(slope, values) for values in scores]) / spreads / rows
+        if not bias:
+            return loss, gradient
+        own, by_class = (
+            step * point[models + 1 :] / _BIAS_SPREAD**2 / rows,
+            slope.mean(axis=0, dtype=float),
+        )
+        loss += own @ (step * point[models + 1 :]) / 2
+        return loss, np.concatenate([gradient, [by_class @ prior], step * (by_class + own)])
+
+    start = np.concatenate([np.full(models, 2 / models), np.zeros(classes + 1 if bias else 0)])
+    bounds = [(0.0 if bias else 0.02, 400.0)] * models + [(-20.0, 20.0)] * (len(start) - models)
+    result = minimize(
+        objective,
+        start,
+        jac=True,
+        method="L-BFGS-B",
+        bounds=bounds,
+        options={"maxfun": 80, "ftol": 1e-7},
+    )
+    return *unpack(result.x), rows * float(result.fun)

@@ -7,16 +7,20 @@ from typing import Any
 import numpy as np
 
 from cnntrans_tf.backbone.backbone import Backbone
-from cnntrans_tf.backbone.checkpoint import DEFAULT_BACKBONE
+from cnntrans_tf.backbone.checkpoint import DEFAULT_BACKBONE, MULTILINGUAL_BACKBONE
 from cnntrans_tf.backbone.feature_names import DEFAULT_FEATURES
 from cnntrans_tf.data import Columns, Examples, load_examples
-from cnntrans_tf.data.labels import encode_labels
+from cnntrans_tf.data.labels import all_classes, encode_labels
 from cnntrans_tf.errors import InputError
+from cnntrans_tf.progress import log
 from cnntrans_tf.records.features import Features, Origin, as_names
 from cnntrans_tf.records.filling import report_truncation
 from cnntrans_tf.records.sources import open_sources
 from cnntrans_tf.records.spec import FeatureSpec
 from cnntrans_tf.records.store import FeatureStore
+
+MOST_UNKNOWN = 0.05
+_SAMPLE_ROWS = 300
 
 
 def extract(
@@ -30,6 +34,8 @@ def extract(
     columns: Columns | None = None,
     classes: Sequence[Any] | None = None,
     features: str | Sequence[str] = DEFAULT_FEATURES,
+    groups: Any = None,
+    long_texts: str = "truncate",
 ) -> Features:
     """Runs the backbone on the texts that the cache lacks, and returns a view of all of them.
 
@@ -44,10 +50,16 @@ def extract(
         classes: The classes in output order. Give the training set's when you extract a test set.
         features: Those to have ready, such as `tokens`. Any other is extracted when it is first
             read, which runs the backbone again.
+        groups: One for each text. Splits and folds keep a group on one side.
+        long_texts: `truncate`, or `windows` to run a long text in parts and pool them.
     """
-    examples = load_examples(texts, labels, columns)
-    store = FeatureStore(Backbone(backbone, max_length, precision), cache)
+    examples = load_examples(texts, labels, columns).with_groups(groups)
+    store = FeatureStore(Backbone(backbone, max_length, precision, long_texts), cache)
     return extract_examples(examples, store, classes, features)
+
+
+def spec_for(examples: Examples, backbone: Backbone, classes: Sequence[Any]) -> FeatureSpec:
+    return FeatureSpec(*backbone.shape, classes, examples.multi_label, examples.pairs is not None)
 
 
 def extract_examples(
@@ -59,8 +71,9 @@ def extract_examples(
     if not len(examples):
         raise InputError(f"There are no rows in {examples.source}. Give at least one text.")
     if classes is None:
-        classes = [] if examples.labels is None else np.unique(examples.labels).tolist()
-    spec = FeatureSpec(*store.backbone.shape, classes)
+        classes = [] if examples.labels is None else all_classes(examples.labels)
+    spec = spec_for(examples, store.backbone, classes)
+    report_unknown_words(examples, store.backbone)
     sources, report = open_sources(store, examples, as_names(names))
     report_truncation(report.truncated, report.rows, report.longest, store.backbone)
     return Features(
@@ -71,3 +84,23 @@ def extract_examples(
         np.arange(len(examples)),
         Origin(store, examples, report),
     )
+
+
+def unknown_share(examples: Examples, backbone: Backbone) -> float:
+    """The share of a sample's tokens that the vocabulary has no word for."""
+    sample = examples.take(range(0, len(examples), max(1, len(examples) // _SAMPLE_ROWS)))
+    ids = np.concatenate(backbone.token_ids(sample))[:, 0]
+    cls, sep, unknown = backbone.checkpoint.vocabulary.special_ids
+    return float(np.sum(ids == unknown) / max(1, np.sum((ids != cls) & (ids != sep))))
+
+
+def report_unknown_words(examples: Examples, backbone: Backbone) -> None:
+    share, name = unknown_share(examples, backbone), backbone.checkpoint.name
+    if share > MOST_UNKNOWN:
+        advice = (
+            "" if name == MULTILINGUAL_BACKBONE else f" Try --backbone {MULTILINGUAL_BACKBONE}."
+        )
+        log.warning(
+            "%.0f%% of the tokens of %s become [UNK], which %s cannot tell apart.%s",
+            *(100 * share, examples.source, name, advice),
+        )

@@ -42,7 +42,8 @@ class Origin:
 class Features:
     """Row keys, labels and access to their features. Splits and folds are views, not copies.
 
-    `labels` are places in `spec.classes`, with -1 for a label that is not among them.
+    `labels` are places in `spec.classes`, with -1 for a label that is not among them. Where a row
+    may have several, they are a 0/1 matrix, with one more column for those.
     """
 
     spec: FeatureSpec
@@ -94,7 +95,16 @@ class Features:
         """`labels`, for work that cannot do without them."""
         if self.labels is None:
             raise InputError("These features have no labels. Pass labels to `extract`.")
-        return self.labels
+        return self.labels[:, :-1] if self.spec.multi_label else self.labels
+
+    @property
+    def units(self) -> np.ndarray:
+        """Rows with the same value repeat a text or share a group, and are never split up."""
+        return self.origin.examples.units[self.rows] if self.origin else self.keys
+
+    def known(self) -> "Features":
+        """The rows that a loss can be computed on: those whose label is among the classes."""
+        return self if self.spec.multi_label else self.take(self.targets >= 0)
 
     def take(self, rows: Any) -> "Features":
         """A view of some rows, chosen by numbers, a slice or a mask."""
@@ -103,7 +113,7 @@ class Features:
 
     def split(self, fraction: float = 0.1, seed: int = 0) -> tuple["Features", "Features"]:
         """Rows to train on, and `fraction` held out: stratified, with repeats on one side."""
-        kept, held = split_rows(self.keys, self._strata(), fraction, seed)
+        kept, held = split_rows(self.units, self.strata(), fraction, seed)
         return self.take(kept), self.take(held)
 
     def folds(self, count: int = 5, seed: int = 0) -> list[tuple["Features", "Features"]]:
@@ -112,11 +122,12 @@ class Features:
 
     def fold_rows(self, count: int = 5, seed: int = 0) -> list[tuple[np.ndarray, np.ndarray]]:
         """The row numbers of `folds`."""
-        return fold_rows(self.keys, self._strata(), count, seed)
+        return fold_rows(self.units, self.strata(), count, seed)
 
     def digest(self) -> str:
         """A hash of the rows, their labels and the making of their features."""
         content = hashlib.sha256(self.keys.tobytes() + self.targets.astype("<i4").tobytes())
+        content.update(self.units.tobytes())
         backbone = None
         if self.backbone:
             backbone = {**self.backbone.describe(), "name": None}
@@ -186,7 +197,7 @@ class Features:
             for name, feature, value in zip(names, features, values, strict=True):
                 shape = (places.shape[0], *feature.shape(self.spec.hidden_dim))
                 batch[name] = tf.cast(tf.ensure_shape(value, shape), feature.dtype)
-            return batch if self.labels is None else (batch, tf.gather(self.labels, places))
+            return batch if self.labels is None else (batch, tf.gather(self.targets, places))
 
         places = tf.data.Dataset.range(len(self))
         if shuffle:
@@ -197,7 +208,12 @@ class Features:
             batches = _batch_by_length(places, lengths, batch_size, seed, repeat)
         else:
             batches = places.batch(batch_size, drop_remainder=repeat)
-        return batches.map(tf.autograph.experimental.do_not_convert(load)).prefetch(2)
+        # Nothing here is tuned, and freeing an iterator would wait for the tuner's thread to wake,
+        # which takes up to a minute.
+        options = tf.data.Options()
+        options.autotune.enabled = False
+        batches = batches.map(tf.autograph.experimental.do_not_convert(load))
+        return batches.prefetch(2).with_options(options)
 
     def lengths(self) -> np.ndarray:
         """Each row's number of tokens, after truncation."""
@@ -218,8 +234,13 @@ class Features:
         values = self.sources[feature.stored].read(rows)
         return values[:, : feature.depth] if feature.is_stack else values
 
-    def _strata(self) -> np.ndarray:
-        return np.zeros(len(self), int) if self.labels is None else self.labels + 1
+    def strata(self) -> np.ndarray:
+        """What a split balances: each row's class, or the rarest of its labels."""
+        if self.labels is None:
+            return np.zeros(len(self), int)
+        if not self.spec.multi_label:
+            return self.labels + 1
+        return np.where(self.labels, self.labels.sum(axis=0), len(self) + 1).argmin(axis=1)
 
 
 def as_names(names: str | Sequence[str]) -> tuple[str, ...]:

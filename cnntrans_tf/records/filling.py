@@ -61,7 +61,7 @@ def fill(
         computed=len(missing),
         cached=len(examples) - len(missing) if names else 0,
         tokens=tokens,
-        truncated=int(np.sum(lengths > backbone.max_length)),
+        truncated=int(np.sum(lengths > backbone.most_tokens)),
         longest=int(lengths.max()),
         seconds=seconds,
         precision=backbone.precision,
@@ -75,11 +75,18 @@ def count_tokens(examples: Examples, backbone: Backbone) -> np.ndarray:
     return np.concatenate([backbone.count_tokens(part) for _, part in windows(examples)])
 
 
+def mean_length(examples: Examples, backbone: Backbone) -> float:
+    """The tokens that a row keeps, on average over a sample."""
+    sample = examples.take(range(0, len(examples), 1 + len(examples) // WINDOW_ROWS))
+    return float(np.minimum(backbone.count_tokens(sample), backbone.most_tokens).mean())
+
+
 def report_truncation(count: int, rows: int, longest: int, backbone: Backbone) -> None:
     if count:
         log.warning(
-            "%d of %d texts were truncated to %d tokens. The longest has %d.",
-            *(count, rows, backbone.max_length, longest),
+            "%d of %d texts were truncated to %d tokens. The longest has %d.%s",
+            *(count, rows, backbone.most_tokens, longest),
+            " See --max-length and --long-texts." * (backbone.windows == 1),
         )
 
 
@@ -98,7 +105,7 @@ def _compute(
     backbone = store.backbone
     store.prepare()
     # Counted first, because time and the size of token states follow tokens and not rows.
-    lengths = np.minimum(count_tokens(examples, backbone), backbone.max_length)
+    lengths = np.minimum(count_tokens(examples, backbone), backbone.most_tokens)
     _announce(store, lengths, wanted)
     backbone.forward(tuple(wanted))
     started = time.perf_counter()

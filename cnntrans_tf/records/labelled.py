@@ -3,6 +3,8 @@
 import os
 from pathlib import Path
 
+import numpy as np
+
 from cnntrans_tf.atomic import atomic_folder, check_replaceable, write_json
 from cnntrans_tf.backbone.feature_names import STACKS
 from cnntrans_tf.records.features import Features
@@ -31,10 +33,11 @@ def write_labelled(features: Features, path: str | os.PathLike[str]) -> Path:
             values = {name: part.read(name) for name in names}
             with tf.io.TFRecordWriter(str(draft / f"part-{number:05}.tfrecord")) as writer:
                 for row, label in enumerate(part.targets.tolist()):
-                    name = str(part.classes[label]) if label >= 0 else ""
+                    numbers = np.flatnonzero(label).tolist() if part.spec.multi_label else [label]
+                    name = ",".join(str(part.classes[number]) for number in numbers if number >= 0)
                     fields: dict[str, bytes | list[int]] = {
                         "key": bytes(part.keys[row]),
-                        "label": [label],
+                        "label": numbers,
                         "label_name": name.encode("utf-8", "replace"),
                         **{
                             key: value[row].astype("<f2").tobytes() for key, value in values.items()
@@ -46,6 +49,7 @@ def write_labelled(features: Features, path: str | os.PathLike[str]) -> Path:
             "format_version": FORMAT_VERSION,
             "rows": len(features),
             "classes": features.classes,
+            "multi_label": features.spec.multi_label,
             "features": dict.fromkeys(names, features.spec.shape),
             "backbone": features.backbone.describe() if features.backbone else None,
         }

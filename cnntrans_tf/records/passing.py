@@ -44,5 +44,5 @@ def stream_features(
             for places, features in view.batches(names):
                 yield cached[places], features
                 bar.update(len(places))
-    truncated = int(np.sum(full_lengths > backbone.max_length))
+    truncated = int(np.sum(full_lengths > backbone.most_tokens))
     report_truncation(truncated, len(examples), full_lengths.max(initial=0), backbone)

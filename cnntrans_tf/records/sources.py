@@ -102,7 +102,7 @@ def open_sources(
 def cached_source(backbone: Backbone, name: str, where: Locations, keep: bool = True) -> Source:
     if backbone.feature(name).is_stack:
         return StackSource(where, backbone.shape, keep)
-    lengths = np.minimum(where.entries["tokens"], backbone.max_length)
+    lengths = np.minimum(where.entries["tokens"], backbone.most_tokens)
     return TokenSource(where, lengths, np.zeros(backbone.shape[1], np.float16), keep)
 
 

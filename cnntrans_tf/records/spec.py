@@ -12,7 +12,7 @@ from cnntrans_tf.errors import InputError
 
 @dataclasses.dataclass(frozen=True, init=False)
 class FeatureSpec:
-    """The shape of one row's stack, and the classes in output order.
+    """The shape of one row's stack, the classes in output order, and the kind of task.
 
     >>> FeatureSpec(num_layers=12, hidden_dim=768, classes=["no", "yes"]).shape
     (12, 768)
@@ -23,8 +23,17 @@ class FeatureSpec:
     num_layers: int
     hidden_dim: int
     classes: tuple[Any, ...]
+    multi_label: bool
+    paired: bool
 
-    def __init__(self, num_layers: int, hidden_dim: int, classes: int | Sequence[Any]) -> None:
+    def __init__(
+        self,
+        num_layers: int,
+        hidden_dim: int,
+        classes: int | Sequence[Any],
+        multi_label: bool = False,
+        paired: bool = False,
+    ) -> None:
         if min(num_layers, hidden_dim) < 1:
             raise InputError(f"A stack's sizes must be positive, not {num_layers} x {hidden_dim}.")
         if isinstance(classes, str):
@@ -36,6 +45,8 @@ class FeatureSpec:
         object.__setattr__(self, "num_layers", int(num_layers))
         object.__setattr__(self, "hidden_dim", int(hidden_dim))
         object.__setattr__(self, "classes", plain)
+        object.__setattr__(self, "multi_label", bool(multi_label))
+        object.__setattr__(self, "paired", bool(paired))
 
     @property
     def shape(self) -> tuple[int, int]:

@@ -57,7 +57,9 @@ class FeatureStore:
         self._verified: set[Path] = set()
 
     def folder(self, precision: str | None = None) -> Path:
-        return self._base / f"{self.backbone.max_length}-{precision or self.backbone.precision}"
+        length, windows = self.backbone.max_length, self.backbone.windows
+        name = f"{length}x{windows}" if windows > 1 else f"{length}"
+        return self._base / f"{name}-{precision or self.backbone.precision}"
 
     def locate(self, feature: str, keys: np.ndarray) -> Locations:
         """Finds rows in intact shards. A damaged shard is named and removed."""

@@ -11,7 +11,9 @@ from cnntrans_tf.atomic import check_replaceable, recover_folder, write_json
 from cnntrans_tf.data import Columns
 from cnntrans_tf.errors import InputError
 from cnntrans_tf.hashing import file_digest
+from cnntrans_tf.metrics.decision import Decision
 from cnntrans_tf.recipe import Recipe
+from cnntrans_tf.records import Features
 from cnntrans_tf.version import __version__
 
 FORMAT = "cnntrans_tf.model"
@@ -26,6 +28,7 @@ class Manifest:
     """`backbone` is from `Backbone.describe`. `head_module` is only ever shown, never imported.
 
     `tuning` has the `count` of tuned layers and the `features` that they make, or is None.
+    `indicator` says that several labels were given, and are returned, as a 0/1 matrix.
     """
 
     head: str
@@ -37,6 +40,8 @@ class Manifest:
     training: dict[str, Any]
     scores: dict[str, Any]
     tuning: dict[str, Any] | None = None
+    decision: Decision = Decision()  # noqa: RUF009  It is frozen.
+    indicator: bool = False
 
     def write(self, folder: Path) -> None:
         """Writes beside the weights, which must be there already."""
@@ -49,6 +54,18 @@ class Manifest:
             "versions": {"cnntrans_tf": __version__, **_library_versions()},
         }
         write_json(folder / MANIFEST_FILE, content)
+
+
+def describe_model(head: str, features: Features) -> Manifest:
+    """The manifest of a head on these features, before anything is known of its training."""
+    assert features.origin is not None
+    spec, backbone = features.spec, features.origin.store.backbone.describe()
+    scores = {"validation": None, "test": None}
+    decision = Decision(thresholds=[0.5] * spec.num_classes if spec.multi_label else None)
+    columns = features.origin.examples.columns
+    return Manifest(
+        head, None, backbone, list(spec.classes), spec.paired, columns, {}, scores, None, decision
+    )
 
 
 def check_model_target(path: str | os.PathLike[str]) -> None:
@@ -107,7 +124,11 @@ def _parse(content: dict[str, Any]) -> Manifest:
         if not isinstance(value, kind):
             raise TypeError(f"{name} holds {value!r:.40}")
     Recipe(**values["training"].get("recipe", {}))
-    return Manifest(**{**values, "columns": Columns(**values["columns"])})
+    decision = Decision(**content.get("decision", {}))
+    for numbers in (decision.weights, decision.thresholds):
+        if numbers is not None and len([*map(float, numbers)]) != len(values["classes"]):
+            raise TypeError("the decision does not have a number for each class")
+    return Manifest(**{**values, "columns": Columns(**values["columns"]), "decision": decision})
 
 
 def _damaged(folder: Path, problem: str) -> InputError:

@@ -1,7 +1,8 @@
 """Searching for a head with KerasTuner, which loads only when a name here needs it."""
 
-import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from cnntrans_tf.lazy import lazy_names
 
 if TYPE_CHECKING:
     from cnntrans_tf.search.hypermodel import HeadHyperModel
@@ -26,9 +27,4 @@ _HOMES = {
     "Space": "space",
     "run": "running",
 }
-
-
-def __getattr__(name: str) -> Any:
-    if name in _HOMES:
-        return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+__getattr__ = lazy_names(__name__, _HOMES)

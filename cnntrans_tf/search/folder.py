@@ -79,6 +79,8 @@ def _check_resumable(folder: SearchFolder, identity: dict[str, Any]) -> None:
         )
     for name, difference in _DIFFERENCES.items():
         old, new = before.get(name), identity[name]
+        if isinstance(old, dict) and name != "space":
+            new = {key: new.get(key) for key in old}  # A later release may know more settings.
         if old == new:
             continue
         detail = "" if name == "data" else f" ({old!r}, not {new!r})"

@@ -70,7 +70,7 @@ class HeadHyperModel(keras_tuner.HyperModel):
         entry, recipe = self.plan(hp.values)
         model = training.build_head(entry, self.spec, recipe, self.seed, self.backbone)
         # A promoted trial's checkpoint is loaded into this optimiser. `fit` sets the schedule.
-        training.compile_head(model, recipe, steps=1)
+        training.compile_head(model, recipe, 1, multi_label=self.spec.multi_label)
         return model
 
     def fit(

@@ -14,10 +14,11 @@ from cnntrans_tf.backbone.feature_names import DEFAULT_FEATURES
 from cnntrans_tf.budget import Clock, format_duration
 from cnntrans_tf.classifier import TextClassifier
 from cnntrans_tf.heads.inputs import predict
+from cnntrans_tf.metrics.decision import value
 from cnntrans_tf.progress import log
 from cnntrans_tf.records import FeatureStore
-from cnntrans_tf.records.extraction import extract_examples
-from cnntrans_tf.records.filling import count_tokens
+from cnntrans_tf.records.extraction import extract_examples, spec_for
+from cnntrans_tf.records.filling import mean_length
 from cnntrans_tf.reports import write_search_page
 from cnntrans_tf.search.affording import Limit
 from cnntrans_tf.search.durable_oracles import Trial, make_oracle
@@ -27,11 +28,12 @@ from cnntrans_tf.search.leaderboard import Row, describe, leaderboard, write_lea
 from cnntrans_tf.search.rows import SearchRows
 from cnntrans_tf.search.space import Space
 from cnntrans_tf.search.timed_tuner import TimedTuner, fact
+from cnntrans_tf.training import plan_training
 from cnntrans_tf.training.calibrating import calibrate
 from cnntrans_tf.training.callbacks import Deadline
 from cnntrans_tf.training.fitting import CHECKS
 from cnntrans_tf.training.objectives import CalibratedBrier
-from cnntrans_tf.training.scoring import held_out_score
+from cnntrans_tf.training.scoring import decide, held_out_score, predictions_for
 
 # The baseline is trained again on all rows if that takes no more than this share of the budget.
 _REFIT_SHARE = 0.2
@@ -55,15 +57,17 @@ class Job:
         self.plain = plain
         self.backbone = backbone = store.backbone
         train, validation = rows.parts["train"], rows.parts["validation"]
-        length = np.minimum(count_tokens(validation, backbone), backbone.max_length).mean()
+        length = mean_length(train, backbone)
         counts = (len(train), len(validation))
         self.limit = Limit(space, backbone.checkpoint.architecture, counts, length, budget)
-        names = [*DEFAULT_FEATURES, *self.limit.features(), *plain.reads(backbone)]
+        plan = plan_training(*plain.plan(), spec_for(train, backbone, rows.classes), backbone)
+        names = [*DEFAULT_FEATURES, *self.limit.features(), *plan.reads]
         whole = extract_examples(rows.joined(), store, rows.classes, names)
         ends = np.cumsum([len(part) for part in rows.parts.values()])
         places = np.split(np.arange(len(whole)), ends[:-1])
         self.features = dict(zip(rows.parts, map(whole.take, places), strict=True))
         self.clock = Clock(budget, folder.state["spent"])
+        self.wanted = plain.wanted_decision(rows.data, rows.classes)
         self._page_seconds = 0.0
 
     def run(
@@ -91,10 +95,11 @@ class Job:
         won = bool(confirmation and confirmation["finalist"] > confirmation["baseline"])
         winner = finalist if finalist and won else baseline
         if "test" in self.features:
-            overlap = self.rows.overlap["test"]
-            winner.scores_["test"] = held_out_score(
-                winner.head_, self.features["test"], False, overlap
+            test, overlap = (
+                predictions_for(winner.head_, self.features["test"], "test"),
+                self.rows.overlap["test"],
             )
+            winner.scores_["test"] = held_out_score(test, winner.decision_, False, overlap)
         winner.save(out)
 
         summary = self._summary()
@@ -126,8 +131,7 @@ class Job:
         )
         if deadline.reached:
             log.warning("The budget ran out while the baseline was training. Give a larger one.")
-        validation = self.features["validation"]
-        validation = validation.take(validation.targets >= 0)
+        validation = self.features["validation"].known()
         scores = predict(baseline.head_, validation)
         row: Row = {
             "head": entry.name,
@@ -137,7 +141,9 @@ class Job:
             "ended": self.clock.spent,
             "options": {**(self.plain.options or {}), "fine_tune": recipe.fine_tune},
         }
-        confirmed = predict(baseline.head_, self.features["confirmation"]).argmax(axis=1)
+        confirmed = baseline.decision_.choose(
+            predict(baseline.head_, self.features["confirmation"])
+        )
         log.info("Baseline: %s.", _scores(row))
         if (
             row["seconds"] * len(self.rows.data) / len(parts["train"])
@@ -188,24 +194,35 @@ class Job:
             "seed": self.plain.seed,
             "trial": row["trial"],
         }
-        head = tuner.load_model(best)
+        head, train = tuner.load_model(best), self.features["train"]
         calibrate(head, self.features["validation"])
-        finalist = TextClassifier.from_head(head, self.features["train"], training)
-        finalist.set_params(head=entry.name, options=row["options"], seed=self.plain.seed)
-        overlap = self.rows.overlap.get("validation", 0)
-        validation = held_out_score(finalist.head_, self.features["validation"], True, overlap)
-        finalist.scores_["validation"] = validation
+        finalist = TextClassifier.from_head(head, train)
+        finalist.set_params(
+            head=entry.name,
+            options=row["options"],
+            seed=self.plain.seed,
+            min_confidence=self.wanted.min_confidence,
+        )
+        held = predictions_for(finalist.head_, self.features["validation"])
+        decision, overlap = decide(self.wanted, train, held), self.rows.overlap.get("validation", 0)
+        scores = {"validation": held_out_score(held, decision, True, overlap), "test": None}
+        finalist.manifest_ = dataclasses.replace(
+            finalist.manifest_, training=training, scores=scores, decision=decision
+        )
         return finalist
 
     def _confirm(self, finalist: TextClassifier) -> dict[str, Any]:
-        rows = self.features["confirmation"]
-        ours = predict(finalist.head_, rows).argmax(axis=1) == rows.targets
-        theirs = np.array(self._recorded["confirmation"]) == rows.targets
+        """Both models' scores by the metric, and an interval for their difference in accuracy."""
+        rows, metric = self.features["confirmation"], self.wanted.metric
+        ours = finalist.decision_.choose(predict(finalist.head_, rows))
+        theirs = np.array(self._recorded["confirmation"])
+        gaps = 1.0 * (ours == rows.targets) - (theirs == rows.targets)
         return {
             "rows": len(rows),
-            "finalist": float(ours.mean()),
-            "baseline": float(theirs.mean()),
-            "difference_interval": metrics.paired_interval([ours - 1.0 * theirs], [rows.keys]),
+            "metric": metric,
+            "finalist": value(metric, rows.targets, ours),
+            "baseline": value(metric, rows.targets, theirs),
+            "difference_interval": metrics.paired_interval([gaps], [rows.units]),
         }
 
     def _summary(self) -> dict[str, Any]:

@@ -34,8 +34,7 @@ class BayesianHyperbandOracle(keras_tuner.oracles.HyperbandOracle):
     def _random_values(self) -> Values | None:
         """Hyperband calls this for every trial that is not a promotion."""
         ended = [t for t in self.trials.values() if t.status in ("COMPLETED", "FAILED")]
-        self._seed_state += 1
-        random = np.random.default_rng(self._seed_state)
+        random = np.random.default_rng([self._seed_state, len(self.trials)])
         if len(ended) < _FEWEST_TRIALS or random.random() < _RANDOM_SHARE:
             return super()._random_values()
         sign = 1 if self.objective.direction == "max" else -1

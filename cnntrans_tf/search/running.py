@@ -5,13 +5,11 @@ import os
 from pathlib import Path
 from typing import Any
 
-from cnntrans_tf.backbone.backbone import Backbone
 from cnntrans_tf.budget import parse_budget
 from cnntrans_tf.classifier import TextClassifier
 from cnntrans_tf.data import load_examples
 from cnntrans_tf.data.reading import load_labelled
 from cnntrans_tf.errors import InputError, unknown_name
-from cnntrans_tf.records import FeatureStore
 from cnntrans_tf.saving.manifest import check_model_target
 from cnntrans_tf.search.dimensions import DEFAULT_SPACE, DEFAULT_TUNER, TUNERS
 from cnntrans_tf.search.folder import open_search
@@ -42,6 +40,7 @@ def run(
     fine_tune: Any = None,
     tuner: str = DEFAULT_TUNER,
     baseline: TextClassifier | None = None,
+    groups: Any = None,
     validation_data: Any = None,
     test_data: Any = None,
     max_trials: int | None = None,
@@ -59,11 +58,12 @@ def run(
         fine_tune: Replaces the space's choices of how many layers to tune, such as `[0, 2]`.
         tuner: `bayesian-hyperband`, `hyperband` or `random`.
         baseline: The estimator to beat. By default, a plain `TextClassifier`.
+        groups: One for each text. A group stays within one part of the rows.
         validation_data: The rows that pick the winner. By default, a share of `data`.
         test_data: Rows that are only scored, at the end.
         max_trials: Ends the search early.
         restart: Discards an earlier search in the same place, which would otherwise resume.
-        settings: `TextClassifier`'s `backbone`, `max_length`, `precision`, `cache` and `seed`.
+        settings: `TextClassifier`'s, such as `backbone`, `max_length`, `metric` and `seed`.
     """
     seconds = parse_budget(budget)
     read_space(space)
@@ -74,29 +74,37 @@ def run(
     plain = TextClassifier(**{**(baseline.get_params() if baseline else {}), **settings})
     entry, recipe = plain.plan()
     check_model_target(out)
-    examples = load_examples(data, labels)
+    examples = load_examples(data, labels).with_groups(groups)
     validation, test = (
         None if rows is None else load_labelled(rows, examples.columns)
         for rows in (validation_data, test_data)
     )
     rows = divide(examples, validation, test, plain.seed)
-    backbone = Backbone(plain.backbone, plain.max_length, plain.precision)
+    wanted, store = plain.wanted_decision(examples, rows.classes), plain.open_store()
+    backbone = store.backbone
+    if backbone.windows > 1:
+        fine_tune = fine_tune or 0
     chosen = Space(space, backbone.shape, fine_tune)
     identity = {
         "data": rows.digest(),
         "backbone": {
             "weights": backbone.checkpoint.fingerprint,
             "max_length": backbone.max_length,
+            "long_texts": backbone.long_texts,
             "precision": backbone.requested_precision,
         },
         "space": chosen.describe(),
         "tuner": tuner,
         "seed": plain.seed,
-        "baseline": {"head": entry.name, **dataclasses.asdict(recipe)},
+        "baseline": {
+            "head": entry.name,
+            **dataclasses.asdict(recipe),
+            **dataclasses.asdict(wanted),
+        },
     }
     path = Path(os.path.abspath(out))
     with open_search(path.with_name(f"{path.name}-search"), identity, restart) as folder:
         from cnntrans_tf.search.job import Job
 
-        job = Job(folder, rows, FeatureStore(backbone, plain.cache), chosen, plain, seconds)
+        job = Job(folder, rows, store, chosen, plain, seconds)
         return SearchResult(*job.run(tuner, max_trials, Path(out)))

@@ -1,9 +1,9 @@
 """Writing one version of a model for TF Serving."""
 
+import dataclasses
 import errno
 import json
 import os
-from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +11,7 @@ from cnntrans_tf.atomic import check_writable, publish, scratch, write_json
 from cnntrans_tf.backbone.backbone import Backbone
 from cnntrans_tf.errors import InputError
 from cnntrans_tf.progress import log
+from cnntrans_tf.saving.manifest import Manifest
 
 if TYPE_CHECKING:
     import keras
@@ -30,8 +31,8 @@ def export_model(
     path: str | os.PathLike[str],
     backbone: Backbone,
     head: "keras.Model",
-    classes: Sequence[Any],
-    paired: bool,
+    manifest: Manifest,
+    top_k: int = 1,
 ) -> Path:
     """Writes the next version under `path`, and returns that version's folder."""
     check_export_target(path)
@@ -40,14 +41,15 @@ def export_model(
     from cnntrans_tf.serving.module import serving_module
 
     folder = Path(path)
-    inputs = ["text", "text_pair"] if paired else ["text"]
+    inputs = ["text", "text_pair"] if manifest.paired else ["text"]
     description = {
         "format_version": FORMAT_VERSION,
-        "classes": [str(name) for name in classes],
+        "classes": [str(name) for name in manifest.classes],
+        "decision": dataclasses.asdict(manifest.decision),
         "inputs": inputs,
         "backbone": backbone.describe(),
     }
-    module, signatures = serving_module(backbone, head, classes, inputs)
+    module, signatures = serving_module(backbone, head, manifest, inputs, top_k)
     # The server polls the folder, and ignores a name that is not a number.
     with scratch(folder) as draft:
         options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)

@@ -1,21 +1,22 @@
-"""Schedules, optimisers and fitting."""
+"""Fitting heads, by gradient or in closed form."""
 
 from cnntrans_tf.training.calibrating import calibrate
-from cnntrans_tf.training.cost import estimate_seconds
-from cnntrans_tf.training.fitting import FitResult, build_head, compile_head, fit, train_head
+from cnntrans_tf.training.fitting import build_head, compile_head, fit
 from cnntrans_tf.training.optimizers import make_optimizer
+from cnntrans_tf.training.planning import Allowance, plan_training, train_head
+from cnntrans_tf.training.result import FitResult, HeldOut
 from cnntrans_tf.training.schedules import InverseSquareRoot
-from cnntrans_tf.training.scoring import held_out_score
 
 __all__ = [
+    "Allowance",
     "FitResult",
+    "HeldOut",
     "InverseSquareRoot",
     "build_head",
     "calibrate",
     "compile_head",
-    "estimate_seconds",
     "fit",
-    "held_out_score",
     "make_optimizer",
+    "plan_training",
     "train_head",
 ]

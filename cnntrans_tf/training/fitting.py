@@ -1,7 +1,6 @@
 """Building a head from the catalogue, and fitting it by a recipe."""
 
 import contextlib
-import dataclasses
 import math
 import random
 import time
@@ -23,23 +22,11 @@ from cnntrans_tf.training.calibrating import calibrate
 from cnntrans_tf.training.callbacks import StepCounter, WeightAverage
 from cnntrans_tf.training.objectives import CalibratedBrier, SmoothedCrossentropy, brier
 from cnntrans_tf.training.optimizers import make_optimizer
+from cnntrans_tf.training.result import FitResult
 
 # A run is cut into this many Keras epochs, whatever its length. Each ends with a validation.
 CHECKS = 12
 _MOST_STEPS_PER_CALL = 8
-
-
-@dataclasses.dataclass(frozen=True)
-class FitResult:
-    """`validation` is the rows that were watched. `selected` says if they picked the weights."""
-
-    head: keras.Model
-    history: dict[str, list[float]]
-    steps: int
-    seconds: float
-    rows: int
-    validation: Features | None
-    selected: bool
 
 
 def build_head(
@@ -52,6 +39,10 @@ def build_head(
     """The entry's model. A recipe that fine-tunes puts it on a copy of the `backbone`'s layers."""
     if recipe.fine_tune and backbone is None:
         raise InputError("Fine-tuning needs a backbone. Use features that `extract` made.")
+    if recipe.fine_tune and backbone and backbone.windows > 1:
+        raise InputError(
+            "Windows cannot be fine-tuned. Use --long-texts truncate, or keep it frozen."
+        )
     with _seeded(seed):
         try:
             head = entry.builder(spec, **recipe.head_options)
@@ -66,21 +57,22 @@ def build_head(
     return head
 
 
-def train_head(
-    entry: HeadEntry, recipe: Recipe, train: Features, seed: int = 0, **kwargs: Any
-) -> FitResult:
-    """`build_head`, then `fit`."""
-    head = build_head(entry, train.spec, recipe, seed, train.backbone)
-    return fit(head, train, recipe=recipe, seed=seed, **kwargs)
-
-
-def compile_head(head: keras.Model, recipe: Recipe, steps: int, steps_per_call: int = 1) -> None:
+def compile_head(
+    head: keras.Model,
+    recipe: Recipe,
+    steps: int,
+    steps_per_call: int = 1,
+    multi_label: bool = False,
+) -> None:
     """Compiles with the recipe's loss and its optimiser, built, for a run of `steps`."""
     with head.distribute_strategy.scope():
+        accuracy = (
+            keras.metrics.BinaryAccuracy if multi_label else keras.metrics.SparseCategoricalAccuracy
+        )
         head.compile(
             optimizer=make_optimizer(recipe, steps),
             loss=SmoothedCrossentropy(recipe.label_smoothing),
-            metrics=[keras.metrics.SparseCategoricalAccuracy("accuracy"), brier, CalibratedBrier()],
+            metrics=[accuracy("accuracy"), brier, CalibratedBrier()],
             steps_per_execution=steps_per_call,
             jit_compile=False,  # XLA would compile again for every length of batch.
         )
@@ -109,6 +101,10 @@ def fit(
     past `CHECKS` stretch the run. Such a part is not calibrated.
     """
     started = time.perf_counter()
+    if not head.trainable_weights:
+        raise InputError(
+            "This head has no weights to train. For one that is solved, use train_head."
+        )
     recipe = recipe or _recipe_for(head)
     if validation is None and recipe.validation_fraction:
         train, validation = train.split(recipe.validation_fraction, seed)
@@ -125,7 +121,7 @@ def fit(
     state = head.optimizer.variables if first else None
     if not first:
         inputs.adapt(head, train)
-    compile_head(head, recipe, steps, steps_per_call)
+    compile_head(head, recipe, steps, steps_per_call, train.spec.multi_label)
     if state:
         head.optimizer.set_weights([variable.numpy() for variable in state])
 
@@ -183,7 +179,7 @@ def _watched_rows(train: Features, validation: Features | None) -> Features | No
             "The validation features have other classes or another shape than the training ones. "
             "Extract them with the same backbone, and with classes=train.classes."
         )
-    watched = validation.take(validation.targets >= 0)
+    watched = validation.known()
     return watched if len(watched) else None
 
 

@@ -1,4 +1,7 @@
-"""The loss, and the scores that early stopping and the search watch. All take class numbers."""
+"""The loss, and the scores that early stopping and the search watch.
+
+All take class numbers, or a 0/1 matrix where a row may have several labels.
+"""
 
 from typing import Any
 
@@ -8,7 +11,13 @@ import tensorflow as tf
 _SHARPNESS = [2 ** (power / 2) for power in range(-6, 19)]
 
 
+def _is_matrix(labels: tf.Tensor) -> bool:
+    return len(labels.shape) == 2 and labels.shape[1] not in (None, 1)
+
+
 def _one_hot(labels: tf.Tensor, probabilities: tf.Tensor) -> tf.Tensor:
+    if _is_matrix(labels):
+        return tf.cast(labels, tf.float32)
     return tf.one_hot(tf.cast(tf.reshape(labels, [-1]), tf.int32), probabilities.shape[-1])
 
 
@@ -21,6 +30,8 @@ class SmoothedCrossentropy(keras.losses.Loss):
         self.smoothing = smoothing
 
     def call(self, y_true: tf.Tensor, y_pred: tf.Tensor) -> tf.Tensor:
+        if _is_matrix(y_true):
+            return keras.losses.binary_crossentropy(y_true, y_pred, label_smoothing=self.smoothing)
         return keras.losses.categorical_crossentropy(
             _one_hot(y_true, y_pred), y_pred, label_smoothing=self.smoothing
         )
@@ -55,7 +66,11 @@ class CalibratedBrier(keras.metrics.Metric):
 
     def update_state(self, y_true: tf.Tensor, y_pred: tf.Tensor, sample_weight: Any = None) -> None:
         logs = tf.math.log(tf.maximum(y_pred, 1e-37))
-        scaled = tf.nn.softmax(tf.reshape(_SHARPNESS, [-1, 1, 1]) * logs)
+        factors = tf.reshape(_SHARPNESS, [-1, 1, 1])
+        if _is_matrix(y_true):
+            scaled = tf.sigmoid(factors * (logs - tf.math.log(tf.maximum(1 - y_pred, 1e-7))))
+        else:
+            scaled = tf.nn.softmax(factors * logs)
         errors = tf.square(scaled - _one_hot(y_true, y_pred))
         self.totals.assign_add(tf.reduce_sum(errors, axis=[1, 2]))
         self.count.assign_add(tf.cast(tf.shape(y_pred)[0], tf.float32))

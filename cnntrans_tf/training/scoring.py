@@ -1,20 +1,79 @@
-"""Scoring a head on rows that it was not trained on."""
+"""Turning a fitted head's held-out predictions into a decision rule, scores and warnings."""
 
+import dataclasses
+from collections.abc import Mapping
 from typing import Any
 
-import keras
+import numpy as np
 
 from cnntrans_tf import metrics
 from cnntrans_tf.heads.inputs import predict
+from cnntrans_tf.metrics.decision import Decision, tune_decision
+from cnntrans_tf.progress import log
 from cnntrans_tf.records import Features
+from cnntrans_tf.training.result import FitResult, HeldOut
+
+
+def predictions_for(head: Any, rows: Features, method: str = "validation") -> HeldOut:
+    return HeldOut(rows, predict(head, rows), method)
 
 
 def held_out_score(
-    head: keras.Model, rows: Features, selected: bool = False, overlap: int = 0
+    held: HeldOut, decision: Decision, selected: bool = False, overlap: int = 0
 ) -> dict[str, Any]:
-    """`metrics.score`, and what flatters it: picking on these rows, or training on some of them."""
+    """`metrics.score_probabilities`, and what flatters it: picking or training on these rows."""
+    rows = held.rows
+    assert rows.labels is not None
     return {
-        **metrics.score(rows.targets, predict(head, rows).argmax(axis=1), rows.classes),
+        **metrics.score_probabilities(rows.labels, held.probabilities, rows.classes, decision),
+        "method": held.method,
         "used_for_selection": selected,
         "rows_also_in_training": overlap,
     }
+
+
+def decide(wanted: Decision, train: Features, held: HeldOut | None) -> Decision:
+    """Tunes the rule for `wanted.metric`, unless it has class weights already."""
+    if held is None or wanted.weights is not None:
+        thresholds = [0.5] * train.spec.num_classes if train.spec.multi_label else None
+        return dataclasses.replace(wanted, thresholds=thresholds)
+    tuned = tune_decision(wanted.metric, train.targets, held.probabilities, held.rows.targets)
+    return dataclasses.replace(tuned, min_confidence=wanted.min_confidence)
+
+
+def conclude(
+    result: FitResult, sets: Mapping[str, Features], wanted: Decision, overlap: Mapping[str, int]
+) -> tuple[Decision, dict[str, Any], dict[str, HeldOut]]:
+    """The decision rule, the `validation` and `test` scores, and the predictions behind them."""
+    own = result.held_out
+    if own is None and result.validation is not None:
+        own = predictions_for(result.head, result.validation)
+    # Rows that the recipe only watches must not set the rule.
+    picking = own if result.selected or result.held_out else None
+    decision = decide(wanted, sets["train"], picking)
+    held = {"validation": own} if own else {}
+    for name in ("validation", "test"):
+        if name in sets and not (name in held and held[name].rows is sets[name]):
+            held[name] = predictions_for(result.head, sets[name], name)
+    selected = {"validation": result.selected or (picking is not None and "validation" not in sets)}
+    scores = {
+        name: held_out_score(rows, decision, selected.get(name, False), overlap.get(name, 0))
+        for name, rows in held.items()
+    }
+    if "validation" in scores:
+        _report_weakness(scores["validation"], held["validation"].rows)
+    return decision, {"validation": None, "test": None, **scores}, held
+
+
+def _report_weakness(score: dict[str, Any], rows: Features) -> None:
+    if never := score["never_predicted"]:
+        log.warning(
+            "On held-out rows, the model never predicts %d class(es): %s. Add rows of them.",
+            *(len(never), ", ".join(map(repr, never[:20])) + " and more" * (len(never) > 20)),
+        )
+    if not rows.spec.multi_label:
+        share = np.bincount(rows.targets + 1).max() / len(rows)
+        # Always naming the largest class has this macro-F1.
+        trivial = 2 * share / (1 + share) / max(1, len(score["per_class"]))
+        if score["accuracy"] <= share and score["macro_f1"] <= trivial + 0.05:
+            log.warning("On held-out rows, the model is no better than naming the largest class.")

@@ -1,0 +1,82 @@
+"""SetFit and full fine-tuning in PyTorch, for `rivals.py`. It runs in the peers' environment."""
+
+import contextlib
+import json
+import sys
+import tempfile
+import time
+
+import numpy as np
+import torch
+import transformers
+
+BATCH = 16
+
+
+def setfit(job, texts, labels):
+    import setfit
+    from datasets import Dataset
+
+    model = setfit.SetFitModel.from_pretrained(job["backbone"])
+    started = time.perf_counter()
+    with tempfile.TemporaryDirectory() as folder:
+        settings = setfit.TrainingArguments(
+            folder,
+            BATCH,
+            max_steps=job["steps"],
+            num_iterations=20,
+            save_strategy="no",
+            report_to="none",
+        )
+        rows = Dataset.from_dict({"text": texts, "label": labels})
+        setfit.Trainer(model, settings, train_dataset=rows).train()
+    seconds = time.perf_counter() - started
+    return np.asarray(model.predict(job["test"])), seconds
+
+
+def fine_tuning(job, texts, labels):
+    """AdamW with a warm-up and a linear decay, on batches of like length."""
+    tokenizer = transformers.AutoTokenizer.from_pretrained(job["backbone"])
+    model = transformers.AutoModelForSequenceClassification.from_pretrained(
+        job["backbone"], num_labels=max(labels) + 1
+    )
+
+    def batches(rows, blur):
+        lengths = [len(ids) for ids in tokenizer(rows, truncation=True)["input_ids"]]
+        order = np.argsort(lengths * np.random.uniform(1 - blur, 1 + blur, len(rows)))
+        for start in np.random.permutation(range(0, len(rows), BATCH)):
+            places = order[start : start + BATCH]
+            chosen = [rows[place] for place in places]
+            yield places, tokenizer(chosen, padding=True, truncation=True, return_tensors="pt")
+
+    started, steps = time.perf_counter(), job["epochs"] * -(-len(texts) // BATCH)
+    # The new layer gets a higher rate, without which many classes are not learned in so few steps.
+    groups = [
+        {"params": model.base_model.parameters(), "lr": 5e-5 * 768 / model.config.hidden_size},
+        {"params": model.classifier.parameters(), "lr": 5e-3},
+    ]
+    optimizer = torch.optim.AdamW(groups, fused=True)
+    schedule = transformers.get_linear_schedule_with_warmup(optimizer, steps // 10, steps)
+    model.train()
+    for _ in range(job["epochs"]):
+        for places, batch in batches(texts, 0.15):
+            model(**batch, labels=torch.tensor(labels)[places]).loss.backward()
+            optimizer.step()
+            schedule.step()
+            optimizer.zero_grad()
+    seconds, predicted = time.perf_counter() - started, np.zeros(len(job["test"]), int)
+    model.eval()
+    with torch.inference_mode():
+        for places, batch in batches(job["test"], 0):
+            predicted[places] = model(**batch).logits.argmax(dim=1).numpy()
+    return predicted, seconds
+
+
+if __name__ == "__main__":
+    job = json.load(sys.stdin)
+    transformers.set_seed(0)
+    classes, numbers = np.unique(job["train"][1], return_inverse=True)
+    method = {"setfit": setfit, "fine-tuning": fine_tuning}[job["method"]]
+    with contextlib.redirect_stdout(sys.stderr):
+        predicted, seconds = method(job, job["train"][0], numbers.tolist())
+    json.dump([classes[predicted].tolist(), seconds], sys.stdout)

@@ -1,0 +1,67 @@
+"""What every built-in head has in common."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+import keras
+
+from cnntrans_tf.errors import InputError
+from cnntrans_tf.heads.inputs import adapt
+from cnntrans_tf.records import Features, FeatureSpec
+
+Spec = FeatureSpec | dict[str, Any]
+
+
+class SpecModel(keras.Model):
+    """A Functional model that is built at once from a spec and its constructor's `options`.
+
+    It ends `logits` with a softmax, or with a sigmoid where a row may have several labels.
+    """
+
+    def __init__(
+        self,
+        spec: FeatureSpec,
+        inputs: Mapping[str, keras.KerasTensor],
+        logits: keras.KerasTensor,
+        options: dict[str, Any],
+        name: str | None = None,
+        trainable: bool = True,
+    ) -> None:
+        # Keras's cross-entropy finds the logits behind this activation, and so stays stable.
+        activation = "sigmoid" if spec.multi_label else "softmax"
+        outputs = keras.layers.Activation(activation, dtype="float32", name="probabilities")(logits)
+        first = next(iter(inputs.values()))
+        given = first if len(inputs) == 1 else dict(inputs)
+        super().__init__(inputs=given, outputs=outputs, name=name, trainable=trainable)
+        self.spec = spec
+        self.options = options
+
+    def call(self, inputs: Any, training: bool | None = None, mask: Any = None) -> Any:
+        """A head of one feature takes it bare, or in a dictionary under its name."""
+        if isinstance(inputs, dict) and len(self.inputs) == 1:
+            inputs, mask = inputs[self.input.name], None
+        return super().call(inputs, training, mask)
+
+    def adapt(self, features: Features) -> None:
+        """Fits the standardisation to the training `Features`. Call it before a plain `fit`."""
+        adapt(self, features)
+
+    def get_config(self) -> dict[str, Any]:
+        spec = {**dataclasses.asdict(self.spec), "classes": list(self.spec.classes)}
+        return {"spec": spec, **self.options, "name": self.name, "trainable": self.trainable}
+
+
+def checked_spec(spec: Spec) -> FeatureSpec:
+    spec = FeatureSpec(**spec) if isinstance(spec, dict) else spec
+    if spec.num_classes < 2:
+        raise InputError(
+            f"A head needs at least two classes, but the spec has {spec.classes}. "
+            "Pass labels of two classes or more to `extract`."
+        )
+    return spec
+
+
+def feature_input(spec: FeatureSpec, name: str) -> keras.KerasTensor:
+    feature = spec.feature(name)
+    return keras.Input(feature.shape(spec.hidden_dim), dtype=feature.dtype, name=name)

@@ -1,0 +1,68 @@
+"""Scores from an RBF kernel on landmarks."""
+
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+# Inputs are standardised. Landmarks are whole multiples of 1 / STEPS, and so fit a byte each.
+STEPS = 24
+LIMIT = 127 / STEPS
+
+
+@keras.saving.register_keras_serializable(package="cnntrans_tf")
+class RBFScores(keras.layers.Layer):
+    """`bias + sum_j coefficients[j] * exp(-sum_b weights[b] * mean((x[b] - landmarks[j, b])^2))`
+
+    It takes `[batch, blocks, hidden]`, clipped to the landmarks' range, and gives `[batch, units]`.
+    Its weights are solved, not trained. Landmarks are saved as int8, and held as float32 for speed.
+    """
+
+    def __init__(self, units: int, count: int = 1, **kwargs: Any) -> None:
+        super().__init__(**{**kwargs, "dtype": "float32"})
+        self.units = units
+        self.count = count
+
+    def build(self, input_shape: tuple[int, ...]) -> None:
+        def add(name: str, *shape: int) -> keras.Variable:
+            return self.add_weight(shape=shape, initializer="zeros", trainable=False, name=name)
+
+        _, blocks, hidden = input_shape
+        self.landmarks = add("landmarks", self.count, blocks * hidden)
+        self.block_weights = add("block_weights", blocks)
+        self.norms = add("norms", self.count)  # The landmarks' weighted squares.
+        self.coefficients = add("coefficients", self.count, self.units)
+        self.bias = add("bias", self.units)
+
+    def call(self, inputs: tf.Tensor) -> tf.Tensor:
+        _, blocks, hidden = inputs.shape
+        x = tf.maximum(tf.minimum(inputs, LIMIT), -LIMIT)
+        weighted = x * (self.block_weights.value / hidden)[:, None]
+        own = tf.reduce_sum(weighted * x, axis=[1, 2])[:, None]
+        flat = tf.reshape(weighted, [-1, blocks * hidden])
+        products = tf.matmul(flat, self.landmarks.value, transpose_b=True)
+        kernel = tf.exp(2 * products - own - self.norms.value)
+        return tf.matmul(kernel, self.coefficients.value) + self.bias.value
+
+    def save_own_variables(self, store: Any) -> None:
+        for weight in self.weights:
+            value = weight.numpy()
+            store[weight.name] = quantized(value) if weight is self.landmarks else value
+
+    def load_own_variables(self, store: Any) -> None:
+        for weight in self.weights:
+            value = np.asarray(store[weight.name], np.float32)
+            weight.assign(np.divide(value, STEPS, out=value) if weight is self.landmarks else value)
+
+    def compute_output_shape(self, input_shape: tuple[int | None, ...]) -> tuple[int | None, int]:
+        return input_shape[0], self.units
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), "units": self.units, "count": self.count}
+
+
+def quantized(values: np.ndarray) -> np.ndarray:
+    """Standardised values as int8, in units of 1 / STEPS."""
+    scaled = values * np.float32(STEPS)
+    return np.rint(scaled.clip(-127, 127, out=scaled), out=scaled).astype(np.int8)

@@ -1,0 +1,36 @@
+"""Several stacks as one, with neighbouring layers averaged."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+
+@keras.saving.register_keras_serializable(package="cnntrans_tf")
+class StackBlocks(keras.layers.Layer):
+    """A list of stacks `[batch, layers, hidden]` to `[batch, blocks, hidden]`.
+
+    Each `merge` adjacent layers of a stack, counted from the top, give one block: their mean.
+    """
+
+    def __init__(self, merge: int = 1, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.merge = merge
+
+    def call(self, inputs: Sequence[tf.Tensor]) -> tf.Tensor:
+        if self.merge == 1:
+            return tf.concat(list(inputs), axis=1)
+        means = [
+            tf.reduce_mean(stack[:, max(0, end - self.merge) : end], axis=1)
+            for stack in inputs
+            for end in range(stack.shape[1], 0, -self.merge)[::-1]
+        ]
+        return tf.stack(means, axis=1)
+
+    def compute_output_shape(self, input_shape: Sequence[Any]) -> tuple[int | None, int, int]:
+        batch, _, hidden = input_shape[0]
+        return batch, sum(-(-shape[1] // self.merge) for shape in input_shape), hidden
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), "merge": self.merge}

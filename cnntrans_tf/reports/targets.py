@@ -1,0 +1,21 @@
+"""Where a model's report goes."""
+
+import os
+from pathlib import Path
+
+from cnntrans_tf.data.tables import check_table_target
+from cnntrans_tf.errors import InputError
+
+
+def suspects_path(report: Path) -> Path:
+    return report.with_name(f"{report.stem}-suspects.csv")
+
+
+def check_report_target(report: str | os.PathLike[str] | None) -> None:
+    if report is None:
+        return
+    path = Path(report)
+    # The ending keeps a slip of the hand from replacing the data.
+    if path.suffix.lower() not in (".html", ".htm") or path.is_dir():
+        raise InputError(f"Cannot write the report {path}: give a file whose name ends in .html.")
+    check_table_target(suspects_path(path))

@@ -1,0 +1,1 @@
+"""Ridge regression with left-out predictions, in NumPy. Nothing here loads TensorFlow."""

@@ -1,0 +1,108 @@
+"""Kernel ridge regression, exact or on landmarks, with every unit's left-out prediction."""
+
+from collections.abc import Callable, Iterable
+
+import numpy as np
+from scipy import linalg
+from scipy.linalg import blas, lapack
+
+from cnntrans_tf.ridge.units import shared_units
+
+_JITTER = 1e-3
+_CHUNK = 1024
+
+# From row numbers to those rows' kernel with the landmarks, and their targets.
+Reader = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
+
+
+def rbf(rows: np.ndarray, landmarks: np.ndarray, norms: np.ndarray | None = None) -> np.ndarray:
+    """`exp(-|row - landmark|^2)`, given the landmarks' squared `norms` if they are known."""
+    kernel = rows @ landmarks.T
+    kernel *= 2
+    kernel -= squared_norms(rows)[:, None]
+    kernel -= squared_norms(landmarks) if norms is None else norms
+    return np.exp(np.minimum(kernel, 0, out=kernel), out=kernel)
+
+
+def squared_norms(rows: np.ndarray) -> np.ndarray:
+    return np.einsum("ij,ij->i", rows, rows)
+
+
+def solve_exact(
+    kernel: np.ndarray, targets: np.ndarray, units: np.ndarray, ridge: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """The coefficients, and each row's prediction without its unit. It overwrites `kernel`.
+
+    With `A = (K + ridge I)^-1`, a unit's left-out residuals are `A[u, u]^-1 (A Y)[u]`.
+    """
+    root = inverse_root(kernel, ridge)
+    coefficients = root.T @ (root @ targets)
+    residuals = coefficients / squared_norms(root.T)[:, None]
+    for rows in shared_units(units):
+        columns = root[:, rows]
+        residuals[rows] = np.linalg.solve(columns.T @ columns, coefficients[rows])
+    return coefficients, targets - residuals
+
+
+def inverse_root(matrix: np.ndarray, ridge: float) -> np.ndarray:
+    """A lower triangle R with `R.T R = (matrix + ridge I)^-1`, in `matrix`'s memory."""
+    matrix = matrix if matrix.flags.f_contiguous else matrix.T
+    matrix[np.diag_indices_from(matrix)] += ridge
+    lower = linalg.cholesky(matrix, lower=True, overwrite_a=True, check_finite=False)
+    return lapack.get_lapack_funcs("trtri", (lower,))(lower, lower=True, overwrite_c=True)[0]
+
+
+class LandmarkRidge:
+    """Ridge regression on Nystroem features. Its memory depends on the landmarks alone.
+
+    Args:
+        kernel: Between the landmarks. It is overwritten.
+        chunks: For some rows at a time, their kernel with the landmarks and their targets.
+    """
+
+    def __init__(
+        self, kernel: np.ndarray, chunks: Iterable[tuple[np.ndarray, np.ndarray]], ridge: float
+    ) -> None:
+        whiten = inverse_root(kernel, _JITTER)
+        gram, moments = np.zeros(whiten.shape, np.float32, order="F"), np.zeros((), np.float32)
+        for similarities, targets in chunks:
+            features = blas.strmm(1, whiten, similarities.T, lower=True, overwrite_b=True)
+            gram = blas.ssyrk(1, features, 1, gram, lower=True, overwrite_c=True)
+            moments = moments + features @ targets
+        root = inverse_root(gram, ridge)
+        self._moments = root @ moments
+        # From a row's kernel to features in which the hat matrix is a plain product.
+        self._map = blas.strmm(1, root, whiten, lower=True, overwrite_b=True)
+        self.coefficients = self._map.T @ self._moments
+
+    def left_out(self, read: Reader, rows: np.ndarray, units: np.ndarray) -> np.ndarray:
+        """Predictions for `rows`, which are whole `units`, each from a fit without its unit."""
+        largest = max(shared_units(units), key=len, default=rows[:0])
+        if len(largest) > len(self._map):
+            rest = np.delete(np.arange(len(rows)), largest)
+            result = np.empty((len(rows), self._moments.shape[1]), np.float32)
+            result[largest] = self._refit_without(read, rows[largest])
+            if len(rest):
+                result[rest] = self.left_out(read, rows[rest], units[rest])
+            return result
+        features, targets = self._features(read, rows)
+        errors = targets - features @ self._moments
+        residuals = errors / np.maximum(1 - squared_norms(features), 1e-6)[:, None]
+        for own in shared_units(units):
+            kept = np.eye(len(own), dtype=np.float32) - features[own] @ features[own].T
+            residuals[own] = np.linalg.solve(kept, errors[own])
+        return targets - residuals
+
+    def _refit_without(self, read: Reader, rows: np.ndarray) -> np.ndarray:
+        """For a unit with more rows than there are landmarks, this is the smaller problem."""
+        parts = np.array_split(rows, -(-len(rows) // _CHUNK))
+        gram, moments = np.eye(len(self._map), dtype=np.float32), self._moments.copy()
+        for features, targets in (self._features(read, part) for part in parts):
+            gram -= features.T @ features
+            moments -= features.T @ targets
+        weights = np.linalg.solve(gram, moments)
+        return np.concatenate([self._features(read, part)[0] @ weights for part in parts])
+
+    def _features(self, read: Reader, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        similarities, targets = read(rows)
+        return blas.strmm(1, self._map, similarities.T, lower=True, overwrite_b=True).T, targets

@@ -1,0 +1,93 @@
+"""Choosing an RBF kernel's weight for each block of features, and its ridge, by leave-one-out."""
+
+import numpy as np
+from scipy.linalg import lapack
+from scipy.optimize import minimize
+
+from cnntrans_tf.ridge.kernel import inverse_root, squared_norms
+from cnntrans_tf.ridge.units import shared_units
+
+_FIRST_SCALE, _FIRST_RIDGE = 0.3, 0.1
+# Below this, float32 cannot tell the ridge from rounding in a kernel of thousands of rows.
+_LEAST_RIDGE = 3e-3
+_EVALUATIONS = 14
+
+
+def tune(
+    blocks: np.ndarray, targets: np.ndarray, units: np.ndarray, spread: float = 1.0
+) -> tuple[np.ndarray, float]:
+    """The weights `w` of `exp(-sum_b w_b mean((x_b - z_b)^2))`, and the ridge.
+
+    It descends the left-out squared error. A prior keeps the logarithms of the weights within about
+    `spread` of each other, so that few rows move them little. A spread of 0 keeps them equal.
+
+    Args:
+        blocks: Standardised features, `[rows, blocks, width]`.
+        targets: Centred, `[rows, outputs]`.
+        units: Rows with the same number are left out together.
+    """
+    count = blocks.shape[1]
+    distances = _distances(blocks if spread else blocks.reshape(len(blocks), 1, -1))
+    start = np.log([*[_FIRST_SCALE / len(distances)] * len(distances), _FIRST_RIDGE])
+    shared = shared_units(units)
+
+    def objective(point: np.ndarray) -> tuple[float, np.ndarray]:
+        error, gradient = left_out_error(point, distances, targets, shared)
+        # As a log likelihood, so that the data outweighs the prior as rows are added.
+        loss, gradient = len(targets) / 2 * np.log(error), len(targets) / 2 * gradient / error
+        apart = np.append(point[:-1] - point[:-1].mean(), 0) / (spread or 1) ** 2
+        drift = np.append(
+            np.full(len(distances), np.mean(point[:-1] - start[:-1])), point[-1] - start[-1]
+        )
+        loss += apart @ point / 2 + (drift[0] ** 2 + drift[-1] ** 2) / 8
+        drift[:-1] /= len(distances)
+        return loss, gradient + apart + drift / 4
+
+    bounds = [(start[0] - 5, start[0] + 3)] * len(distances) + [(np.log(_LEAST_RIDGE), np.log(30))]
+    # L-BFGS's first step is as long as the gradient, which grows with the rows.
+    scale = max(1.0, len(targets) / 100)
+    result = minimize(
+        lambda point: tuple(value / scale for value in objective(point)),
+        start,
+        jac=True,
+        method="L-BFGS-B",
+        bounds=bounds,
+        options={"maxfun": _EVALUATIONS, "ftol": 1e-5},
+    )
+    weights = np.exp(result.x[:-1])
+    return weights if spread else np.full(count, weights[0] / count), float(np.exp(result.x[-1]))
+
+
+def left_out_error(
+    point: np.ndarray, distances: np.ndarray, targets: np.ndarray, shared: list[np.ndarray]
+) -> tuple[float, np.ndarray]:
+    """The summed squared error and its gradient, at the logarithms of the weights and the ridge."""
+    weights, ridge = np.exp(point[:-1]).astype(distances.dtype), float(np.exp(point[-1]))
+    kernel = np.exp(-np.tensordot(weights, distances, 1))
+    root = inverse_root(kernel.copy(), ridge)
+    lower = lapack.get_lapack_funcs("lauum", (root,))(root, lower=True, overwrite_c=True)[0]
+    inverse = lower + np.tril(lower, -1).T
+    coefficients = inverse @ targets
+    diagonal = np.diag(inverse)[:, None]
+    residuals = coefficients / diagonal
+    pulled = residuals / diagonal
+    weighted = inverse * np.sum(pulled * residuals, axis=1)
+    for rows in shared:
+        block = np.linalg.inv(inverse[np.ix_(rows, rows)])
+        residuals[rows] = block @ coefficients[rows]
+        pulled[rows] = block @ residuals[rows]
+        weighted[:, rows] = inverse[:, rows] @ (residuals[rows] @ pulled[rows].T)
+    # The error's derivative by each entry of the kernel.
+    slope = 2 * (weighted @ inverse - (inverse @ pulled) @ coefficients.T)
+    by_weight = -weights * (distances.reshape(len(weights), -1) @ (slope * kernel).ravel())
+    return float(np.square(residuals).sum()) + 1e-9, np.append(by_weight, ridge * np.trace(slope))
+
+
+def _distances(blocks: np.ndarray) -> np.ndarray:
+    rows, count, width = blocks.shape
+    result = np.empty((count, rows, rows), np.float32)
+    for number in range(count):
+        values = np.ascontiguousarray(blocks[:, number], np.float32) / np.float32(width**0.5)
+        norms = squared_norms(values)
+        result[number] = norms[:, None] + norms - 2 * (values @ values.T)
+    return result

@@ -1,0 +1,23 @@
+"""Units: the rows that are left out together, because they repeat a text or share a group."""
+
+import numpy as np
+
+
+def shared_units(units: np.ndarray) -> list[np.ndarray]:
+    """The row numbers of each unit that has more than one."""
+    order = np.argsort(units, kind="stable")
+    _, starts, counts = np.unique(units[order], return_index=True, return_counts=True)
+    shared = counts > 1
+    return [
+        order[start : start + n] for start, n in zip(starts[shared], counts[shared], strict=True)
+    ]
+
+
+def whole_units(units: np.ndarray, size: int, seed: int = 0) -> list[np.ndarray]:
+    """All row numbers in random order, cut after about `size` rows but never within a unit."""
+    numbers = np.unique(units, return_inverse=True)[1]
+    ranks = np.random.default_rng(seed).permutation(numbers.max() + 1)[numbers]
+    order = np.argsort(ranks, kind="stable")
+    starts = np.flatnonzero(np.diff(ranks[order], prepend=-1))
+    cuts = starts[np.flatnonzero(np.diff(starts // size)) + 1]
+    return np.split(order, cuts)
