@@ -19,6 +19,9 @@ def main() -> None:
     parser.add_argument(
         "--sets", nargs="+", default=["banking77", "sst5", "sst2", "trec6", "mrpc", "cola"]
     )
+    parser.add_argument(
+        "--timed", nargs="*", default=["banking77"], help="sets to time extraction on"
+    )
     arguments = parser.parse_args()
     print(f"{arguments.backbone} on {corpora.hardware()}\n")
     print(
@@ -34,7 +37,7 @@ def main() -> None:
         # The rows may be cached, so extraction is timed on a tenth of them, into an empty cache.
         with tempfile.TemporaryDirectory() as folder:
             extraction = "-"
-            if name == arguments.sets[0]:
+            if name in arguments.timed:
                 tenth = train.take(range(0, len(train), 10))
                 seconds = ct.extract(
                     tenth, backbone=arguments.backbone, cache=folder

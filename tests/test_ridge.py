@@ -50,16 +50,19 @@ def test_landmarks(count):
         return rbf(x[rows], marks), y[rows]
 
     model = LandmarkRidge(rbf(marks, marks), map(read, np.split(np.arange(40), [7, 30])), 0.2)
-    values, vectors = np.linalg.eigh(rbf_kernel(marks, gamma=1) + 1e-3 * np.eye(count))
-    features = rbf_kernel(x, marks, gamma=1) @ vectors / np.sqrt(values)
 
-    def make():
-        return Ridge(0.2, fit_intercept=False)
+    def expected(kept):
+        """From the rows that are kept, and the landmarks among them."""
+        own = marks[kept[:count]]
+        values, vectors = np.linalg.eigh(rbf_kernel(own, gamma=1) + 1e-3 * np.eye(len(own)))
+        features = rbf_kernel(x, own, gamma=1) @ vectors / np.sqrt(values)
+        return Ridge(0.2, fit_intercept=False).fit(features[kept], y[kept]).predict(features)
 
-    fitted = make().fit(features, y).predict(features)
-    np.testing.assert_allclose(rbf(x, marks) @ model.coefficients, fitted, atol=1e-4)
-    left_out = model.left_out(read, np.arange(40), units)
-    np.testing.assert_allclose(left_out, refitted(make, features, y, units), atol=1e-4)
+    every = np.arange(40)
+    np.testing.assert_allclose(rbf(x, marks) @ model.coefficients, expected(every >= 0), atol=1e-4)
+    left_out = model.left_out(read, every, units, np.where(every < count, every, -1))
+    refits = [expected(units != unit)[row] for row, unit in enumerate(units)]
+    np.testing.assert_allclose(left_out, refits, atol=1e-4)
 
 
 def test_the_tuning_error_and_its_gradient():

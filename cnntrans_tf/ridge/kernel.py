@@ -75,32 +75,51 @@ class LandmarkRidge:
         self._map = blas.strmm(1, root, whiten, lower=True, overwrite_b=True)
         self.coefficients = self._map.T @ self._moments
 
-    def left_out(self, read: Reader, rows: np.ndarray, units: np.ndarray) -> np.ndarray:
-        """Predictions for `rows`, which are whole `units`, each from a fit without its unit."""
+    def left_out(
+        self, read: Reader, rows: np.ndarray, units: np.ndarray, marks: np.ndarray
+    ) -> np.ndarray:
+        """Predictions for `rows`, which are whole `units`, each from a fit without its unit.
+
+        `marks` has each row's number as a landmark, or -1. A unit's landmarks go out with it. Left
+        in, with no row of their own to hold them, they would take wild values just where it is.
+        """
         largest = max(shared_units(units), key=len, default=rows[:0])
         if len(largest) > len(self._map):
             rest = np.delete(np.arange(len(rows)), largest)
             result = np.empty((len(rows), self._moments.shape[1]), np.float32)
-            result[largest] = self._refit_without(read, rows[largest])
+            result[largest] = self._refit_without(read, rows[largest], marks[largest])
             if len(rest):
-                result[rest] = self.left_out(read, rows[rest], units[rest])
+                result[rest] = self.left_out(read, rows[rest], units[rest], marks[rest])
             return result
+        # Taking a row out is observing it with a variance of -1. Taking a landmark out is observing
+        # exactly that its coefficient is 0. A lone row makes that a system of two equations.
         features, targets = self._features(read, rows)
-        errors = targets - features @ self._moments
-        residuals = errors / np.maximum(1 - squared_norms(features), 1e-6)[:, None]
+        errors, is_mark = targets - features @ self._moments, marks >= 0
+        pins, pulls = self._map.T[marks], self.coefficients[marks]
+        free = np.maximum(1 - squared_norms(features), 1e-6)[:, None]
+        cross = (np.einsum("ij,ij->i", features, pins) * is_mark)[:, None]
+        size = squared_norms(pins)[:, None]
+        residuals = (errors * size + cross * pulls) / (free * size + cross**2)
         for own in shared_units(units):
-            kept = np.eye(len(own), dtype=np.float32) - features[own] @ features[own].T
-            residuals[own] = np.linalg.solve(kept, errors[own])
+            held = own[is_mark[own]]
+            both = np.concatenate([features[own], pins[held]])
+            system = np.diag(1.0 * (np.arange(len(both)) < len(own))) - both @ both.T
+            solved = np.linalg.solve(system, np.concatenate([errors[own], -pulls[held]]))
+            residuals[own] = solved[: len(own)]
         return targets - residuals
 
-    def _refit_without(self, read: Reader, rows: np.ndarray) -> np.ndarray:
+    def _refit_without(self, read: Reader, rows: np.ndarray, marks: np.ndarray) -> np.ndarray:
         """For a unit with more rows than there are landmarks, this is the smaller problem."""
         parts = np.array_split(rows, -(-len(rows) // _CHUNK))
         gram, moments = np.eye(len(self._map), dtype=np.float32), self._moments.copy()
         for features, targets in (self._features(read, part) for part in parts):
             gram -= features.T @ features
             moments -= features.T @ targets
-        weights = np.linalg.solve(gram, moments)
+        pins = self._map[:, marks[marks >= 0]]
+        weights, moves = np.hsplit(
+            np.linalg.solve(gram, np.hstack([moments, pins])), [moments.shape[1]]
+        )
+        weights = weights - moves @ np.linalg.solve(pins.T @ moves, pins.T @ weights)
         return np.concatenate([self._features(read, part)[0] @ weights for part in parts])
 
     def _features(self, read: Reader, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -92,8 +92,11 @@ def solve_kernel(
             model = LandmarkRidge(kernel, map(read, chunks), ridge)
             coefficients = model.coefficients
             scores = np.empty((len(scored), train.spec.num_classes), np.float32)
+            marks = np.full(len(train), -1)
+            marks[chosen] = np.arange(len(chosen))
             for part in whole_units(units[scored], _CHUNK):
-                scores[part] = model.left_out(read, scored[part], units[scored[part]])
+                rows = scored[part]
+                scores[part] = model.left_out(read, rows, units[rows], marks[rows])
             del model
     kernel = landmarks = np.zeros(0)  # Frees them before the head takes its own copy.
 
