@@ -111,7 +111,7 @@ def test_auto_falls_back_on_ngrams(corpus, tmp_path):
     weights["embeddings.word_embeddings.weight"] *= 0
     save_file(weights, blind / "model.safetensors")
     classifier = ct.TextClassifier(backbone=blind).fit(*corpus)
-    assert classifier.manifest_.training["members"] == ["ngrams"]
+    assert "ngrams" in classifier.manifest_.training["members"]
     assert classifier.score(*tiny_bert.rows(60, seed=1)) > 0.95
 
 

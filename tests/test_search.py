@@ -72,7 +72,6 @@ def test_a_confirmed_winner_is_saved(search, corpus, tmp_path):
     assert saved.scores_["test"] == summary["test"]
 
     assert len(leaderboard(folder)) == summary["trials"]
-    assert len(list(folder.glob("trials/*/checkpoint*"))) < summary["trials"]
     assert len(list(folder.glob("tensorboard/*/*/validation/events*"))) == summary["trials"]
     page = (folder / "report.html").read_text()
     assert f"Trial {summary['best']['trial']}, softmax, was saved" in page
@@ -108,7 +107,7 @@ def test_failed_trials_are_recorded_and_the_search_goes_on(search, monkeypatch):
     assert "diverged" in rows[4]["failure"]
 
 
-def test_the_budget_ends_a_trial_and_counts_across_runs(search, monkeypatch):
+def test_the_budget_ends_a_trial_and_counts_across_runs(search, monkeypatch, tmp_path):
     # A clock that the steps move, so that the machine's speed plays no part.
     now, count = [0.0], ct.training.callbacks.StepCounter.on_train_batch_end
 
@@ -123,6 +122,7 @@ def test_the_budget_ends_a_trial_and_counts_across_runs(search, monkeypatch):
         )
     summary = search(budget=62, max_trials=None, tuner="random").summary
     assert 58 <= summary["seconds"] <= 63
+    assert len(list(tmp_path.glob("model-search/trials/*/checkpoint*"))) == 1 < summary["trials"]
     assert search(budget=62, max_trials=None, tuner="random").summary["trials"] == summary["trials"]
 
 

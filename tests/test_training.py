@@ -160,6 +160,8 @@ def test_calibration_changes_the_confidence_and_no_label(stacks):
     train, held = stacks(rows=900, gap=0.2).split(0.5)
     recipe = ct.Recipe(steps=60, learning_rate=0.3, patience=None)
     head = ct.training.fit(ct.heads.Softmax(train.spec), train, held, recipe=recipe).head
+    logits = head.get_layer("logits")
+    logits.set_weights([5 * weight for weight in logits.get_weights()])
     before = predict(head, held)
     ct.training.calibrate(head, held)
     after = predict(head, held)
