@@ -16,7 +16,7 @@ demo: $(INSTALLED)
 
 # OpenBLAS's threads spin while they wait, which is very slow when every core runs a test.
 test: $(INSTALLED)
-	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q --numprocesses auto --maxprocesses 4 --dist loadfile
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q --numprocesses auto --maxprocesses 4 --dist worksteal
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
