@@ -17,9 +17,9 @@ from cnntrans_tf.search.dimensions import TUNERS
 def main() -> None:
     parser = corpora.parser(__doc__)
     parser.add_argument("--set", default="trec6")
-    parser.add_argument("--rows", type=int, default=2000)
+    parser.add_argument("--rows", type=int, default=1000)
     parser.add_argument("--space", default="stack")
-    parser.add_argument("--budget", default="2m")
+    parser.add_argument("--budget", default="100s")
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--out", type=Path, default=Path("runs/tuners"))
     arguments = parser.parse_args()

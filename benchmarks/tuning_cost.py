@@ -12,7 +12,7 @@ from cnntrans_tf.heads.inputs import input_names
 
 def main() -> None:
     parser = corpora.parser(__doc__)
-    parser.add_argument("--rows", type=int, default=96)
+    parser.add_argument("--rows", type=int, default=64)
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--layers", default="2")
     arguments = parser.parse_args()

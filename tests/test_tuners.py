@@ -51,10 +51,12 @@ def test_both_hyperbands_promote_on_two_replicas(data, bert, tmp_path):
         assert (promoted["first"], promoted["last"]) == ([2] * optimizers, [4] * optimizers)
 
 
-def test_a_run_in_two_spans_is_the_whole_run(stacks):
+@pytest.mark.parametrize("cnn_rate", [None, 1e-4], ids=["one group", "an empty group too"])
+def test_a_run_in_two_spans_is_the_whole_run(stacks, cnn_rate):
     # Every batch is all the rows, so their order makes no difference.
     features = stacks(rows=30)
     recipe = ct.Recipe(steps=24, batch_size=30, learning_rate=0.02, validation_fraction=0)
+    recipe = recipe.updated({"cnn_learning_rate": cnn_rate})
     whole, parted = (ct.heads.Softmax(features.spec) for _ in range(2))
     parted.set_weights(whole.get_weights())
     ct.training.fit(whole, features, recipe=recipe)

@@ -123,7 +123,9 @@ def fit(
         inputs.adapt(head, train)
     compile_head(head, recipe, steps, steps_per_call, train.spec.multi_label)
     if state:
-        head.optimizer.set_weights([variable.numpy() for variable in state])
+        # Not `set_weights`, which fails on a parameter group that has no weights in this head.
+        for variable, earlier in zip(head.optimizer.variables, state, strict=True):
+            variable.assign(earlier.numpy())
 
     counter = StepCounter(min(steps, last * interval) - first * interval, steps_per_call, progress)
     own: list[keras.callbacks.Callback] = [counter]
