@@ -49,6 +49,7 @@ def run_task(name, arguments, budget):
         out=arguments.out / name,
         budget=budget,
         space="tokens",
+        tuner="bayesian-hyperband",
         fine_tune=tunings,
         baseline=baseline,
     )

@@ -11,7 +11,7 @@ from cnntrans_tf.sizes import SUBSETS
 SPACES = {"stack": STACK_HEADS, "tokens": ("tokens",), "both": (*STACK_HEADS, "tokens")}
 DEFAULT_SPACE = "stack"
 TUNERS = ("bayesian-hyperband", "hyperband", "random")
-DEFAULT_TUNER = "bayesian-hyperband"
+DEFAULT_TUNER = "random"  # The best in `benchmarks/tuners.py`.
 
 
 @dataclasses.dataclass(frozen=True)
