@@ -190,8 +190,9 @@ def _read(name: str, folder: Path) -> Checkpoint:
     if not weights:
         raise FileNotFoundError(f"no {' or '.join(_WEIGHTS)} in {folder}")
     digests = [_digest(file, file.stat().st_size, file.stat().st_ctime_ns) for file in weights]
-    identity = [vars(architecture), vars(vocabulary.normalization), vocabulary.tokens, digests]
-    identity += [vocabulary.merges] if vocabulary.merges else []
+    merges = [vocabulary.merges] if vocabulary.merges else []
+    settings = [vars(architecture), vars(vocabulary.normalization)]
+    identity = [*settings, vocabulary.tokens, digests, *merges]
     fingerprint = hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:16]
     return Checkpoint(name, folder, family, architecture, vocabulary, fingerprint)
 
