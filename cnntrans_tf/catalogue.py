@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 from cnntrans_tf.configurations import PUBLISHED, read_configuration
 from cnntrans_tf.errors import InputError, unknown_name
-from cnntrans_tf.recipe import Recipe, tuned_layers
+from cnntrans_tf.recipe import Recipe, tuned_layers, tuning_rate
 
 DEFAULT_HEAD = "auto"
 METRICS = ("auto", "accuracy", "macro-f1", "micro-f1")
@@ -64,12 +64,12 @@ class HeadEntry:
 
 
 def _for_tuning(frozen: Recipe, layers: int | str) -> Recipe:
-    """Few passes at gentle rates. Fewer layers bear a higher one."""
+    """Few passes at gentle rates."""
     return Recipe(
         base_epochs=2.5,
         learning_rate=min(frozen.learning_rate, 1e-3),
         cnn_learning_rate=frozen.cnn_learning_rate,
-        backbone_learning_rate=5e-5 if layers == "all" else 1e-4,
+        backbone_learning_rate=tuning_rate(layers),
         head_options=frozen.head_options,
     )
 
@@ -113,6 +113,8 @@ _LINEAR = Recipe(
 )
 
 _TOKENS = Recipe(learning_rate=5e-4, averaging=0.25)
+# How `auto` fine-tunes, if it does. The backbone's rate waits until the depth is known.
+_AUTO = _for_tuning(_TOKENS, 0).updated({"backbone_learning_rate": None})
 _PAPER_TOKENS = Recipe(
     epochs=5,
     learning_rate=2e-5,
@@ -136,7 +138,7 @@ _BUILT_IN = [
     HeadEntry("tokens", "cnntrans_tf.heads:TokenHead", _TOKENS, _PAPER_TOKENS),
     HeadEntry("kernel", "cnntrans_tf.heads:Kernel", Recipe(), Recipe(), fitting="kernel"),
     HeadEntry("ngrams", "cnntrans_tf.heads:NGrams", Recipe(), Recipe(), fitting="ngrams"),
-    HeadEntry("auto", "cnntrans_tf.heads:Kernel", Recipe(), Recipe(), fitting="auto"),
+    HeadEntry("auto", "cnntrans_tf.heads:Kernel", _AUTO, Recipe(), fitting="auto"),
 ]
 STACK_HEADS = ("softmax", "kim-cnn", "cnn-cls", "trans-enc", "cnn-trans-enc")
 _entries = {entry.name: entry for entry in _BUILT_IN}

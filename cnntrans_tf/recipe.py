@@ -37,7 +37,7 @@ class Recipe:
     validation_fraction: float = 0.1
     patience: int | None = 4
     fine_tune: int | str = 0
-    backbone_learning_rate: float = 2e-5
+    backbone_learning_rate: float | None = 2e-5
     head_options: Mapping[str, Any] = dataclasses.field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -89,6 +89,11 @@ def tuned_layers(value: Any) -> int | str:
     raise InputError(f"fine_tune must be a number of layers or all, not {value!r}.")
 
 
+def tuning_rate(layers: int | str) -> float:
+    """The default learning rate of tuned layers. Fewer of them bear a higher one."""
+    return 5e-5 if layers == "all" else 1e-4
+
+
 def check_seed(seed: Any) -> None:
     if not isinstance(seed, numbers.Integral) or not 0 <= int(seed) < 2**31:
         raise InputError(f"The seed must be a whole number from 0 to 2**31 - 1, not {seed!r}.")
@@ -108,4 +113,5 @@ _RULES: dict[str, _Rule] = {
     "weight_decay_fall": _POSITIVE,
     "weight_decay": ("0 or more", lambda x: 0 <= x < math.inf),
 }
-_OPTIONAL = {"steps", "epochs", "batch_size", "patience", "cnn_learning_rate"}
+_OPTIONAL = {"steps", "epochs", "batch_size", "patience"}
+_OPTIONAL |= {"cnn_learning_rate", "backbone_learning_rate"}

@@ -12,6 +12,7 @@ from test_serving import ALLOWED_OPS, nodes
 
 import cnntrans_tf as ct
 from cnntrans_tf.backbone.backbone import Backbone
+from cnntrans_tf.catalogue import find_head
 from cnntrans_tf.heads.inputs import predict
 from cnntrans_tf.training import auto, train_head
 
@@ -166,13 +167,20 @@ def test_a_larger_budget_tunes_deeper(bert, monkeypatch, caplog):
             f"cnntrans_tf.training.{module}.multiplications_per_second", lambda: 1e9
         )
     plans = [
-        auto.tuning_recipe(Backbone(bert), 400, 4000, seconds, ct.Recipe())
+        auto.tuning_recipe(Backbone(bert), 400, 4000, seconds, find_head("auto").default)
         for seconds in (20, 8000, 30_000, 1e6)
     ]
     assert plans[0] is None
     assert "leaves no time to fine-tune" in caplog.text
     assert [plan.fine_tune for plan in plans[1:]] == [1, "all", "all"]
     assert plans[2].steps < plans[3].steps
+
+
+@pytest.mark.parametrize(("given", "rate"), [({}, 2e-4), ({"backbone_learning_rate": 2e-5}, 2e-5)])
+def test_tuning_keeps_a_setting_that_equals_a_plain_default(bert, given, rate):
+    asked = find_head("auto").recipe("default", {"fine_tune": 2, "learning_rate": 1e-3, **given})
+    plan = auto.tuning_recipe(Backbone(bert), 400, 10, None, asked)
+    assert (plan.backbone_learning_rate, plan.learning_rate) == (rate, 1e-3)
 
 
 def test_little_data_many_classes_and_skew(settings_for_bert, caplog, stacks):

@@ -18,7 +18,7 @@ from cnntrans_tf.heads.inputs import predict
 from cnntrans_tf.heads.kernel import MOST_WIDTH
 from cnntrans_tf.metrics.calibration import Calibration, as_scores, fit_calibration
 from cnntrans_tf.progress import log
-from cnntrans_tf.recipe import Recipe
+from cnntrans_tf.recipe import Recipe, tuning_rate
 from cnntrans_tf.records import Features
 from cnntrans_tf.training.callbacks import Deadline
 from cnntrans_tf.training.cost import estimate_seconds, multiplications_per_second
@@ -74,14 +74,11 @@ def tuning_recipe(
 
 
 def _recipe(layers: int | str, hidden_dim: int, asked: Recipe) -> Recipe:
-    recipe = find_head("tokens").recipe("default", {**TUNED_HEAD, "fine_tune": layers})
     # A narrower backbone bears a higher rate.
-    rate = recipe.backbone_learning_rate * min(2, max(1, 768 / hidden_dim))
-    changed = {
-        name: value for name, value in vars(asked).items() if value != getattr(Recipe(), name)
-    }
-    changed.pop("head_options", None)
-    return recipe.updated({"backbone_learning_rate": rate, **changed})
+    rate = asked.backbone_learning_rate or tuning_rate(layers) * min(2, max(1, 768 / hidden_dim))
+    return dataclasses.replace(
+        asked, fine_tune=layers, backbone_learning_rate=rate, head_options=TUNED_HEAD
+    )
 
 
 def _frozen_seconds(rows: int, backbone: Backbone) -> float:

@@ -7,7 +7,7 @@ import keras
 import tensorflow as tf
 
 from cnntrans_tf.layers import cnn_cls, tuned_layers
-from cnntrans_tf.recipe import Recipe
+from cnntrans_tf.recipe import Recipe, tuning_rate
 from cnntrans_tf.training.schedules import learning_rate
 
 
@@ -66,7 +66,8 @@ def make_optimizer(recipe: Recipe, steps: int) -> keras.optimizers.Optimizer:
         rate = float(recipe.cnn_learning_rate)
         groups[cnn_cls.WEIGHT_PATTERN] = FusedAdam(rate, epsilon=1e-8, name="cnn")
     if recipe.fine_tune:
-        gentle = dataclasses.replace(recipe, learning_rate=recipe.backbone_learning_rate)
+        rate = recipe.backbone_learning_rate or tuning_rate(recipe.fine_tune)
+        gentle = dataclasses.replace(recipe, learning_rate=rate)
         groups[tuned_layers.WEIGHT_PATTERN] = _scheduled(gentle, steps, "backbone")
     if not groups:
         return main

@@ -106,7 +106,9 @@ def _plan_solving(
         tuned = build_head(find_head("tokens"), spec, tuning, seed, backbone)
         reads += input_names(tuned)
     elif ignored := [
-        n for n, v in vars(recipe).items() if n != "head_options" and v != getattr(Recipe(), n)
+        name
+        for name, value in vars(recipe).items()
+        if name != "head_options" and value != getattr(entry.default, name)
     ]:
         log.warning(
             "The head %r is solved in one go, and ignores %s.", entry.name, ", ".join(ignored)
