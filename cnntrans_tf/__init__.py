@@ -10,13 +10,14 @@ if TYPE_CHECKING:
     from cnntrans_tf.catalogue import register_head
     from cnntrans_tf.classifier import TextClassifier
     from cnntrans_tf.comparison import compare
-    from cnntrans_tf.data import Columns
+    from cnntrans_tf.data import Columns, Dialect, read_examples
     from cnntrans_tf.errors import InputError
     from cnntrans_tf.recipe import Recipe
     from cnntrans_tf.records import Features, FeatureSpec, extract
 
 __all__ = [
     "Columns",
+    "Dialect",
     "FeatureSpec",
     "Features",
     "InputError",
@@ -27,6 +28,7 @@ __all__ = [
     "heads",
     "layers",
     "metrics",
+    "read_examples",
     "register_head",
     "search",
     "training",
@@ -34,6 +36,8 @@ __all__ = [
 
 _HOMES = {
     "Columns": "data",
+    "Dialect": "data",
+    "read_examples": "data",
     "FeatureSpec": "records",
     "Features": "records",
     "InputError": "errors",

@@ -24,6 +24,10 @@ def named_answers(probabilities: np.ndarray, classes: np.ndarray, decision: Deci
     return np.array([*classes.tolist(), None], object)[answers]
 
 
+def answer_names(classes: Sequence[Any], decision: Decision, top_k: int = 1) -> list[str]:
+    return list(answer_columns(np.zeros((0, len(classes))), classes, decision, top_k))
+
+
 def answer_columns(
     probabilities: np.ndarray, classes: Sequence[Any], decision: Decision, top_k: int = 1
 ) -> dict[str, list[Any]]:

@@ -1,6 +1,8 @@
 """Writing files and folders so that a reader sees the old one or the new one, never a part."""
 
 import contextlib
+import errno
+import fcntl
 import json
 import os
 import shutil
@@ -9,7 +11,9 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from cnntrans_tf.errors import InputError
+from cnntrans_tf.errors import DiskFullError, InputError
+
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def check_writable(path: Path) -> None:
@@ -36,16 +40,45 @@ def check_replaceable(path: Path, description: str, kind: str, noun: str) -> Non
 
 @contextlib.contextmanager
 def scratch(folder: Path) -> Iterator[Path]:
-    """An unused hidden name in `folder`. What is still under it at the end is removed."""
-    folder.mkdir(parents=True, exist_ok=True)
+    """An unused hidden name in `folder`. What is still under it at the end is removed.
+
+    So is what killed processes left there. A draft's owner holds a lock on it while it lives.
+    """
     path = folder / f".tmp-{uuid.uuid4().hex}"
     try:
-        yield path
-    finally:
-        if path.is_dir():
-            shutil.rmtree(path, ignore_errors=True)
-        else:
-            path.unlink(missing_ok=True)
+        folder.mkdir(parents=True, exist_ok=True)
+        _sweep(folder)
+        with path.with_suffix(".lock").open("w") as lock:
+            with contextlib.suppress(OSError):  # Without locks, drafts are never swept.
+                fcntl.flock(lock, fcntl.LOCK_EX)
+            try:
+                yield path
+            finally:
+                _remove_draft(path)
+    except Exception as error:
+        # TensorFlow, HDF5 and Arrow each wrap the system's message in an error of their own.
+        cause = next((code for code in _NO_ROOM if os.strerror(code) in str(error)), None)
+        if cause is None or isinstance(error, DiskFullError):
+            raise
+        raise DiskFullError(
+            f"Cannot write in {folder}: {os.strerror(cause)}. What was there is intact. "
+            "Make room or choose another place, and run it again."
+        ) from error
+
+
+def _sweep(folder: Path) -> None:
+    for name in folder.glob(f".tmp-{'[0-9a-f]' * 32}.lock"):
+        with contextlib.suppress(OSError), name.open("r+") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            _remove_draft(name.with_suffix(""))
+
+
+def _remove_draft(draft: Path) -> None:
+    if draft.is_dir():
+        shutil.rmtree(draft, ignore_errors=True)
+    else:
+        draft.unlink(missing_ok=True)
+    draft.with_suffix(".lock").unlink(missing_ok=True)
 
 
 def publish(draft: Path, path: Path) -> None:

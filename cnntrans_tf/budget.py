@@ -9,11 +9,12 @@ from cnntrans_tf.errors import InputError
 
 _NUMBER = r"\d+(?:\.\d+)?"
 _DURATION = re.compile(
-    rf"(?:({_NUMBER}) *h)? *(?:({_NUMBER}) *m(?:in)?)? *(?:({_NUMBER}) *s)?|({_NUMBER})"
+    rf"(?:({_NUMBER}) *d)? *(?:({_NUMBER}) *h)? *(?:({_NUMBER}) *m(?:in)?)? *"
+    rf"(?:({_NUMBER}) *s)?|({_NUMBER})"
 )
 
 
-def parse_budget(budget: str | float) -> float:
+def parse_budget(budget: str | float, name: str = "budget") -> float:
     """Seconds, from a number of them or from a duration.
 
     >>> [parse_budget(value) for value in ("20m", "1h30m", "90s", 45)]
@@ -21,13 +22,13 @@ def parse_budget(budget: str | float) -> float:
     """
     seconds = math.nan
     if isinstance(budget, str) and (match := _DURATION.fullmatch(budget.strip().lower())):
-        parts = zip(match.groups(), (3600, 60, 1, 1), strict=True)
+        parts = zip(match.groups(), (86400, 3600, 60, 1, 1), strict=True)
         seconds = sum(float(part or 0) * unit for part, unit in parts)
     elif isinstance(budget, numbers.Real) and not isinstance(budget, bool):
         seconds = float(budget)
     if not 0 < seconds < math.inf:
         raise InputError(
-            f"budget must be a time above zero, such as 90s, 20m or 1h30m, not {budget!r}."
+            f"{name} must be a time above zero, such as 90s, 20m, 1h30m or 30d, not {budget!r}."
         )
     return seconds
 

@@ -11,15 +11,16 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from cnntrans_tf import metrics
-from cnntrans_tf.answers import check_top_k, named_answers
+from cnntrans_tf.answers import answer_columns, answer_names, check_top_k, named_answers
 from cnntrans_tf.backbone.backbone import Backbone
 from cnntrans_tf.backbone.checkpoint import DEFAULT_BACKBONE
 from cnntrans_tf.backbone.feature_names import DEFAULT_FEATURES
 from cnntrans_tf.budget import parse_budget
 from cnntrans_tf.catalogue import DEFAULT_HEAD, HeadEntry, entry_for, find_head
-from cnntrans_tf.data import Examples, as_examples, load_examples
+from cnntrans_tf.data import Columns, Dialect, Examples, as_examples, load_examples
 from cnntrans_tf.data.checks import check_held_out, check_pairing, report_thin_data
 from cnntrans_tf.data.examples import as_labels, is_indicator
+from cnntrans_tf.data.formats.in_memory import is_dataset, is_frame
 from cnntrans_tf.data.labels import (
     check_scorable,
     encode_labels,
@@ -27,14 +28,18 @@ from cnntrans_tf.data.labels import (
     required_labels,
     training_classes,
 )
-from cnntrans_tf.data.reading import load_labelled
+from cnntrans_tf.data.predictions import RowsToPredict
+from cnntrans_tf.data.reading import load_labelled, read_texts, with_held_out
+from cnntrans_tf.data.table import Table
+from cnntrans_tf.data.writing import check_table_target, save_table
 from cnntrans_tf.errors import InputError
 from cnntrans_tf.metrics.decision import Decision, choose_metric, class_weights
 from cnntrans_tf.recipe import Recipe, check_seed
 from cnntrans_tf.records import Features, FeatureSpec, FeatureStore
-from cnntrans_tf.records.passing import stream_features
+from cnntrans_tf.records.passing import Passage
 from cnntrans_tf.reports import check_report_target
 from cnntrans_tf.saving.manifest import Manifest, describe_model, read_manifest
+from cnntrans_tf.saving.seen import were_seen
 from cnntrans_tf.serving.export import export_model
 
 if TYPE_CHECKING:
@@ -109,31 +114,31 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         X: Any,
         y: Any = None,
         *,
+        columns: Columns | None = None,
         groups: Any = None,
         validation_data: Any = None,
         test_data: Any = None,
         callbacks: Sequence["keras.callbacks.Callback"] | None = None,
         report: PathLike | None = None,
     ) -> Self:
-        """Trains on texts and labels, or on a labelled file.
+        """Trains on texts and labels, or on a labelled source.
+
+        A source is a file, a folder, `tfds:NAME`, a pandas frame or a `tf.data` data set, whose
+        `columns` are found unless named. A TFDS set brings its official validation and test rows.
 
         For several labels in a row, `y` is lists of them or a 0/1 matrix. Rows with the same value
         in `groups` are held out together. `validation_data` and `test_data` are each
-        `(texts, labels)` or a labelled file, and the second is only scored, at the end. `report` is
-        where to write a page about the model.
+        `(texts, labels)` or a labelled source, and the second is only scored, at the end.
+        `report` is where to write a page about the model.
         """
         entry, recipe = self.plan()
         check_report_target(report)
-        train = load_examples(X, y).with_groups(groups)
+        train = load_examples(X, y, columns).with_groups(groups)
+        train, held = with_held_out(train, validation_data, test_data)
         indicator = is_indicator(y)
         classes = tuple(range(np.shape(y)[1])) if indicator else training_classes(train)
         wanted = self.wanted_decision(train, classes)
-        given = {"validation": validation_data, "test": test_data}
-        held = {
-            name: for_task(load_labelled(rows, train.columns), train.multi_label)
-            for name, rows in given.items()
-            if rows is not None
-        }
+        held = {name: for_task(rows, train.multi_label) for name, rows in held.items()}
         overlap = {name: check_held_out(rows, train, classes) for name, rows in held.items()}
         if "validation" not in held and recipe.validation_fraction:
             report_thin_data(train)
@@ -212,6 +217,13 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Probabilities, `[rows, classes]`. The cache is read, and never written."""
+        check_is_fitted(self)
+        columns = self.manifest_.columns
+        # A frame with just the texts needs no names.
+        if is_dataset(X) or (is_frame(X) and X.shape[1] > 1 + self.manifest_.paired):
+            X = read_texts(X, preferred=columns)
+        elif is_frame(X) and columns.texts and set(columns.texts) == set(map(str, X.columns)):
+            X = read_texts(X, columns=Columns(columns.text, columns.text_pair))
         return self._run(as_examples(X))[0]
 
     def predict(self, X: Any) -> np.ndarray:
@@ -228,10 +240,40 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         numbers = self.decision_.ranked(probabilities, k)
         return self.classes_[numbers], np.take_along_axis(probabilities, numbers, axis=1)
 
+    def predict_table(self, data: Any, top_k: int = 1) -> Table:
+        """A source's rows with `prediction` and `confidence`, made as `read()` asks for them."""
+        decision, classes = self.decision_, self.manifest_.classes
+        check_top_k(top_k)
+        rows = data if isinstance(data, RowsToPredict) else self._rows_to_predict(data)
+        passage = Passage(FeatureStore(self.backbone_, self.cache), rows.count)
+
+        def answer(examples: Examples) -> dict[str, list[Any]]:
+            return answer_columns(self._pass(examples, passage)[0], classes, decision, top_k)
+
+        return rows.answered(answer_names(classes, decision, top_k), answer, passage)
+
+    def predict_file(
+        self,
+        data: Any,
+        out: PathLike,
+        *,
+        top_k: int = 1,
+        columns: Columns | None = None,
+        dialect: Dialect | None = None,
+    ) -> int:
+        """Streams a source of any length into `out`, with its answers. Returns the row count."""
+        check_table_target(Path(out))
+        rows = self._rows_to_predict(data, columns, dialect)
+        save_table(self.predict_table(rows, top_k), Path(out))
+        return rows.count or 0
+
     def evaluate(
         self, X: Any, y: Any = None, *, top_k: int = 1, report: PathLike | None = None
     ) -> dict[str, Any]:
-        """Scores texts and labels, or a labelled file: `accuracy`, `macro_f1`, `rows` and more."""
+        """Scores texts and labels, or a labelled source: `accuracy`, `macro_f1`, `rows` and more.
+
+        If the model was trained on some of the rows, `unseen` has the scores of the others.
+        """
         decision, classes = self.decision_, self.manifest_.classes
         check_top_k(top_k)
         check_report_target(report)
@@ -247,7 +289,14 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         else:
             probabilities = self.predict_proba(examples)
         truth = encode_labels(required_labels(examples), classes)
-        return metrics.score_probabilities(truth, probabilities, classes, decision, top_k)
+
+        def score(rows: Any) -> dict[str, Any]:
+            chosen = truth[rows], probabilities[rows]
+            return metrics.score_probabilities(*chosen, classes, decision, top_k)
+
+        seen = were_seen(examples, self.manifest_.seen)
+        unseen = score(~seen) if seen.any() and not seen.all() else None
+        return {**score(slice(None)), "rows_also_in_training": int(seen.sum()), "unseen": unseen}
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Accuracy, with no floor on confidence. With several labels, a row needs all right."""
@@ -329,18 +378,28 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
 
         return choose_backbone(str(self.backbone), train, self.open_store, self.seed)
 
+    def _rows_to_predict(
+        self, data: Any, columns: Columns | None = None, dialect: Dialect | None = None
+    ) -> RowsToPredict:
+        return RowsToPredict(data, columns, self.manifest_.columns, dialect)
+
     def _run(
         self, examples: Examples, kept: np.ndarray | None = None
     ) -> tuple[np.ndarray, np.ndarray]:
         """The probabilities, and from the same pass the default stacks of the `kept` rows."""
-        check_is_fitted(self)
+        with Passage(FeatureStore(self.backbone_, self.cache), len(examples)) as passage:
+            return self._pass(examples, passage, kept)
+
+    def _pass(
+        self, examples: Examples, passage: Passage, kept: np.ndarray | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
         check_pairing(examples, self.manifest_.paired)
         from cnntrans_tf.heads.inputs import input_names, probabilities
 
         names = [*input_names(self.head_), *(() if kept is None else DEFAULT_FEATURES)]
         result = np.empty((len(examples), len(self.classes_)), np.float32)
-        stacks, store = {}, FeatureStore(self.backbone_, self.cache)
-        for rows, batch in stream_features(examples, store, tuple(dict.fromkeys(names))):
+        stacks = {}
+        for rows, batch in passage.features(examples, tuple(dict.fromkeys(names))):
             result[rows] = probabilities(self.head_, batch)
             for place in () if kept is None else np.flatnonzero(np.isin(rows, kept)):
                 stacks[rows[place]] = np.hstack([batch[name][place] for name in DEFAULT_FEATURES])

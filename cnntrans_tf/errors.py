@@ -1,4 +1,4 @@
-"""The error that stands for a mistake which the user can fix."""
+"""The errors that stand for something which the user can fix."""
 
 import difflib
 from collections.abc import Iterable
@@ -10,6 +10,16 @@ class InputError(ValueError):
 
 class DivergenceError(InputError):
     """The loss is no longer a finite number."""
+
+
+class DiskFullError(OSError):
+    """A write found no room, and changed nothing."""
+
+
+def missing_extra(work: str, extra: str) -> InputError:
+    return InputError(
+        f"{work} needs the extra {extra!r}. In the project's folder, run: pip install '.[{extra}]'"
+    )
 
 
 def unknown_name(kind: str, name: object, known: Iterable[str], hint: str = "") -> InputError:

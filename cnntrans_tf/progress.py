@@ -8,7 +8,11 @@ from tqdm import tqdm
 log = logging.getLogger("cnntrans_tf")
 
 
-def progress_bar(description: str, total: int, unit: str, show: bool = True) -> tqdm:
+def format_size(count: float) -> str:
+    return tqdm.format_sizeof(count, "B")
+
+
+def progress_bar(description: str, total: int | None, unit: str, show: bool = True) -> tqdm:
     """A bar with a time estimate. At the default log level, only slow work shows one."""
     return tqdm(
         desc=description,

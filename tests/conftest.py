@@ -82,6 +82,16 @@ def write_csv(tmp_path):
 
 
 @pytest.fixture
+def file(tmp_path):
+    def write(content, name="data.csv"):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        return tmp_path / name
+
+    return write
+
+
+@pytest.fixture
 def data(write_csv, corpus):
     return write_csv("data.csv", text=corpus[0], label=corpus[1])
 

@@ -95,7 +95,7 @@ def test_mistakes_end_with_status_2_before_tensorflow_loads(data, write_csv, ber
         "is a file": [*train, data, "--out", data / "model"],
         "is damaged": ["evaluate", tmp_path / "broken", data],
         "does not exist": ["export", "absent", "serving"],
-        "end its name in": ["predict", model, data, "--out", "out.xlsx"],
+        "end its name in": ["predict", model, data, "--out", "out.pdf"],
         "41 folds need": ["compare", data, "--out", "out", "--folds", 41],
     }
     script = """

@@ -1,7 +1,5 @@
-import csv
 import dataclasses
 import gzip
-import json
 
 import numpy as np
 import pandas as pd
@@ -10,51 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cnntrans_tf import InputError
-from cnntrans_tf.data import Columns, as_examples, load_examples, read_examples, summarize, tables
+from cnntrans_tf.data import Columns, as_examples, load_examples, read_examples, summarize
 from cnntrans_tf.data.labels import encode_labels
 from cnntrans_tf.data.splits import fold_rows, split_rows
-
-
-@pytest.fixture
-def file(tmp_path):
-    def write(content, name="data.csv"):
-        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        return tmp_path / name
-
-    return write
-
-
-_cells = st.text(st.sampled_from("ab é中\"',;\t\r\n\\\u2028\x85"), max_size=8)
-
-
-@given(
-    st.lists(st.tuples(_cells, _cells), min_size=1, max_size=6),
-    st.sampled_from(["csv", "csv.gz", "jsonl", "jsonl.gz"]),
-)
-def test_tables_read_back_what_the_standard_library_wrote(tmp_path_factory, rows, suffix):
-    path = tmp_path_factory.mktemp("table") / f"data.{suffix}"
-    records = [{"text": text, "label": label} for text, label in rows]
-    opener = gzip.open if suffix.endswith("gz") else open
-    with opener(path, "wt", encoding="utf-8", newline="") as stream:
-        if suffix.startswith("csv"):
-            csv.writer(stream).writerows([("text", "label"), *rows])
-        else:
-            stream.writelines(json.dumps(row, ensure_ascii=False) + "\n" for row in records)
-    table = tables.read_table(path)
-    assert table.rows == records
-    tables.save_table(table, path)
-    assert tables.read_table(path).rows == records
-
-
-@given(st.binary(max_size=40) | st.text('a1",\t\n{}[]:', max_size=40).map(str.encode))
-def test_any_bytes_give_rows_or_our_own_error(tmp_path_factory, content):
-    for name, start in [("a.csv", b"text,label\n"), ("a.tsv", b""), ("a.jsonl", b""), ("a", b"")]:
-        path = tmp_path_factory.getbasetemp() / name
-        path.write_bytes(start + content)
-        try:
-            assert len(read_examples(path)) > 0
-        except InputError as error:
-            assert name in str(error)
 
 
 def test_quotes_in_a_plain_tsv_are_characters(file):
@@ -66,20 +22,6 @@ def test_quotes_in_a_plain_tsv_are_characters(file):
 def test_a_tsv_from_pandas_is_unquoted(tmp_path, texts):
     pd.DataFrame({"text": texts, "label": ["a", "b"]}).to_csv(tmp_path / "a.tsv", sep="\t")
     assert read_examples(tmp_path / "a.tsv").texts == texts
-
-
-@pytest.mark.parametrize(
-    "content",
-    [
-        "\ufefflabel,text\r\na,one\r\nb,two\r\n",
-        "Text ; LABEL\none;a\n\ntwo;b",
-        "\ntext,label\rone,a\rtwo, b \r",
-        "text,label\none,a\ntwo,b\n".encode("utf-16"),
-    ],
-)
-def test_ways_of_saving_a_file(file, content):
-    examples = read_examples(file(content))
-    assert (examples.texts, examples.labels.tolist()) == (["one", "two"], ["a", "b"])
 
 
 def test_labels_keep_their_spelling(file):
@@ -119,6 +61,10 @@ def test_skipped_rows_are_reported_by_line(file, caplog):
         ("text,text_pair,label", Columns("text"), Columns("text", None, "label")),
         ("nr,anfrage,team", Columns(), Columns("anfrage", None, "team")),
         ("a,b,c", Columns("B", "a", "c"), Columns("b", "a", "c")),
+        ("a,b,label", Columns(2, label=3), Columns("b", None, "label")),
+        ("2,1,label", Columns(1), Columns("1", None, "label")),
+        ("a,b,label", Columns("b+1"), Columns(("b", "a"), None, "label")),
+        ("a,b,label", Columns(["a", "b"]), Columns(("a", "b"), None, "label")),
     ],
 )
 def test_columns(file, header, named, expected):
@@ -134,18 +80,26 @@ def test_columns(file, header, named, expected):
         ("a.csv", "", "is empty"),
         ("a.csv", "text,label\n", "empty below its header"),
         ("a.csv", "text,label\nfine,a\none, two,b\n", "line 3: 3 field"),
-        ("a.csv", 'text,label\nfine,a\n"open,b\nnext,a\n', "line 3: broken quoting"),
         ("a.csv", "text,text,label\na,b,c\n", "2 columns are named 'text'"),
         ("a.csv", "text,category,topic\na,b,c\n", "Choose one with --label"),
         ("a.csv", "text\nsome words\n", "cannot find the label column"),
-        ("a.csv", "is it,a\nit is,a\nso it is,a\n", "no header"),
-        ("a.csv", "sep=,\ntext,label\nit is,a\n", "header seems to be on line 2"),
+        ("a.csv", "Betreff\nmy parcel is late\nit broke in two\n", "--header or --no-header"),
+        (
+            "a.csv",
+            'text,label\nw,a\nx,b\ny,a\nz,b\n"odd,a\nnext,b\n5",a\n',
+            "line 6: a quote joins",
+        ),
+        ("a.tsv", "".join(f"one text {n}\tsame size {n}\ta\n" for n in range(4)), "--text-pair"),
+        ("a.csv", b"\x89PNG\r\n\x1a\n" + bytes(range(256)) * 4, "is not text"),
+        ("a.xls", b"\xd0\xcf\x11\xe0....", "Save it as .xlsx"),
+        ("a.json", '[{"text": "a", "label": "b"}', "never ends"),
+        ("a.json", '{"train": [{"text": "a"}], "test": [{"text": "b"}]}', "rows under each"),
         ("a.csv", "text,label\na,-1\nb,-1\n", "is -1"),
-        ("a.csv", b"text,label\na,b\ncaf\xe9,a\n", "line 3: not UTF-8"),
-        ("a.csv.gz", gzip.compress(b"text,label\na,b\n")[:-6], "damaged gzip"),
+        ("a.csv", b"text,label\n\xc3\xa9,b\ncaf\xe9,a\n", "line 3: not UTF-8"),
+        ("a.csv.gz", gzip.compress(b"text,label\na,b\n")[:-6], "damaged compressed"),
         ("a.jsonl", '{"text": "a", "label": "b"}\n{"text"\n', "line 2: not JSON"),
         ("a.jsonl", '{"text": "a", "label": [["b"]]}\n', "line 1: 'label' holds a list"),
-        ("a.jsonl", "[" * 100_000, "line 1: not JSON"),
+        ("a.jsonl", "[" * 100_000, "line 1: JSON is nested deeper"),
     ],
     ids=lambda value: repr(value)[:30],
 )

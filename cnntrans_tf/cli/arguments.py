@@ -8,11 +8,12 @@ from cnntrans_tf.backbone.backbone import LONG_TEXTS
 from cnntrans_tf.backbone.checkpoint import DEFAULT_BACKBONE
 from cnntrans_tf.backbone.precision import PRECISIONS
 from cnntrans_tf.catalogue import DEFAULT_HEAD, METRICS, RECIPES, STACK_HEADS, head_names
+from cnntrans_tf.data.dialect import FORMATS, QUOTES
 from cnntrans_tf.search.dimensions import DEFAULT_SPACE, DEFAULT_TUNER, SPACES, TUNERS
 from cnntrans_tf.version import __version__
 
 Parser = argparse.ArgumentParser
-_DATA = "a CSV, TSV or JSON Lines file, plain or gzipped"
+_DATA = "a file, a folder of classes, tfds:NAME, or - for standard input"
 
 
 def build_parser() -> Parser:
@@ -60,7 +61,11 @@ def build_parser() -> Parser:
     _saved_model(sub)
 
     sub = command("predict", "add a prediction and a confidence to every row", "model", "data")
-    sub.add_argument("--out", metavar="FILE", help=".csv, .tsv or .jsonl (default: print CSV)")
+    sub.add_argument(
+        "--out",
+        metavar="FILE",
+        help=".csv, .tsv, .json, .jsonl, .parquet or .xlsx (default: print CSV)",
+    )
     _answering(sub)
     _columns(sub)
     _saved_model(sub)
@@ -101,23 +106,38 @@ def build_parser() -> Parser:
     sub = command("export", "write the next version for TF Serving", "model", "dir")
     _answering(sub)
     _saved_model(sub, precision="float32")
+
+    sub = command("cache", "list what the cache holds, or free it")
+    sub.add_argument("--backbone", help="only this backbone's entries, by name or fingerprint")
+    sub.add_argument("--unused-for", metavar="TIME", help="only those not used for, say, 30d")
+    sub.add_argument("--free", action="store_true", help="remove the chosen entries")
+    sub.add_argument("--all", action="store_true", help="with --free, choose every entry")
+    _cache(sub)
     return parser
 
 
 def _columns(parser: Parser) -> None:
-    group = parser.add_argument_group("columns, found by themselves unless named")
-    group.add_argument("--text", metavar="COLUMN", help="the text")
-    group.add_argument("--text-pair", metavar="COLUMN", help="the second text of a pair")
+    group = parser.add_argument_group("columns, by name or by place from 1, and found if not given")
+    several: dict[str, Any] = {"metavar": "COLUMN", "action": "append"}
+    group.add_argument("--text", **several, help="the text; several, as in A,B, are joined")
+    group.add_argument("--text-pair", **several, help="the second text of a pair")
     group.add_argument("--label", metavar="COLUMN", help="the label")
     group.add_argument("--group", metavar="COLUMN", help="rows that share it are held out together")
     form = group.add_mutually_exclusive_group()
-    for flag, several, meaning in [
+    for flag, value, meaning in [
         ("--multi-label", True, "a label cell lists several, such as a,b"),
         ("--single-label", False, "a label cell is one label, whatever it holds"),
     ]:
-        form.add_argument(
-            flag, dest="multi_label", action="store_const", const=several, help=meaning
-        )
+        form.add_argument(flag, dest="multi_label", action="store_const", const=value, help=meaning)
+    group = parser.add_argument_group("the file, guessed unless given")
+    group.add_argument("--format", choices=(*FORMATS, "jsonl"))
+    group.add_argument("--separator", metavar="MARK", help="one character, or tab")
+    group.add_argument("--encoding", metavar="NAME", help="such as utf-8 or cp1252")
+    group.add_argument(
+        "--header", action=argparse.BooleanOptionalAction, help="whether a row names the columns"
+    )
+    group.add_argument("--quotes", choices=QUOTES, help="literal: a quote is a plain character")
+    group.add_argument("--sheet", metavar="NAME", help="a workbook's sheet, by name or number")
 
 
 def _report(parser: Parser) -> None:
@@ -180,6 +200,10 @@ def _running(group: Any, precision: str | None) -> None:
         default=precision,
         help=f"default: {precision or 'float32 for a model trained in it, else auto'}",
     )
+    _cache(group)
+
+
+def _cache(group: Any) -> None:
     group.add_argument("--cache", metavar="DIR", help="default: $CNNTRANS_CACHE, or ./tfrecords")
 
 

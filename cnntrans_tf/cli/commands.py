@@ -1,25 +1,27 @@
 """Each command as library calls. It returns its JSON, and the text to print without `--json`."""
 
 import dataclasses
-import io
 from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
 import cnntrans_tf as ct
-from cnntrans_tf.answers import answer_columns, check_top_k
+from cnntrans_tf.answers import check_top_k
 from cnntrans_tf.atomic import check_writable
+from cnntrans_tf.budget import parse_budget
 from cnntrans_tf.catalogue import import_heads
 from cnntrans_tf.cli import printing
-from cnntrans_tf.data import Columns, read_examples, summarize, tables
-from cnntrans_tf.data.checks import check_pairing
-from cnntrans_tf.data.columns import find_columns
+from cnntrans_tf.data import Columns, Dialect, Examples, read_examples, summarize
+from cnntrans_tf.data.checks import check_paired, check_pairing
 from cnntrans_tf.data.labels import training_classes
-from cnntrans_tf.data.predictions import with_predictions
-from cnntrans_tf.data.reading import all_rows
+from cnntrans_tf.data.predictions import RowsToPredict
+from cnntrans_tf.data.reading import with_held_out
+from cnntrans_tf.data.writing import check_table_target, save_table, write_table
 from cnntrans_tf.errors import InputError
 from cnntrans_tf.metrics.decision import Decision
+from cnntrans_tf.records import free_cache, list_cache
 from cnntrans_tf.records.labelled import check_labelled_target, write_labelled
+from cnntrans_tf.records.store import cache_root
 from cnntrans_tf.reports import check_report_target
 from cnntrans_tf.saving.manifest import check_model_target, read_manifest
 from cnntrans_tf.serving.export import check_export_target
@@ -34,14 +36,14 @@ def run(arguments: Namespace) -> Output:
 
 
 def _inspect(arguments: Namespace) -> Output:
-    summary = summarize(read_examples(arguments.data, _columns(arguments)))
+    summary = summarize(_read(arguments))
     return summary, printing.summary(summary)
 
 
 def _extract(arguments: Namespace) -> Output:
     if arguments.out:
         check_labelled_target(arguments.out)
-    examples = read_examples(arguments.data, _columns(arguments), need_labels=bool(arguments.out))
+    examples = _read(arguments, need_labels=bool(arguments.out))
     features = ct.extract(examples, **_backbone(arguments))
     assert features.report is not None
     result = dataclasses.asdict(features.report)
@@ -61,11 +63,7 @@ def _train(arguments: Namespace) -> Output:
     )
     classifier.plan()
     check_model_target(arguments.out)
-    train = read_examples(arguments.data, _columns(arguments))
-    validation, test = (
-        read_examples(path, preferred=train.columns) if path else None
-        for path in (arguments.validation, arguments.test)
-    )
+    train, held = _read_sets(arguments)
     callbacks = []
     if arguments.tensorboard:
         check_writable(Path(arguments.tensorboard, "train"))
@@ -75,8 +73,8 @@ def _train(arguments: Namespace) -> Output:
         callbacks.append(keras.callbacks.TensorBoard(arguments.tensorboard, write_graph=False))
     classifier.fit(
         train,
-        validation_data=validation,
-        test_data=test,
+        validation_data=held.get("validation"),
+        test_data=held.get("test"),
         callbacks=callbacks,
         report=arguments.report,
     )
@@ -99,7 +97,7 @@ def _train(arguments: Namespace) -> Output:
 
 def _evaluate(arguments: Namespace) -> Output:
     manifest = read_manifest(arguments.model)
-    examples = read_examples(arguments.data, _columns(arguments), manifest.columns)
+    examples = _read(arguments, preferred=manifest.columns, use="test")
     check_pairing(examples, manifest.paired)
     check_report_target(arguments.report)
     result = _load(arguments).evaluate(examples, top_k=arguments.top_k, report=arguments.report)
@@ -109,29 +107,26 @@ def _evaluate(arguments: Namespace) -> Output:
 def _predict(arguments: Namespace) -> Output:
     manifest = read_manifest(arguments.model)
     if arguments.out:
-        tables.check_table_target(Path(arguments.out))
-    table = tables.read_table(arguments.data)
-    columns = find_columns(table, _columns(arguments), manifest.columns, labelled=False)
-    examples = all_rows(table, columns)
-    check_pairing(examples, manifest.paired)
-    classifier = _load(arguments)
-    probabilities = classifier.predict_proba(examples)
-    added = answer_columns(probabilities, manifest.classes, classifier.decision_, arguments.top_k)
-    table = with_predictions(table, added)
-    result: dict[str, Any] = {"rows": len(table.rows), "path": arguments.out}
+        check_table_target(Path(arguments.out))
+    rows = RowsToPredict(arguments.data, _columns(arguments), manifest.columns, _dialect(arguments))
+    check_paired(rows.columns.text_pair is not None, manifest.paired, rows.table.source)
+    table = _load(arguments).predict_table(rows, arguments.top_k)
     if arguments.out:
-        tables.save_table(table, Path(arguments.out))
-        return result, f"Wrote {len(table.rows):,} rows to {arguments.out}\n"
-    stream = io.StringIO()
-    tables.write_table(table, stream)
-    return {**result, "predictions": table.rows}, stream.getvalue()
+        save_table(table, Path(arguments.out))
+        result = {"rows": rows.count, "path": arguments.out}
+        return result, f"Wrote {rows.count:,} rows to {arguments.out}\n"
+    if arguments.json:
+        predictions = [row for _, row in table.read()]
+        return {"rows": rows.count, "path": None, "predictions": predictions}, ""
+    write_table(table, arguments.stdout)
+    return {}, ""
 
 
 def _compare(arguments: Namespace) -> Output:
     if len({Path(path).resolve() for path in arguments.data}) < len(arguments.data):
         raise InputError("The same file is named twice. Give each data set once.")
     result = ct.compare(
-        {path: read_examples(path, _columns(arguments)) for path in arguments.data},
+        {path: _read(arguments, path) for path in arguments.data},
         heads=arguments.heads,
         folds=arguments.folds,
         seeds=arguments.seeds,
@@ -144,12 +139,13 @@ def _compare(arguments: Namespace) -> Output:
 
 
 def _search(arguments: Namespace) -> Output:
+    data, held = _read_sets(arguments)
     result = ct.search.run(
-        read_examples(arguments.data, _columns(arguments)),
+        data,
         fine_tune=arguments.fine_tune and arguments.fine_tune.replace(" ", "").split(","),
         head=arguments.baseline,
-        validation_data=arguments.validation,
-        test_data=arguments.test,
+        validation_data=held.get("validation"),
+        test_data=held.get("test"),
         **_chosen(arguments, "out", "budget", "space", "tuner", "max_trials", "restart", "seed"),
         **_backbone(arguments),
         **_deciding(arguments),
@@ -164,6 +160,37 @@ def _export(arguments: Namespace) -> Output:
     classes = [str(name) for name in classifier.classes_]
     result = {"path": str(path), "version": int(path.name), "classes": classes}
     return result, f"Exported version {path.name} to {path}\n"
+
+
+def _cache(arguments: Namespace) -> Output:
+    if arguments.free and not (arguments.backbone or arguments.unused_for or arguments.all):
+        raise InputError("Say what to free, with --backbone, --unused-for or --all.")
+    age = parse_budget(arguments.unused_for, "--unused-for") if arguments.unused_for else 0
+    entries = list_cache(arguments.cache, arguments.backbone or None, age)
+    if arguments.free:
+        free_cache(entries)
+    result = {
+        "path": str(cache_root(arguments.cache)),
+        "entries": list(map(dataclasses.asdict, entries)),
+        "bytes": sum(entry.bytes for entry in entries),
+        "freed": arguments.free,
+    }
+    return result, printing.cache(result)
+
+
+def _read(arguments: Namespace, data: str | None = None, **options: Any) -> Examples:
+    columns, dialect = _columns(arguments), _dialect(arguments)
+    return read_examples(data or arguments.data, columns, dialect=dialect, **options)
+
+
+def _read_sets(arguments: Namespace) -> tuple[Examples, dict[str, Examples]]:
+    return with_held_out(
+        _read(arguments), arguments.validation, arguments.test, _dialect(arguments)
+    )
+
+
+def _dialect(arguments: Namespace) -> Dialect:
+    return Dialect(**_chosen(arguments, *(field.name for field in dataclasses.fields(Dialect))))
 
 
 def _columns(arguments: Namespace) -> Columns:
@@ -210,4 +237,5 @@ _COMMANDS = {
     "compare": _compare,
     "search": _search,
     "export": _export,
+    "cache": _cache,
 }

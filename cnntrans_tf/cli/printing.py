@@ -1,21 +1,27 @@
 """Results as text for a terminal."""
 
+import time
 from collections.abc import Sequence
 from typing import Any
 
 from cnntrans_tf.budget import format_duration
+from cnntrans_tf.progress import format_size
 
 Result = dict[str, Any]
 _MOST_CLASSES = 30
 
 
 def summary(result: Result) -> str:
-    words = result["words"]
+    words, texts = result["words"], result["text_columns"]
+    others = [name for name in result["columns"] if name not in (*texts, result["label_column"])]
     facts = [
+        ("Format", result["format"]),
+        *(("Guess", guess) for guess in result["guesses"]),
         ("Rows", f"{result['rows']:,} usable, {result['skipped']:,} skipped"),
-        ("Text", " and ".join(result["text_columns"])),
+        ("Text", (" and " if result["paired"] else " joined to ").join(texts)),
         ("Label", result["label_column"] + ", with several in a row" * result["multi_label"]),
-        ("Words", f"median {words['median']:,}, longest {words['longest']:,}"),
+        *[("Others", ", ".join(others[:20]))] * bool(others),
+        ("Words", ", ".join(f"{name} {count:,}" for name, count in words.items())),
         ("Repeats", f"{result['repeats']:,} rows; {result['conflicts']:,} texts have two labels"),
     ]
     rows = [
@@ -96,9 +102,29 @@ def scores(result: Result) -> str:
         )
         for name, score in result["per_class"].items()
     ]
-    return f"{_headline(result)}\n\n" + _classes(
+    seen = result["rows_also_in_training"]
+    notes = f"The model was trained on {seen:,} of them.\n" * bool(seen)
+    notes += f"Unseen rows: {_headline(result['unseen'])}\n" if result["unseen"] else ""
+    return f"{_headline(result)}\n{notes}\n" + _classes(
         ("class", "precision", "recall", "F1", "rows"), rows
     )
+
+
+def cache(result: Result) -> str:
+    rows = [
+        (
+            entry["backbone"],
+            entry["fingerprint"],
+            entry["content"],
+            f"{max(entry['rows'].values(), default=0):,}",
+            format_size(entry["bytes"]),
+            time.strftime("%Y-%m-%d %H:%M", time.localtime(entry["last_used"])),
+        )
+        for entry in result["entries"]
+    ]
+    header = ("backbone", "fingerprint", "content", "rows", "size", "last used")
+    total = f"{'Freed ' * result['freed']}{format_size(result['bytes'])} in {result['path']}\n"
+    return _table(header, rows) + total if rows else f"No such entries in {result['path']}\n"
 
 
 def comparison(result: Result) -> str:

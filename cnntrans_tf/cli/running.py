@@ -14,10 +14,13 @@ from cnntrans_tf.progress import log
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    arguments = build_parser().parse_args(argv)
-    from cnntrans_tf.cli import commands
-
     try:
+        arguments = build_parser().parse_args(argv)
+        from cnntrans_tf.cli import commands
+
+        if hasattr(sys.stdout, "reconfigure"):
+            sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
+        arguments.stdout = sys.stdout
         with _logging(arguments.quiet), quiet_libraries():
             # Standard output is for the result alone, whatever a library or a user's head prints.
             with contextlib.redirect_stdout(sys.stderr):
@@ -38,8 +41,6 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _print(text: str) -> None:
-    if hasattr(sys.stdout, "reconfigure"):
-        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     sys.stdout.write(text)
     sys.stdout.flush()
 

@@ -15,10 +15,15 @@ FEW_ROWS = 50
 
 
 def check_pairing(examples: Examples, paired: bool) -> None:
-    if len(examples) and (examples.pairs is not None) != paired:
+    if len(examples):
+        check_paired(examples.pairs is not None, paired, examples.source)
+
+
+def check_paired(has_pairs: bool, paired: bool, source: str) -> None:
+    if has_pairs != paired:
         wanted, found = ("a pair of texts", "one") if paired else ("one text", "a pair")
         raise InputError(
-            f"The model takes {wanted} in each row, but {examples.source} has {found}. "
+            f"The model takes {wanted} in each row, but {source} has {found}. "
             "Give rows like the training ones. In a file, use --text and --text-pair."
         )
 

@@ -1,31 +1,20 @@
 """Deciding which columns hold the text and the label."""
 
 import re
+import statistics
 
-from cnntrans_tf.data.examples import Columns
-from cnntrans_tf.data.json_lines import as_text
-from cnntrans_tf.data.tables import Table
+from cnntrans_tf.data import column_names as usual
+from cnntrans_tf.data.column_names import simple
+from cnntrans_tf.data.examples import Columns, Names, parts
+from cnntrans_tf.data.table import Table, as_text
 from cnntrans_tf.errors import InputError
-from cnntrans_tf.progress import log
 
-_PAIRS = [
-    ("text", "textpair"),
-    ("text1", "text2"),
-    ("texta", "textb"),
-    ("sentence1", "sentence2"),
-    ("sentencea", "sentenceb"),
-    ("question1", "question2"),
-    ("premise", "hypothesis"),
-    ("question", "sentence"),
-    ("1string", "2string"),
-]
-# The first name of each list wins outright. Two of the others are a tie.
-_TEXTS = ["text", "sentence", "review", "content", "message", "comment", "body", "tweet"]
-_TEXTS += ["document", "question", "utterance", "query"]
-_LABELS = ["label", "labels", "class", "category", "target", "sentiment", "intent", "rating"]
-_LABELS += ["stars", "topic", "goldlabel", "isduplicate", "y"]
-_SAMPLE_ROWS = 2000
-_TITLE_ROWS = 10
+
+def expected_names(*sets: Columns | None) -> set[str]:
+    """The names that would show a row to be the header."""
+    chosen = [name for c in sets if c for name in (*c.texts, *parts(c.label), *parts(c.group))]
+    names = {simple(part) for name in chosen for part in [name, *re.split("[,+]", name)]}
+    return {name for name in names if not re.fullmatch(r"(column)?\d*", name)}
 
 
 def find_columns(
@@ -35,105 +24,154 @@ def find_columns(
 
     `preferred` are a model's training columns, which are taken where the table has them.
     """
-    preferred = preferred or Columns()
     text = _required(table, named.text, "--text")
     pair = _required(table, named.text_pair, "--text-pair")
-    label = _required(table, named.label, "--label")
-    group = _required(table, named.group, "--group") or _match(table.columns, preferred.group)
-    given = [name for name in (text, pair, label, group) if name is not None]
-    if len(set(given)) < len(given):
-        raise InputError("--text, --text-pair, --label and --group must name different columns.")
+    label = _required_one(table, named.label, "--label")
+    group = _required_one(table, named.group, "--group")
+
+    def taken() -> list[str]:
+        return [name for names in (text, pair, label, group) for name in parts(names)]
 
     def free() -> list[str]:
-        return [name for name in table.columns if name not in (text, pair, label, group)]
+        used = taken()
+        return [name for name in table.columns if name not in used]
 
-    text = text or _match(free(), preferred.text)
-    pair = pair or _match(free(), preferred.text_pair)
-    label = label or _match(free(), preferred.label)
+    if len(set(taken())) < len(taken()):
+        raise InputError("--text, --text-pair, --label and --group must name different columns.")
+    for hint in (preferred, table.roles):
+        if hint is None or not (table.named or _holds_texts(table, hint)):
+            continue
+        text = _match_all(free(), hint.text) if text is None else text
+        pair = _match_all(free(), hint.text_pair) if pair is None else pair
+        label = _match(free(), hint.label) if label is None else label
+        group = _match(free(), hint.group) if group is None else group
     if text is None and pair is None:
-        matches = ((_match(free(), first), _match(free(), second)) for first, second in _PAIRS)
+        matches = ((_match(free(), first), _match(free(), second)) for first, second in usual.PAIRS)
         text, pair = next((match for match in matches if all(match)), (None, None))
-    text = text or _by_name(table, free(), _TEXTS, "text")
-    if labelled:
-        label = label or _by_name(table, free(), _LABELS, "label")
-    text = text or _by_content(table, free(), "text")
-    if labelled:
-        label = label or _by_content(table, free(), "label")
-    several = preferred.multi_label if named.multi_label is None else named.multi_label
+    if text is None:
+        text = _by_name(table, free(), usual.TEXTS, "text")
+    if labelled and label is None:
+        label = _by_name(table, free(), usual.LABELS, "label")
+    if text is None:
+        text = _find_text(table, free())
+    if labelled and label is None:
+        label = _find_label(table, free())
+    several = (
+        preferred.multi_label if preferred and named.multi_label is None else named.multi_label
+    )
     return Columns(text, pair, label if labelled else None, group, several)
 
 
-def _simple(name: str) -> str:
-    return re.sub(r"[\W_]", "", name.casefold())
+def has_label_name(table: Table) -> bool:
+    return any(simple(name) in usual.LABELS for name in table.columns)
 
 
 def _match(columns: list[str], name: str | None) -> str | None:
     if name is None or name in columns:
         return name
-    alike = [column for column in columns if _simple(column) == _simple(name) != ""]
+    alike = [column for column in columns if simple(column) == simple(name) != ""]
     return alike[0] if len(alike) == 1 else None
+
+
+def _match_all(columns: list[str], names: Names | None) -> Names | None:
+    found = [match for name in parts(names) if (match := _match(columns, name)) is not None]
+    return _joined(found) if found and len(found) == len(parts(names)) else None
+
+
+def _joined(names: list[str]) -> Names:
+    return names[0] if len(names) == 1 else tuple(names)
 
 
 def _listed(columns: list[str]) -> str:
     return ", ".join(f"{name!r:.40}" for name in columns[:20])
 
 
-def _required(table: Table, name: str | None, option: str) -> str | None:
-    column = _match(table.columns, name)
-    if name is not None and column is None:
-        raise InputError(
-            f"{table.source} has no column {name!r}. "
-            f"Give {option} one of: {_listed(table.columns)}."
-        )
+def _required(table: Table, names: Names | None, option: str) -> Names | None:
+    """A name comes before a place, and before a list such as `title,body` or `2+3`."""
+    found, places = [], {str(place): name for place, name in enumerate(table.columns, 1)}
+    for name in parts(names):
+        whole = name in table.columns or not re.search("[,+]", name)
+        for part in [name] if whole else map(str.strip, re.split("[,+]", name)):
+            column = _match(table.columns, part)
+            if (column := places.get(part) if column is None else column) is None:
+                raise InputError(
+                    f"{table.source} has no column {part!r}. Give {option} one of: "
+                    f"{_listed(table.columns)}, or its place from 1 to {len(places)}."
+                )
+            found.append(column)
+    return _joined(found) if found else None
+
+
+def _required_one(table: Table, name: str | None, option: str) -> str | None:
+    column = _required(table, name, option)
+    if isinstance(column, tuple):
+        raise InputError(f"{option} takes one column, not {_listed(list(column))}.")
     return column
 
 
 def _by_name(table: Table, columns: list[str], names: list[str], role: str) -> str | None:
-    found = [column for column in columns if _simple(column) == names[0]]
-    found = found or [column for column in columns if _simple(column) in names]
+    found = [column for column in columns if simple(column) == names[0]]
+    found = found or [column for column in columns if simple(column) in names]
     if len(found) > 1:
-        raise InputError(
-            f"{table.source}: the {role} could be in any of {_listed(found)}. "
-            f"Choose one with --{role}."
-        )
+        raise _ambiguous(table, found, role)
     return found[0] if found else None
 
 
-def _by_content(table: Table, columns: list[str], role: str) -> str:
-    """The only column that reads like prose, or the only one whose values repeat."""
-    for row, line in zip(table.rows[:_TITLE_ROWS], table.lines, strict=False):
-        cells = {_simple(as_text(value)) for value in row.values()}
-        if cells & set(_TEXTS) and cells & set(_LABELS):
-            raise InputError(
-                f"{table.source}: the header seems to be on line {line}. Remove the lines above "
-                f"it, or if that line is a row, name the column with --{role}."
-            )
-    sample = table.rows[:: max(1, len(table.rows) // _SAMPLE_ROWS)]
-    found = []
-    for column in columns:
-        values = [value for row in sample if (value := as_text(row.get(column)).strip())]
-        repeats = len(set(values)) <= len(values) / 2
-        wordy = sum(len(v.split()) > 1 or not v.isascii() for v in values) > len(values) / 2
-        if values and (repeats if role == "label" else wordy and not repeats):
-            found.append(column)
-    if role == "text" and len(table.columns) == 1:
-        found = columns
-    if len(found) != 1:
+def _values(table: Table, column: str) -> list[str]:
+    return [value for row in table.sample if (value := as_text(row.get(column)).strip())]
+
+
+def _holds_texts(table: Table, columns: Columns) -> bool:
+    """Without a header, a file to predict may have its text in another place than training's."""
+    return all(
+        name in table.columns and usual.is_prose(_values(table, name)) for name in columns.texts
+    )
+
+
+def _find_text(table: Table, columns: list[str]) -> Names:
+    """The only column that reads like prose, or a title with the body that follows it."""
+    if len(table.columns) == len(columns) == 1:
+        return columns[0]
+    prose = {name: values for name in columns if usual.is_prose(values := _values(table, name))}
+    found = [name for name, values in prose.items() if not usual.repeats(values)] or list(prose)
+    if len(found) == 2 and table.columns.index(found[1]) == table.columns.index(found[0]) + 1:
+        title, body = (statistics.median(map(len, prose[name])) for name in found)
+        if simple(found[0]) in usual.TITLES or (not table.named and body > 2 * title):
+            table.guesses.report(f"joining {_listed(found)} into the text. --text names others.")
+            return tuple(found)
+    return _only(table, found, "text")
+
+
+def _find_label(table: Table, columns: list[str]) -> str:
+    """The only column that is mostly filled, with values that repeat and are not all one."""
+    filled = {n: v for n in columns if len(v := _values(table, n)) > len(table.sample) / 2}
+    repeating = [name for name, values in filled.items() if usual.repeats(values)]
+    found = [name for name in repeating if len(set(filled[name])) > 1] or repeating
+    found = found or [name for name, values in filled.items() if len(set(values)) < len(values)]
+    return _only(table, found, "label")
+
+
+def _only(table: Table, found: list[str], role: str) -> str:
+    if len(found) > 1:
+        raise _ambiguous(table, found, role)
+    if not table.sample:
+        raise InputError(f"{table.source} is empty below its header. Add one row for each text.")
+    if not found:
+        lines = " It was read as plain lines: see --format." * (table.format == "lines")
         raise InputError(
             f"{table.source}: cannot find the {role} column among {_listed(table.columns)}. "
-            f"Name it with --{role}. The first row must be a header."
+            f"Name it with --{role}.{lines}"
         )
-    if table.format != "jsonl" and _is_data(table, found[0], role):
-        raise InputError(
-            f"{table.source} seems to have no header: its first row has {found[0]!r:.60}. "
-            f"Add a first row that names the columns, such as text and label, or use --{role}."
-        )
-    log.warning("%s: taking %r as the %s column.", table.source, found[0], role)
+    table.guesses.report(f"taking {found[0]!r} as the {role} column.")
     return found[0]
 
 
-def _is_data(table: Table, name: str, role: str) -> bool:
-    """Whether a header cell is more likely a row's value. Taking it as a name would lose a row."""
-    if role == "label":
-        return any(as_text(row.get(name)).strip() == name for row in table.rows)
-    return len(table.columns) == 1 or len(name.split()) > 3
+def _ambiguous(table: Table, found: list[str], role: str) -> InputError:
+    joining = " --text A,B joins two, and --text-pair makes a pair." * (role == "text")
+    shown = (
+        f"{name!r:.40} (such as {''.join(_values(table, name)[:1])!r:.30})" for name in found[:20]
+    )
+    return InputError(
+        f"{table.source}: the {role} could be in any of {', '.join(shown)}. "
+        f"Choose one with --{role}, by its name or its place.{joining}"
+    )

@@ -10,30 +10,44 @@ import numpy as np
 
 from cnntrans_tf.errors import InputError
 
+Names = str | tuple[str, ...]
+
+
+def parts(names: Names | None) -> tuple[str, ...]:
+    return () if names is None else (names,) if isinstance(names, str) else names
+
 
 @dataclasses.dataclass(frozen=True)
 class Columns:
     """The columns that hold the text, the second text of a pair, the label and the group.
 
+    Each is a name, or a place from 1. A text may be a list of them, which are joined.
     `multi_label` says whether a label cell lists several labels. By default that is guessed.
     """
 
-    text: str | None = None
-    text_pair: str | None = None
+    text: Names | None = None
+    text_pair: Names | None = None
     label: str | None = None
     group: str | None = None
     multi_label: bool | None = None
 
+    def __post_init__(self) -> None:
+        for field in ("text", "text_pair", "label", "group"):
+            if isinstance(value := getattr(self, field), list | tuple):
+                value = tuple(map(str, value)) if len(value) != 1 else str(value[0])
+            object.__setattr__(self, field, str(value) if isinstance(value, int) else value)
+
     @property
     def texts(self) -> list[str]:
-        return [name for name in (self.text, self.text_pair) if name is not None]
+        return [*parts(self.text), *parts(self.text_pair)]
 
 
 @dataclasses.dataclass(frozen=True)
 class Examples:
     """Rows of one text or a pair, with labels or without. `skipped` and `lines` are line numbers.
 
-    Where a row may have several labels, each item of `labels` is a tuple.
+    Where a row may have several labels, each item of `labels` is a tuple. `facts` are what
+    reading found out, and `splits` names a data set's official validation and test rows.
     """
 
     texts: list[str]
@@ -44,6 +58,8 @@ class Examples:
     skipped: tuple[int, ...] = ()
     groups: np.ndarray | None = None
     lines: np.ndarray | None = None
+    facts: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    splits: Mapping[str, str] = dataclasses.field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.texts)
@@ -54,7 +70,8 @@ class Examples:
         rows = zip(self.texts) if self.pairs is None else zip(self.texts, self.pairs, strict=True)
         # UTF-8 never holds the byte 0xFF, so no two rows give the same bytes.
         joined = (b"\xff".join(map(encode_text, row)) for row in rows)
-        return np.array([hashlib.sha256(data).hexdigest()[:32] for data in joined], dtype="S32")
+        digests = (hashlib.sha256(data).hexdigest()[:32] for data in joined)
+        return np.fromiter(digests, "S32", len(self))
 
     @property
     def multi_label(self) -> bool:
@@ -99,6 +116,7 @@ class Examples:
             labels=None if self.labels is None else self.labels[rows],
             groups=None if self.groups is None else self.groups[rows],
             lines=None if self.lines is None else self.lines[rows],
+            splits={},
         )
 
 

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from cnntrans_tf.data.examples import as_tuples
-from cnntrans_tf.data.json_lines import as_text
 from cnntrans_tf.data.labels import merge_spellings
+from cnntrans_tf.data.table import as_text
 from cnntrans_tf.progress import log
 
 _SEPARATORS = ",|;"

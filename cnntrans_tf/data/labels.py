@@ -9,10 +9,13 @@ from typing import Any
 import numpy as np
 
 from cnntrans_tf.data.examples import Examples, as_tuples, has_tuples
+from cnntrans_tf.data.limits import MOST_CLASSES
 from cnntrans_tf.errors import InputError
 from cnntrans_tf.progress import log
 
 UNSEEN = -1
+_FEWEST_ROWS = 20
+_MOST_WORDS = 7
 
 
 def merge_spellings(labels: list[str], source: str) -> list[str]:
@@ -46,7 +49,7 @@ def every_label(labels: np.ndarray) -> np.ndarray:
 
 
 def all_classes(labels: np.ndarray) -> tuple[Any, ...]:
-    return tuple(np.unique(every_label(labels)).tolist())
+    return tuple(sorted(set(every_label(labels).tolist())))
 
 
 def training_classes(examples: Examples) -> tuple[Any, ...]:
@@ -59,7 +62,27 @@ def training_classes(examples: Examples) -> tuple[Any, ...]:
             f"Every label in {examples.source} is {classes[0]!r}, so there is only one class. "
             "Add rows of another class, or name the right column with --label."
         )
+    if len(classes) > MOST_CLASSES:
+        raise InputError(
+            f"{examples.source} has {len(classes):,} classes, and the limit is {MOST_CLASSES:,}. "
+            "Check --label, which may be an id or free text, or merge some classes."
+        )
     return classes
+
+
+def report_odd_labels(labels: np.ndarray, source: str, column: str) -> None:
+    """Warns of a label column that looks like something else."""
+    values = every_label(labels).tolist()
+    distinct = [str(label) for label in set(values)]
+    wordy = sum(len(label.split()) > _MOST_WORDS for label in distinct) > len(distinct) / 2
+    unique = len(values) >= _FEWEST_ROWS and len(distinct) > 0.8 * len(values)
+    if unique or (wordy and len(distinct) > max(5, len(values) / 5)):
+        spaced = sum(label.count(" ") > 1 for label in distinct) > len(distinct) / 2
+        log.warning(
+            "%s: the label column %r looks like %s, with %d different values in %d rows. "
+            "Check --label.",
+            *(source, column, "free text" if spaced else "an id", len(distinct), len(labels)),
+        )
 
 
 def encode_labels(labels: np.ndarray, classes: Sequence[Any]) -> np.ndarray:
@@ -74,7 +97,10 @@ def encode_labels(labels: np.ndarray, classes: Sequence[Any]) -> np.ndarray:
         return matrix
     exact = {name: place for place, name in enumerate(classes)}
     alike = {_folded(name): place for place, name in enumerate(classes)}
-    places = (exact.get(label, alike.get(_folded(label), UNSEEN)) for label in labels.tolist())
+    found = {
+        name: exact.get(name, alike.get(_folded(name), UNSEEN)) for name in set(labels.tolist())
+    }
+    places = map(found.__getitem__, labels.tolist())
     return np.fromiter(places, np.int32, len(labels))
 
 

@@ -40,7 +40,7 @@ def extract(
     """Runs the backbone on the texts that the cache lacks, and returns a view of all of them.
 
     Args:
-        texts: Texts or pairs, or the path of a labelled file.
+        texts: Texts or pairs, or a labelled source: a path, `tfds:NAME`, a frame or a data set.
         labels: One for each text. A file brings its own.
         backbone: A Hugging Face name, a KerasHub preset or a folder.
         max_length: Tokens kept of each row. By default 512, or the backbone's limit if lower.
@@ -53,7 +53,7 @@ def extract(
         groups: One for each text. Splits and folds keep a group on one side.
         long_texts: `truncate`, or `windows` to run a long text in parts and pool them.
     """
-    examples = load_examples(texts, labels, columns).with_groups(groups)
+    examples = load_examples(texts, labels, columns, need_labels=None).with_groups(groups)
     store = FeatureStore(Backbone(backbone, max_length, precision, long_texts), cache)
     return extract_examples(examples, store, classes, features)
 

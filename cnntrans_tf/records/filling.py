@@ -7,13 +7,12 @@ import time
 from collections.abc import Sequence
 
 import numpy as np
-from tqdm import tqdm
 
 from cnntrans_tf.backbone.backbone import Backbone, Batch
 from cnntrans_tf.backbone.feature_names import DEFAULT_FEATURES
 from cnntrans_tf.data.examples import Examples
 from cnntrans_tf.errors import InputError
-from cnntrans_tf.progress import log, progress_bar
+from cnntrans_tf.progress import format_size, log, progress_bar
 from cnntrans_tf.records.store import FeatureStore, Locations
 
 # Rows are sorted by length within a window of keys. That bounds memory, and mixes the labels.
@@ -55,6 +54,7 @@ def fill(
         locations = {name: store.locate(name, examples.keys) for name in names}
     if not all(where.found.all() for where in locations.values()):
         raise OSError(f"Rows written to {store.root} cannot be read back. Check that disk.")
+    store.mark_used(locations.values())
     lengths = locations[names[0]].entries["tokens"] if names else count_tokens(examples, backbone)
     report = ExtractionReport(
         rows=len(examples),
@@ -135,19 +135,16 @@ def _announce(store: FeatureStore, lengths: np.ndarray, wanted: dict[str, np.nda
         vectors = layers * mask.sum() if backbone.feature(name).is_stack else lengths[mask].sum()
         sizes[name] = int(2 * hidden * vectors + _RECORD_OVERHEAD * mask.sum())
     total, free = sum(sizes.values()), shutil.disk_usage(store.folder()).free
-    parts = ", ".join(f"{name} {_size(size)}" for name, size in sizes.items())
+    parts = ", ".join(f"{name} {format_size(size)}" for name, size in sizes.items())
     if total > free:
         raise InputError(
-            f"These features need {_size(total)} ({parts}), but {store.root} has {_size(free)} "
-            "free. Make room, choose another place with --cache, or lower --max-length."
+            f"These features need {format_size(total)} ({parts}), but {store.root} has "
+            f"{format_size(free)} free. Make room with `cnntrans cache`, choose another place with "
+            "--cache, or lower --max-length."
         )
     log.log(
         logging.WARNING if total > _NOTABLE_BYTES else logging.INFO,
         "Extracting %d rows with %s in %s. They will take %s in %s (%s).",
         *(len(lengths), backbone.checkpoint.name, backbone.precision),
-        *(_size(total), store.root, parts),
+        *(format_size(total), store.root, parts),
     )
-
-
-def _size(count: int) -> str:
-    return tqdm.format_sizeof(count, "B")

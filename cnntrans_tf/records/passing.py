@@ -1,6 +1,7 @@
 """Features for prediction, which may come from the cache but are never written to it."""
 
 from collections.abc import Iterator, Sequence
+from typing import Self
 
 import numpy as np
 
@@ -13,25 +14,39 @@ from cnntrans_tf.records.spec import FeatureSpec
 from cnntrans_tf.records.store import FeatureStore
 
 
-def stream_features(
-    examples: Examples, store: FeatureStore, names: Sequence[str]
-) -> Iterator[tuple[np.ndarray, dict[str, np.ndarray]]]:
-    """Row numbers with their features. Every row comes once, in no set order."""
-    backbone = store.backbone
-    stored = {backbone.feature(name).stored for name in names} - {"ids"}
-    locations = {name: store.locate(name, examples.keys) for name in stored}
-    found, full_lengths = np.full(len(examples), bool(stored)), np.zeros(len(examples), int)
-    for where in locations.values():
-        found &= where.found
-        full_lengths = where.entries["tokens"].copy()
-    cached, missing = np.flatnonzero(found), np.flatnonzero(~found)
-    with progress_bar("Predicting", len(examples), "row") as bar:
+class Passage:
+    """One pass over `total` rows, in any number of parts, with one bar and one report."""
+
+    def __init__(self, store: FeatureStore, total: int | None) -> None:
+        self.store = store
+        self._total = total
+        self._rows = self._truncated = self._longest = 0
+
+    def __enter__(self) -> Self:
+        self._bar = progress_bar("Predicting", self._total, "row")
+        return self
+
+    def __exit__(self, failure: object, *_: object) -> None:
+        self._bar.close()
+        if failure is None:
+            report_truncation(self._truncated, self._rows, self._longest, self.store.backbone)
+
+    def features(
+        self, examples: Examples, names: Sequence[str]
+    ) -> Iterator[tuple[np.ndarray, dict[str, np.ndarray]]]:
+        """Row numbers with their features. Every row comes once, in no set order."""
+        backbone = self.store.backbone
+        stored = {backbone.feature(name).stored for name in names} - {"ids"}
+        locations = {name: self.store.locate(name, examples.keys) for name in stored}
+        found, full_lengths = np.full(len(examples), bool(stored)), np.zeros(len(examples), int)
+        for where in locations.values():
+            found &= where.found
+            full_lengths = where.entries["tokens"]
+        cached, missing = np.flatnonzero(found), np.flatnonzero(~found)
         for start, part in windows(examples.take(missing)):
             for batch in backbone.run(part, names):
-                rows = missing[start + batch.rows]
-                full_lengths[rows] = batch.full_lengths
-                yield rows, batch.features
-                bar.update(len(rows))
+                yield missing[start + batch.rows], batch.features
+                self._count(batch.full_lengths)
         if len(cached):
             sources = {
                 name: cached_source(backbone, name, where, keep=False)
@@ -43,6 +58,10 @@ def stream_features(
             view = Features(spec, examples.keys[cached], None, sources, cached)
             for places, features in view.batches(names):
                 yield cached[places], features
-                bar.update(len(places))
-    truncated = int(np.sum(full_lengths > backbone.most_tokens))
-    report_truncation(truncated, len(examples), full_lengths.max(initial=0), backbone)
+                self._count(full_lengths[cached[places]])
+
+    def _count(self, lengths: np.ndarray) -> None:
+        self._rows += len(lengths)
+        self._truncated += int(np.sum(lengths > self.store.backbone.most_tokens))
+        self._longest = max(self._longest, int(lengths.max()))
+        self._bar.update(len(lengths))

@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +15,8 @@ from cnntrans_tf.progress import log
 from cnntrans_tf.records import shards
 
 FORMAT_VERSION = 1
+DESCRIPTION = "store.json"
+BACKUPS = "backups"
 
 
 def cache_root(cache: str | os.PathLike[str] | None = None) -> Path:
@@ -72,16 +74,16 @@ class FeatureStore:
             if index is None:
                 _discard(path)
                 continue
-            places = np.minimum(np.searchsorted(wanted, index["key"]), len(wanted) - 1)
-            new = (wanted[places] == index["key"]) & (shard[places] < 0)
+            ours, theirs = _common(wanted, index["key"])
+            new = shard[ours] < 0
             if new.any() and self._verify(path):
-                shard[places[new]], entries[places[new]] = len(paths), index[new]
+                shard[ours[new]], entries[ours[new]] = len(paths), index[theirs[new]]
                 paths.append(path)
         return Locations(paths, shard[inverse], entries[inverse])
 
     def prepare(self) -> None:
         """Makes the folder, with a description for readers that do not use this package."""
-        path = self.folder() / "store.json"
+        path = self.folder() / DESCRIPTION
         check_writable(path)
         if not path.exists():
             description = {
@@ -90,6 +92,15 @@ class FeatureStore:
                 "shape": self.backbone.shape,
             }
             write_json(path, description)
+
+    def mark_used(self, locations: Iterable[Locations]) -> None:
+        """The description's time is when its rows were last used."""
+        for folder in {path.parent.parent for where in locations for path in where.paths}:
+            with contextlib.suppress(OSError):
+                os.utime(folder / DESCRIPTION)
+
+    def backup_path(self, name: str) -> Path:
+        return self._base / BACKUPS / f"{name}.npz"
 
     def write(
         self, keys: np.ndarray, batches: list[Batch], wanted: Mapping[str, np.ndarray]
@@ -120,9 +131,20 @@ class FeatureStore:
         return True
 
 
+def _common(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The places of the keys that two sorted arrays share. The shorter is looked up."""
+    if len(first) > len(second):
+        return _common(second, first)[::-1]
+    places = np.minimum(np.searchsorted(second, first), len(second) - 1)
+    found = np.flatnonzero(second[places] == first)
+    return found, places[found]
+
+
 def _discard(path: Path) -> None:
+    if not path.exists():  # Another run has just removed it.
+        return
     log.warning("The shard %s is damaged. Its rows will be recomputed when needed.", path)
-    # Another run may have removed it already, and a read-only cache can still be read around it.
+    # A read-only cache can still be read around it.
     with contextlib.suppress(OSError):
         path.unlink()
         shards.index_path(path).unlink()

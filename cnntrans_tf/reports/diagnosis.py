@@ -12,7 +12,8 @@ from scipy.spatial.distance import squareform
 from cnntrans_tf import metrics
 from cnntrans_tf.data import Examples
 from cnntrans_tf.data.labels import encode_labels, required_labels
-from cnntrans_tf.data.tables import Table, save_table
+from cnntrans_tf.data.table import Table
+from cnntrans_tf.data.writing import save_table
 from cnntrans_tf.metrics.calibration import reliability
 from cnntrans_tf.metrics.decision import Decision, value
 from cnntrans_tf.metrics.scores import confidences
@@ -70,7 +71,7 @@ def write_report(
     )
     found = suspects(evidence.searched, classes, decision)
     fields = _SUSPECT_FIELDS + ["text_pair"] * (rows.pairs is not None)
-    save_table(Table(str(path), "csv", fields, found, []), suspects_path(path))
+    save_table(Table.of(str(path), "csv", fields, found), suspects_path(path))
     result = {
         "head": f"{manifest.head} ({' + '.join(members)})" if members else manifest.head,
         "backbone": manifest.backbone["name"],

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from cnntrans_tf.data.tables import check_table_target
+from cnntrans_tf.data.writing import check_table_target
 from cnntrans_tf.errors import InputError
 
 

@@ -15,6 +15,7 @@ from cnntrans_tf.heads import FineTuned
 from cnntrans_tf.saving.manifest import (
     HEAD_FILE,
     MANIFEST_FILE,
+    SEEN_FILE,
     TUNED_FILE,
     Manifest,
     check_model_target,
@@ -42,7 +43,7 @@ def portable_copy(head: keras.Model) -> keras.Model:
 
 def save_model(path: str | os.PathLike[str], manifest: Manifest, head: keras.Model) -> None:
     check_model_target(path)
-    with atomic_folder(Path(path), ours=(MANIFEST_FILE, HEAD_FILE, TUNED_FILE)) as draft:
+    with atomic_folder(Path(path), ours=(MANIFEST_FILE, HEAD_FILE, TUNED_FILE, SEEN_FILE)) as draft:
         tuning = None
         if isinstance(head, FineTuned):
             tuning = {"count": head.top.count, "features": list(head.top.features)}

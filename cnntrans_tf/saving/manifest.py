@@ -7,6 +7,8 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from cnntrans_tf.atomic import check_replaceable, recover_folder, write_json
 from cnntrans_tf.data import Columns
 from cnntrans_tf.errors import InputError
@@ -14,6 +16,7 @@ from cnntrans_tf.hashing import file_digest
 from cnntrans_tf.metrics.decision import Decision
 from cnntrans_tf.recipe import Recipe
 from cnntrans_tf.records import Features
+from cnntrans_tf.saving.seen import short_keys
 from cnntrans_tf.version import __version__
 
 FORMAT = "cnntrans_tf.model"
@@ -21,6 +24,7 @@ FORMAT_VERSION = 1
 MANIFEST_FILE = "model.json"
 HEAD_FILE = "head.keras"
 TUNED_FILE = "backbone.safetensors"
+SEEN_FILE = "seen.npy"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,6 +33,7 @@ class Manifest:
 
     `tuning` has the `count` of tuned layers and the `features` that they make, or is None.
     `indicator` says that several labels were given, and are returned, as a 0/1 matrix.
+    `seen` has the training rows' short keys, which are kept in a file of their own.
     """
 
     head: str
@@ -42,13 +47,17 @@ class Manifest:
     tuning: dict[str, Any] | None = None
     decision: Decision = Decision()  # noqa: RUF009  It is frozen.
     indicator: bool = False
+    seen: np.ndarray | None = dataclasses.field(default=None, compare=False, repr=False)
 
     def write(self, folder: Path) -> None:
         """Writes beside the weights, which must be there already."""
+        if self.seen is not None:
+            np.save(folder / SEEN_FILE, self.seen)
         content = {
             "format": FORMAT,
             "format_version": FORMAT_VERSION,
-            **dataclasses.asdict(self),
+            **{name: value for name, value in dataclasses.asdict(self).items() if name != "seen"},
+            "seen_sha256": None if self.seen is None else file_digest(folder / SEEN_FILE),
             "head_sha256": file_digest(folder / HEAD_FILE),
             "tuned_sha256": file_digest(folder / TUNED_FILE) if self.tuning else None,
             "versions": {"cnntrans_tf": __version__, **_library_versions()},
@@ -63,8 +72,9 @@ def describe_model(head: str, features: Features) -> Manifest:
     scores = {"validation": None, "test": None}
     decision = Decision(thresholds=[0.5] * spec.num_classes if spec.multi_label else None)
     columns = features.origin.examples.columns
+    classes, seen = list(spec.classes), np.unique(short_keys(features.keys))
     return Manifest(
-        head, None, backbone, list(spec.classes), spec.paired, columns, {}, scores, None, decision
+        head, None, backbone, classes, spec.paired, columns, {}, scores, None, decision, seen=seen
     )
 
 
@@ -88,6 +98,8 @@ def read_manifest(path: str | os.PathLike[str]) -> Manifest:
             manifest, digests = _parse(content), {HEAD_FILE: content["head_sha256"]}
             if manifest.tuning:
                 digests[TUNED_FILE] = content["tuned_sha256"]
+            if content.get("seen_sha256"):
+                digests[SEEN_FILE] = content["seen_sha256"]
     except (ValueError, KeyError, TypeError) as error:
         raise _damaged(folder, f"{MANIFEST_FILE} cannot be read ({error!r})") from error
     if version > FORMAT_VERSION:
@@ -100,7 +112,8 @@ def read_manifest(path: str | os.PathLike[str]) -> Manifest:
             raise _damaged(folder, f"{name} is missing")
         if file_digest(folder / name) != digest:
             raise _damaged(folder, f"{name} does not match its checksum")
-    return manifest
+    seen = np.load(folder / SEEN_FILE, allow_pickle=False) if SEEN_FILE in digests else None
+    return dataclasses.replace(manifest, seen=seen)
 
 
 def _parse(content: dict[str, Any]) -> Manifest:

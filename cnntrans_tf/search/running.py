@@ -8,7 +8,7 @@ from typing import Any
 from cnntrans_tf.budget import parse_budget
 from cnntrans_tf.classifier import TextClassifier
 from cnntrans_tf.data import load_examples
-from cnntrans_tf.data.reading import load_labelled
+from cnntrans_tf.data.reading import with_held_out
 from cnntrans_tf.errors import InputError, unknown_name
 from cnntrans_tf.saving.manifest import check_model_target
 from cnntrans_tf.search.dimensions import DEFAULT_SPACE, DEFAULT_TUNER, TUNERS
@@ -75,11 +75,8 @@ def run(
     entry, recipe = plain.plan()
     check_model_target(out)
     examples = load_examples(data, labels).with_groups(groups)
-    validation, test = (
-        None if rows is None else load_labelled(rows, examples.columns)
-        for rows in (validation_data, test_data)
-    )
-    rows = divide(examples, validation, test, plain.seed)
+    examples, held = with_held_out(examples, validation_data, test_data)
+    rows = divide(examples, held.get("validation"), held.get("test"), plain.seed)
     wanted, store = plain.wanted_decision(examples, rows.classes), plain.open_store()
     backbone = store.backbone
     if backbone.windows > 1:

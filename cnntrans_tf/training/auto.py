@@ -11,7 +11,6 @@ import numpy as np
 
 from cnntrans_tf.backbone.backbone import Backbone
 from cnntrans_tf.budget import Clock, format_duration
-from cnntrans_tf.catalogue import find_head
 from cnntrans_tf.errors import DivergenceError
 from cnntrans_tf.heads import Blend, FineTuned
 from cnntrans_tf.heads.inputs import predict
@@ -136,7 +135,7 @@ def add_tuned(
         ]
     started = time.perf_counter()
     try:
-        result = fit(tuned, train, held, recipe=recipe, **kwargs)
+        result = fit(tuned, train, held, recipe=recipe, backup=True, **kwargs)
     except DivergenceError as error:
         log.warning("Fine-tuning is left out. %s", error)
         return frozen

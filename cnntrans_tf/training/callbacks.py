@@ -25,7 +25,7 @@ class StepCounter(keras.callbacks.Callback):
 
     def on_train_batch_end(self, batch: int, logs: Logs = None) -> None:
         self.steps += self.steps_per_call
-        self.bar.update(self.steps_per_call)
+        self.bar.update(self.steps - self.bar.n)
         if self.steps >= self.total:
             self.model.stop_training = True
 
@@ -65,32 +65,32 @@ class WeightAverage(keras.callbacks.Callback):
         self.horizon = max(1.0, horizon)
 
     def on_train_begin(self, logs: Logs = None) -> None:
-        self._calls = 0
+        self.calls = 0
         self._weights = [weight.value for weight in self.model.trainable_weights]
-        self._average = [tf.identity(weight) for weight in self._weights]
-        self._live: list[tf.Tensor] | None = None
+        self.average = [tf.identity(weight) for weight in self._weights]
+        self.live: list[tf.Tensor] | None = None
 
     def on_train_batch_end(self, batch: int, logs: Logs = None) -> None:
-        self._calls += 1
+        self.calls += 1
         # Early on the average is short, so that it forgets the random start.
-        rate = max(1 / self.horizon, 2 / (self._calls + 1))
-        self._average = [
+        rate = max(1 / self.horizon, 2 / (self.calls + 1))
+        self.average = [
             mean + rate * (weight - mean)
-            for mean, weight in zip(self._average, self._weights, strict=True)
+            for mean, weight in zip(self.average, self._weights, strict=True)
         ]
 
     def on_test_begin(self, logs: Logs = None) -> None:
-        if self._live is None:
-            self._live = [tf.identity(weight) for weight in self._weights]
-            self._assign(self._average)
+        if self.live is None:
+            self.live = [tf.identity(weight) for weight in self._weights]
+            self._assign(self.average)
 
     def on_epoch_begin(self, epoch: int, logs: Logs = None) -> None:
-        if self._live is not None:
-            self._assign(self._live)
-            self._live = None
+        if self.live is not None:
+            self._assign(self.live)
+            self.live = None
 
     def on_train_end(self, logs: Logs = None) -> None:
-        self._assign(self._average)
+        self._assign(self.average)
 
     def _assign(self, values: list[tf.Tensor]) -> None:
         for weight, value in zip(self._weights, values, strict=True):

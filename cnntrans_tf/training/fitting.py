@@ -15,9 +15,11 @@ import tensorflow as tf
 from cnntrans_tf.backbone.backbone import Backbone
 from cnntrans_tf.catalogue import HeadEntry, entry_for, find_head
 from cnntrans_tf.errors import InputError
+from cnntrans_tf.hashing import digest
 from cnntrans_tf.heads import FineTuned, inputs
 from cnntrans_tf.recipe import Recipe
 from cnntrans_tf.records import Features, FeatureSpec
+from cnntrans_tf.training.backup import Backup
 from cnntrans_tf.training.calibrating import calibrate
 from cnntrans_tf.training.callbacks import StepCounter, WeightAverage
 from cnntrans_tf.training.objectives import CalibratedBrier, SmoothedCrossentropy, brier
@@ -90,6 +92,7 @@ def fit(
     callbacks: Sequence[keras.callbacks.Callback] | None = None,
     progress: bool = True,
     span: tuple[int, int] | None = None,
+    backup: bool = False,
 ) -> FitResult:
     """Standardises, compiles and fits `head` in one `model.fit`, and calibrates it.
 
@@ -99,6 +102,8 @@ def fit(
     `span` runs only the epochs from its first number up to its second, of the run's `CHECKS`.
     After the first epoch, the head goes on from its weights and its optimiser's state. Epochs
     past `CHECKS` stretch the run. Such a part is not calibrated.
+
+    With `backup`, a long run is saved in the cache as it goes, and the same call resumes it.
     """
     started = time.perf_counter()
     if not head.trainable_weights:
@@ -128,17 +133,26 @@ def fit(
             variable.assign(earlier.numpy())
 
     counter = StepCounter(min(steps, last * interval) - first * interval, steps_per_call, progress)
-    own: list[keras.callbacks.Callback] = [counter]
+    # Each callback, with the attributes that hold its state.
+    own: list[tuple[Any, Sequence[str]]] = [(counter, ["steps"])]
     if recipe.averaging:
-        own.append(WeightAverage(recipe.averaging * steps / steps_per_call))
+        average = WeightAverage(recipe.averaging * steps / steps_per_call)
+        own.append((average, ["calls", "average", "live"]))
     selected = watched is not None and recipe.patience is not None
     if selected:
         score = "val_calibrated_brier" if recipe.fine_tune or span else "val_brier"
-        own.append(
-            keras.callbacks.EarlyStopping(
-                score, patience=recipe.patience, mode="min", restore_best_weights=True
-            )
+        stopping = keras.callbacks.EarlyStopping(
+            score, patience=recipe.patience, mode="min", restore_best_weights=True
         )
+        own.append((stopping, ["wait", "best", "best_epoch", "best_weights"]))
+    callbacks, keeper = [*(callback for callback, _ in own), *(callbacks or [])], None
+    if backup and train.origin and not span:
+        variables = [*head.variables, *head.optimizer.variables]
+        shapes = [type(head).__name__, *(tuple(variable.shape) for variable in variables)]
+        rows = [part.digest() for part in (train, watched) if part]
+        path = train.origin.store.backup_path(digest([rows, vars(recipe), seed, shapes]))
+        callbacks.append(keeper := Backup(path, variables, own))
+        first = keeper.epoch
     if watched is not None and not quick:
         watched = watched.take(np.argsort(watched.lengths(), kind="stable"))
     batches = _dataset(head, train, batch_size, shuffle=True, seed=seed + first, repeat=True)
@@ -149,7 +163,7 @@ def fit(
             initial_epoch=first,
             epochs=last,
             steps_per_epoch=interval,
-            callbacks=[*own, *(callbacks or [])],
+            callbacks=callbacks,
             shuffle=False,
             verbose=0,
         )
@@ -158,7 +172,7 @@ def fit(
     seconds = time.perf_counter() - started
     validation = None if watched is None else validation
     return FitResult(
-        head, history.history, counter.steps, seconds, len(train), validation, selected
+        head, (keeper or history).history, counter.steps, seconds, len(train), validation, selected
     )
 
 

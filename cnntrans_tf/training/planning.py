@@ -59,7 +59,7 @@ def plan_training(
     def run(train: Features, validation: Features | None = None, **kwargs: Any) -> FitResult:
         deadline = Deadline(allowance.seconds or float("inf"))
         kwargs["callbacks"] = [*(kwargs.get("callbacks") or []), deadline]
-        result = fit(head, train, validation, recipe=recipe, seed=seed, **kwargs)
+        result = fit(head, train, validation, recipe=recipe, seed=seed, backup=True, **kwargs)
         if deadline.reached:
             log.warning("The budget ran out after %d steps, before the recipe's end.", result.steps)
         return result

@@ -1,0 +1,49 @@
+"""What a user can say about a file, where it should not be guessed."""
+
+import dataclasses
+
+from cnntrans_tf.errors import InputError, unknown_name
+
+FORMATS = ("csv", "tsv", "json", "parquet", "xlsx", "fasttext", "label-first", "lines")
+QUOTES = ("standard", "literal")
+_SEPARATORS = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";", "space": " "}
+
+
+@dataclasses.dataclass(frozen=True)
+class Dialect:
+    """Each field is found from the file unless it is given.
+
+    Args:
+        format: One of `FORMATS`. `label-first` is lines whose first word is the label.
+        separator: One character, or `tab`.
+        encoding: Any that Python knows, such as `cp1252`.
+        header: Whether a row names the columns.
+        quotes: `standard`, or `literal` if a quote is a plain character.
+        sheet: A workbook's sheet, by name or by number from 1.
+    """
+
+    format: str | None = None
+    separator: str | None = None
+    encoding: str | None = None
+    header: bool | None = None
+    quotes: str | None = None
+    sheet: str | int | None = None
+
+    def __post_init__(self) -> None:
+        if self.format == "jsonl":
+            object.__setattr__(self, "format", "json")
+        if self.format not in (None, *FORMATS):
+            raise unknown_name("format", self.format, FORMATS)
+        if self.quotes not in (None, *QUOTES):
+            raise unknown_name("way with quotes", self.quotes, QUOTES)
+        if self.separator is not None:
+            mark = _SEPARATORS.get(self.separator, self.separator)
+            if len(mark) != 1 or mark in '"\r\n':
+                raise InputError(f"The separator must be one character or tab, not {mark!r}.")
+            object.__setattr__(self, "separator", mark)
+        try:
+            b"\0\0\0\0".decode(self.encoding or "utf-8")
+        except (LookupError, ValueError):
+            raise InputError(
+                f"Unknown encoding {self.encoding!r}. Give one such as utf-8, utf-16 or cp1252."
+            ) from None

@@ -1,0 +1,258 @@
+"""CSV and TSV. A row that does not fit the table is an error, never a guess."""
+
+import collections
+import csv
+import dataclasses
+import itertools
+import logging
+import re
+from collections.abc import Iterable, Iterator, Set
+
+from cnntrans_tf.data import limits
+from cnntrans_tf.data.column_names import is_prose, repeats
+from cnntrans_tf.data.content import Content
+from cnntrans_tf.data.dialect import Dialect
+from cnntrans_tf.data.formats.grid import HEAD_RECORDS, Layout, Record, find_layout, grid_table
+from cnntrans_tf.data.table import SAMPLE_ROWS, Table, list_places
+from cnntrans_tf.errors import InputError
+
+SEPARATORS = {"csv": ",", "tsv": "\t"}
+_CANDIDATES = "\t,;|"
+_NONE = "\ud800"  # The separator of a lone column. No decoded text holds it.
+_HEAD_CHARACTERS = 1_000_000
+_QUOTED = re.compile(r'"[^"]*+(?:""[^"]*+)*+"')
+_ADVICE = (
+    "Put double quotes around a text that holds the separator, a quote or a line break, and "
+    "double each quote inside it. See also --separator and --quotes."
+)
+
+
+@dataclasses.dataclass(frozen=True)
+class _Reading:
+    """The start of a file, split at one separator. `spaced` says that a space follows each."""
+
+    separator: str
+    layout: Layout
+    spaced: bool
+
+    @property
+    def regular(self) -> bool:
+        fitting = sum(self.layout.fit(row) is not None for row in self.layout.body)
+        return fitting >= 0.9 * len(self.layout.body)
+
+    @property
+    def labels(self) -> dict[int, set[str]]:
+        """The values of the columns that look like labels."""
+        rows = [row for row in self.layout.body if len(row) == self.layout.width]
+        columns = enumerate(itertools.islice(zip(*rows, strict=True), 100))
+        return {n: set(v) - {""} for n, v in columns if repeats(v) and not is_prose(v)}
+
+
+def open_delimited(
+    content: Content, head: list[str], kind: str | None, dialect: Dialect, expected: Set[str]
+) -> Table | None:
+    """`kind` is what the file's name says. Without one, text that is no table gives None."""
+    csv.field_size_limit(max(csv.field_size_limit(), 2 * limits.MOST_FIELD))
+    reading = _choose(head, kind, dialect, expected)
+    if reading is None:
+        return None
+    separator, layout = reading.separator, reading.layout
+    if not dialect.separator and separator not in (SEPARATORS.get(kind or ""), _NONE):
+        content.guesses.report(f"the separator is {separator!r}.", logging.INFO)
+    kind = "tsv" if separator == "\t" or (separator == _NONE and kind == "tsv") else "csv"
+    quoted = dialect.quotes != "literal"
+    if kind == "tsv" and not dialect.quotes:
+        lines = itertools.islice(content.lines(), SAMPLE_ROWS if content.release else None)
+        quoted = _writer_quoted(itertools.islice(lines, max(0, layout.line - 1), None), layout)
+        reading = _read_head(head, separator, quoted, dialect.header, expected)
+        layout = reading.layout
+    labels = {} if dialect.quotes else reading.labels
+
+    def records() -> Iterator[Record]:
+        splitter = _Splitter(separator, quoted, reading.spaced, layout)
+        for line, cells, lines in splitter.split(content.lines()):
+            if len(lines) > 1 and _are_rows(lines, separator, layout, labels):
+                raise InputError(
+                    f"{content.source}, line {line}: a quote joins {len(lines)} lines that each "
+                    "look like a row. Use --quotes literal if they are rows, or --quotes standard "
+                    "if they are one text."
+                )
+            yield line, cells
+        if splitter.strays:
+            where = list_places("line", splitter.strays)
+            content.guesses.report(f"kept stray quotes as part of the text, on {where}.")
+
+    return grid_table(
+        content.guesses, kind, layout, records, advice=_ADVICE, release=content.release
+    )
+
+
+def head_lines(content: Content) -> list[str]:
+    lines, size, filled = [], 0, 0
+    for line in content.lines():
+        lines.append(line)
+        size, filled = size + len(line), filled + (not line.isspace())
+        if filled == HEAD_RECORDS or (size > _HEAD_CHARACTERS and filled not in (1, 2)):
+            break
+    return lines
+
+
+def _choose(
+    head: list[str], kind: str | None, dialect: Dialect, expected: Set[str]
+) -> _Reading | None:
+    def read(mark: str) -> _Reading:
+        quoted = dialect.quotes != "literal"
+        ways = [quoted, False] if "\t" in (mark, named) and not dialect.quotes else [quoted]
+        found = [_read_head(head, mark, way, dialect.header, expected) for way in ways]
+        return max(found, key=lambda reading: reading.regular)
+
+    named = SEPARATORS.get(kind or "", "")
+    if dialect.separator:
+        return read(dialect.separator)
+    marks = [m for m in dict.fromkeys(named + _CANDIDATES) if any(m in line for line in head)]
+    readings = [reading for reading in map(read, marks) if reading.layout.width > 1]
+    best = max(readings, key=_merit, default=None)
+    lone = read(_NONE)
+    if best and best.layout.known and (best.regular or kind or best.layout.known > 1):
+        return best
+    if lone.layout.known:
+        return lone
+    if best and best.regular and not best.layout.titles[5:]:
+        plain = not best.spaced and len(best.layout.body) > 1
+        if best.separator == "\t" or plain or (kind and (best.labels or best.layout.header)):
+            return best
+    if kind and best and best.separator == named and not best.spaced:
+        return best  # Its rows that do not fit will be named.
+    return lone if kind or dialect.header else None
+
+
+def _merit(reading: _Reading) -> tuple[int, ...]:
+    tab = reading.separator == "\t"
+    return reading.layout.known, reading.regular, tab, bool(reading.labels), not reading.spaced
+
+
+def _read_head(
+    head: list[str], separator: str, quoted: bool, header: bool | None, expected: Set[str]
+) -> _Reading:
+    def split(spaced: bool) -> list[Record]:
+        return [record[:2] for record in _Splitter(separator, quoted, spaced).split(head)]
+
+    records = split(False)
+    later = [cell for _, cells in records for cell in cells[1:100] if cell]
+    spaced = sum(cell[0] == " " for cell in later) > 0.8 * len(later)
+    layout = find_layout(split(True) if spaced else records, header, expected)
+    return _Reading(separator, layout, spaced)
+
+
+def _writer_quoted(lines: Iterable[str], layout: Layout) -> bool:
+    """In most TSV files a quote is a plain character, but spreadsheets and pandas quote."""
+    wrapped, telling, needless, any_quote, misfit = True, False, False, False, False
+    for number, line in enumerate(lines):
+        if '"' not in line and line.count("\t") + 1 == layout.width:
+            continue
+        cells = line.rstrip("\r\n").split("\t")
+        misfit |= bool(line.strip()) and layout.fit(cells) is None
+        for cell in (cell for cell in cells if '"' in cell):
+            any_quote |= cell[0] == '"'
+            # A quoting writer wraps every cell that holds a quote, and doubles that quote.
+            wrapped &= bool(_QUOTED.fullmatch(cell))
+            telling |= '""' in cell[1:-1] or (number == 0 and bool(layout.header))
+            needless |= "," not in cell
+        telling |= len(cells) > 1 and all(cell[:1] == '"' for cell in cells)
+        # In a lone column, only an open quote shows that a text goes on.
+        misfit |= layout.width == layout.known == 1 and line[0] == '"' and line.count('"') % 2 == 1
+    return any_quote and (misfit or (wrapped and (telling or not needless)))
+
+
+def _are_rows(
+    lines: list[str], separator: str, layout: Layout, labels: dict[int, set[str]]
+) -> bool:
+    """Whether every line has a label in its place, so that two stray quotes may have met."""
+    for column, known in labels.items():
+        if column not in (0, layout.width - 1):
+            continue
+        cells = (line.split(separator) for line in lines if line.strip())
+        if all(len(row) > 1 and row[-bool(column)].strip().strip('"') in known for row in cells):
+            return True
+    return False
+
+
+@dataclasses.dataclass
+class _Splitter:
+    """Splits by the standard, and where that fails on a line, takes its odd quotes as text."""
+
+    separator: str
+    quoted: bool
+    spaced: bool
+    layout: Layout | None = None
+    strays: list[int] = dataclasses.field(default_factory=list)
+
+    def split(self, source: Iterable[str]) -> Iterator[tuple[int, list[str], list[str]]]:
+        """Each record's first line's number, its cells and its lines."""
+        rest, number = iter(source), 1
+        returned: collections.deque[str] = collections.deque()
+
+        def take(lines: list[str]) -> Iterator[str]:
+            size = 0
+            while size <= limits.MOST_FIELD:
+                yield lines[-1]
+                size += len(lines[-1])
+                if not (line := returned.popleft() if returned else next(rest, "")):
+                    return
+                lines.append(line)
+
+        while line := returned.popleft() if returned else next(rest, ""):
+            lines = [line]
+            if not self.quoted or '"' not in line:
+                cells = line.rstrip("\r\n").split(self.separator, limits.MOST_COLUMNS)
+                if self.spaced:
+                    cells[1:] = [cell.removeprefix(" ") for cell in cells[1:]]
+            elif (standard := self._standard(take(lines))) is not None and self._fits(standard):
+                cells = standard
+            elif self._fits(cells := self._repaired(line)) or standard is None:
+                returned.extendleft(reversed(lines[1:]))
+                del lines[1:]
+                if self.layout and number >= self.layout.line:
+                    self.strays.append(number)
+            else:
+                cells = standard
+            yield number, cells, lines
+            number += len(lines)
+
+    def _fits(self, cells: list[str]) -> bool:
+        return self.layout is None or self.layout.fit(cells) is not None
+
+    def _standard(self, lines: Iterator[str]) -> list[str] | None:
+        options = {"delimiter": self.separator, "skipinitialspace": self.spaced, "strict": True}
+        try:
+            return next(csv.reader(lines, **options))  # type: ignore[arg-type]
+        except csv.Error:
+            return None
+
+    def _repaired(self, line: str) -> list[str]:
+        cells = self._lenient(line, inner_pairs=False)
+        return cells if self._fits(cells) else self._lenient(line, inner_pairs=True)
+
+    def _lenient(self, line: str, inner_pairs: bool) -> list[str]:
+        """A cell is quoted if a quote opens it, and another stands before a later separator.
+
+        With `inner_pairs`, a quote that closes a pair within the cell does not end it.
+        """
+        parts, cells = line.rstrip("\r\n").split(self.separator, limits.MOST_COLUMNS), []
+        ends = collections.deque(n for n, part in enumerate(parts) if part.rstrip()[-1:] == '"')
+        start, quotes = 0, [0, *itertools.accumulate(part.count('"') for part in parts)]
+        while start < len(parts):
+            while ends and ends[0] < start + (parts[start].strip() == '"'):
+                ends.popleft()
+            near = itertools.islice(ends, 100 if parts[start].lstrip()[:1] == '"' else 0)
+            even = (n for n in near if not inner_pairs or (quotes[n + 1] - quotes[start]) % 2 == 0)
+            end = next(even, None)
+            # In `"odd,"label"`, the second quote opens a cell of its own.
+            if end is None or (end > start and _QUOTED.fullmatch(parts[end].strip())):
+                cells.append(parts[start])
+                start += 1
+            else:
+                inside = self.separator.join(parts[start : end + 1]).strip()[1:-1]
+                cells.append(inside.replace('\\"' if '\\"' in inside else '""', '"'))
+                start = end + 1
+        return cells

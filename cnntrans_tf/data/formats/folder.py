@@ -1,0 +1,54 @@
+"""A folder for each class, with a file for each text."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from cnntrans_tf.data import limits
+from cnntrans_tf.data.content import Content
+from cnntrans_tf.data.examples import Columns
+from cnntrans_tf.data.table import Guesses, Row, Table
+from cnntrans_tf.errors import InputError
+
+_SYSTEM_FILES = {"thumbs.db", "desktop.ini", "__macosx"}
+_TABLES = {".csv", ".tsv", ".jsonl", ".parquet", ".xlsx"}
+_SPLITS = {"train", "test", "validation", "valid", "val", "dev"}
+
+
+def open_folder(path: Path, encoding: str | None) -> Table:
+    """A file that is in no class's folder has no label."""
+    entries = _entries(path)
+    folders = [entry for entry in entries if entry.is_dir()]
+    if {"train"} < {folder.name.lower() for folder in folders} <= _SPLITS:
+        raise InputError(f"{path} holds splits, not classes. Give one, such as {path / 'train'}.")
+    files = list(_files(entries, {path.resolve()}))
+    if not files:
+        raise InputError(f"{path} is empty. It needs a folder for each class, with text files.")
+    if table := next((file for file in files if file.suffix.lower() in _TABLES), None):
+        raise InputError(f"{path} holds a table, not a file for each text. Give {table} itself.")
+    names, guesses = [file.relative_to(path) for file in files], Guesses(str(path))
+
+    def read() -> Iterator[tuple[int, Row]]:
+        for number, (file, name) in enumerate(zip(files, names, strict=True), 1):
+            content, text = Content(file, encoding), ""
+            for chunk in content.chunks():
+                limits.check_field(len(text := text + chunk), str(file))
+            label = name.parts[0] if name.parts[1:] else ""
+            yield number, {"path": name.as_posix(), "text": text.rstrip("\r\n"), "label": label}
+
+    roles, places = Columns("text", label="label"), list(map(str, names))
+    return Table(
+        guesses, "folder", ["path", "text", "label"], read, "file", roles=roles, names=places
+    )
+
+
+def _entries(folder: Path) -> list[Path]:
+    entries = sorted(folder.iterdir())
+    return [e for e in entries if e.name[0] != "." and e.name.lower() not in _SYSTEM_FILES]
+
+
+def _files(entries: list[Path], parents: set[Path]) -> Iterator[Path]:
+    for entry in entries:
+        if entry.is_file() or not entry.exists():  # A broken link is named when it is read.
+            yield entry
+        elif entry.is_dir() and entry.resolve() not in parents:
+            yield from _files(_entries(entry), parents | {entry.resolve()})

@@ -1,0 +1,103 @@
+"""Parquet, a few rows at a time."""
+
+import contextlib
+import itertools
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from cnntrans_tf.data import limits
+from cnntrans_tf.data.content import Content
+from cnntrans_tf.data.table import Row, Table, as_text
+from cnntrans_tf.errors import InputError
+
+_BATCH_ROWS = 4096
+
+
+def open_parquet(content: Content) -> Table:
+    from pyarrow import parquet
+
+    source, stream = content.source, content.seekable()
+    stored = stream.seek(0, 2)
+    with _errors(source):
+        file = parquet.ParquetFile(stream)
+        schema, facts = file.schema_arrow, file.metadata
+        limits.check_width(facts.num_columns, source)
+        groups = map(facts.row_group, range(facts.num_row_groups))
+        stated = sum(group.total_byte_size for group in groups)
+        limits.check_expansion(stated + 8 * facts.num_rows * facts.num_columns, stored, source)
+        if len(set(schema.names)) < len(schema.names):
+            raise InputError(f"{source} has two columns of one name. Rename one of them.")
+
+    def read() -> Iterator[tuple[int, Row]]:
+        # As dictionaries, rows that share one long text do not each get a copy before the check.
+        number, size = 1, 0
+        with _errors(source):
+            file = parquet.ParquetFile(stream, read_dictionary=schema.names)
+            for batch in file.iter_batches(_BATCH_ROWS, use_threads=False):
+                columns = [_values(column) for column in batch.columns]
+                sizes = [
+                    len(value) for column in columns for value in column if isinstance(value, str)
+                ]
+                size += sum(sizes)
+                limits.check_field(max(sizes, default=0), f"{source}, row {number} or after")
+                limits.check_expansion(size, stored, source)
+                for cells in zip(*columns, strict=True):
+                    yield number, dict(zip(schema.names, cells, strict=True))
+                    number += 1
+
+    return Table(content.guesses, "parquet", schema.names, read, "row", schema=schema)
+
+
+def _values(column: Any) -> list[Any]:
+    import pyarrow as pa
+
+    if pa.types.is_dictionary(column.type):
+        used = column.indices.unique().drop_null()
+        values = dict(zip(used.to_pylist(), _values(column.dictionary.take(used)), strict=True))
+        return list(map(values.get, column.indices.to_pylist()))
+    if pa.types.is_float32(column.type):  # Or 0.1 would come back as 0.10000000149.
+        column = column.cast(pa.string()).cast(pa.float64())
+    if pa.types.is_binary(column.type):
+        with contextlib.suppress(pa.ArrowInvalid):
+            column = column.cast(pa.string())
+    return list(column.to_pylist())
+
+
+@contextlib.contextmanager
+def _errors(source: str) -> Iterator[None]:
+    import pyarrow as pa
+
+    try:
+        yield
+    except InputError:
+        raise
+    except (pa.ArrowException, OSError, ValueError, OverflowError, KeyError) as error:
+        raise InputError(
+            f"{source} is not a sound Parquet file ({error!s:.100}). Get or write it again."
+        ) from error
+
+
+def write_parquet(path: Path, columns: list[str], rows: Iterable[Row], schema: Any) -> None:
+    """Columns in `schema` keep their types. Of the others, floats stay so and the rest are text."""
+    import pyarrow as pa
+    from pyarrow import parquet
+
+    rows = iter(rows)
+    batch = list(itertools.islice(rows, _BATCH_ROWS))
+    kept = {} if schema is None else {field.name: field.type for field in schema}
+    for name in columns:
+        if name not in kept and batch and isinstance(batch[0].get(name), float):
+            kept[name] = pa.float64()
+    types = pa.schema([(name, kept.get(name, pa.string())) for name in columns])
+
+    def cell(name: str, value: Any) -> Any:
+        if name in kept or value is None:
+            return value
+        return as_text(value).encode("utf-8", "backslashreplace")
+
+    with parquet.ParquetWriter(path, types) as writer:
+        while batch:
+            values = {name: [cell(name, row.get(name)) for row in batch] for name in columns}
+            writer.write_table(pa.table(values, types))
+            batch = list(itertools.islice(rows, _BATCH_ROWS))

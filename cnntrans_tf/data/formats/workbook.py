@@ -1,0 +1,142 @@
+"""Excel workbooks, read as their cells show and written so that text stays text."""
+
+import datetime
+import re
+import warnings
+import zipfile
+from collections.abc import Iterable, Iterator, Set
+from pathlib import Path
+from typing import Any
+
+from cnntrans_tf.data import limits
+from cnntrans_tf.data.content import Content
+from cnntrans_tf.data.dialect import Dialect
+from cnntrans_tf.data.formats.grid import HEAD_RECORDS, Record, find_layout, grid_table
+from cnntrans_tf.data.table import Number, Row, Table, as_text
+from cnntrans_tf.errors import InputError, unknown_name
+
+_MOST_ROWS, _MOST_CHARACTERS = 2**20, 32_767  # Excel's own limits.
+# XML cannot hold these, and Excel spells them _xHHHH_.
+_UNWRITABLE = re.compile(r"[\0-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
+
+
+def open_workbook(content: Content, dialect: Dialect, expected: Set[str]) -> Table:
+    source = content.source
+    try:
+        sheets = _read_sheets(content, dialect.sheet)
+    except InputError:
+        raise
+    except Exception as error:  # The archive, the XML parser and openpyxl each raise their own.
+        raise InputError(
+            f"{source} is not a sound Excel workbook ({type(error).__name__}: {error!s:.100}). "
+            "Save it again as .xlsx or CSV. If it is an archive, unpack it."
+        ) from error
+    layouts = {
+        name: find_layout(records[:HEAD_RECORDS], dialect.header, expected)
+        for name, records in sheets.items()
+        if records
+    }
+    names = [name for name, layout in layouts.items() if layout.known] or list(layouts)
+    if not names:
+        raise InputError(f"{source} is empty. It needs one row for each text.")
+    if len(names) > 1:
+        raise InputError(f"{source} has tables on the sheets {names!r:.200}. Choose with --sheet.")
+    if len(layouts) > 1:
+        content.guesses.report(f"reading the sheet {names[0]!r}. --sheet names another.")
+    records = sheets[names[0]]
+    return grid_table(content.guesses, "xlsx", layouts[names[0]], lambda: iter(records), "row")
+
+
+def _read_sheets(content: Content, chosen: str | int | None) -> dict[str, list[Record]]:
+    import openpyxl
+
+    with content.seekable() as stream, warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # They are about styles and drawings.
+        stored = stream.seek(0, 2)
+        expanded = sum(member.file_size for member in zipfile.ZipFile(stream).infolist())
+        limits.check_expansion(expanded, stored, content.source)
+        sheets = {
+            s.title: s for s in openpyxl.load_workbook(stream, True, data_only=True).worksheets
+        }
+        names = [name for name, sheet in sheets.items() if sheet.sheet_state == "visible"]
+        if chosen is not None:
+            numbered = {str(number): name for number, name in enumerate(sheets, 1)}
+            names = [str(chosen) if str(chosen) in sheets else numbered.get(str(chosen), "")]
+            if names[0] not in sheets:
+                raise unknown_name("sheet", chosen, sheets)
+        return {name: _records(sheets[name], stored, content.source) for name in names}
+
+
+def _records(sheet: Any, stored: int, source: str) -> list[Record]:
+    """The smallest rectangle that holds every filled cell."""
+    sheet.reset_dimensions()  # Many writers state them wrongly.
+    rows, size = [], 0
+    for number, cells in enumerate(sheet.iter_rows(), 1):
+        if number > _MOST_ROWS:
+            raise InputError(f"{source} has more rows than a workbook can. Save it again.")
+        row = list(map(_shown, cells))
+        # Cells can share one string, so the archive's sizes are not the whole of it.
+        size += sum(map(len, row)) + 8 * len(row)
+        limits.check_expansion(size, stored, source)
+        while row and not row[-1]:
+            row.pop()
+        limits.check_field(max(map(len, row), default=0), f"{source}, row {number}")
+        rows.append(row)
+    while rows and not rows[-1]:
+        rows.pop()
+    left = min((next(n for n, cell in enumerate(row) if cell) for row in rows if row), default=0)
+    width = max(map(len, rows), default=0)
+    limits.check_expansion(8 * len(rows) * (width - left), stored, source)
+    return [(n, (row + [""] * (width - len(row)))[left:]) for n, row in enumerate(rows, 1)]
+
+
+def _shown(cell: Any) -> str:
+    value = cell.value
+    if isinstance(value, str):
+        return re.sub("_x([0-9A-Fa-f]{4})_", lambda m: chr(int(m[1], 16)), value)
+    if isinstance(value, bool):
+        return str(value).upper()
+    if isinstance(value, datetime.datetime) and value.time() == datetime.time():
+        return str(value.date())
+    if not isinstance(value, int | float):
+        return as_text(value)
+    # A format such as 000 or 0.00 is how 007 and 1.10 are kept. One that would round is not used.
+    if form := re.fullmatch(r"0+(?:\.(0+))?", cell.number_format):
+        shown = f"{value:0{len(form[0])}.{len(form[1] or '')}f}"
+        if float(shown) == value:
+            return shown
+    return Number(int(value) if value == int(value) else value)
+
+
+def write_workbook(path: Path, columns: list[str], rows: Iterable[Row]) -> None:
+    import openpyxl
+
+    book = openpyxl.Workbook(write_only=True)
+    sheet = book.create_sheet()
+
+    def cells(number: int, values: Iterable[Any]) -> Iterator[Any]:
+        for value in values:
+            if isinstance(value, float) and value - value == 0:
+                yield value
+                continue
+            if len(text := _UNWRITABLE.sub(_escape, as_text(value))) > _MOST_CHARACTERS:
+                raise InputError(
+                    f"Row {number} has a text longer than the {_MOST_CHARACTERS:,} characters of a "
+                    "workbook's cell. Write .csv, .jsonl or .parquet instead."
+                )
+            cell = openpyxl.cell.WriteOnlyCell(sheet, text)
+            cell.data_type, cell.number_format = "s", "@"  # Never a formula, also when edited.
+            yield cell if text else None
+
+    try:
+        sheet.append(list(cells(1, columns)))
+        for number, row in enumerate(rows, 2):
+            if number > _MOST_ROWS:
+                raise InputError(f"A workbook holds {_MOST_ROWS:,} rows. Write .csv instead.")
+            sheet.append(list(cells(number, map(row.get, columns))))
+    finally:
+        book.save(path)  # It also removes openpyxl's temporary file.
+
+
+def _escape(match: re.Match[str]) -> str:
+    return f"_x{ord(match[0]):04X}_"

@@ -1,0 +1,92 @@
+"""Writing a table, row by row."""
+
+import csv
+import io
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TextIO
+
+from cnntrans_tf.atomic import atomic_file, check_writable
+from cnntrans_tf.data.column_names import is_number
+from cnntrans_tf.data.content import PACKINGS, suffix
+from cnntrans_tf.data.formats.delimited import SEPARATORS
+from cnntrans_tf.data.formats.parquet import write_parquet
+from cnntrans_tf.data.formats.workbook import write_workbook
+from cnntrans_tf.data.table import Row, Table, as_json, as_text
+from cnntrans_tf.errors import InputError
+from cnntrans_tf.progress import log
+
+_TEXT = {"": "csv", ".txt": "csv", ".csv": "csv", ".tsv": "tsv", ".tab": "tsv"}
+_TEXT |= {".json": "json", ".jsonl": "jsonl", ".ndjson": "jsonl"}
+
+
+def check_table_target(path: Path) -> None:
+    check_writable(path)
+    if path.is_dir():
+        raise InputError(f"Cannot write {path}: it is a folder. Give a file's name.")
+    if suffix(path) not in _TEXT and path.suffix.lower() not in (".xlsx", ".parquet"):
+        raise InputError(
+            f"Cannot write {path}: end its name in .csv, .tsv, .json, .jsonl, .parquet or .xlsx."
+        )
+
+
+def save_table(table: Table, path: Path) -> None:
+    """Writes the format that the name ends in. The file appears whole or not at all."""
+    check_table_target(path)
+    ending = path.suffix.lower()
+    with atomic_file(path) as draft:
+        if ending == ".xlsx":
+            write_workbook(draft, table.columns, _flat_rows(table))
+        elif ending == ".parquet":
+            write_parquet(draft, table.columns, _flat_rows(table), table.schema)
+        else:
+            options = {"encoding": "utf-8", "errors": "backslashreplace", "newline": ""}
+            with PACKINGS.get(ending, open)(draft, "wt", **options) as stream:
+                write_table(table, stream, _TEXT[suffix(path)])
+
+
+def write_table(table: Table, stream: TextIO, kind: str = "csv") -> None:
+    if kind == "jsonl":
+        stream.writelines(as_json(row) + "\n" for _, row in table.read())
+    elif kind == "json":
+        stream.write("[")
+        for place, (_, row) in enumerate(table.read()):
+            stream.write(f"{',' * bool(place)}\n{as_json(row)}")
+        stream.write("\n]\n")
+    else:
+        _write_delimited(table, stream, SEPARATORS[kind])
+
+
+def _write_delimited(table: Table, stream: TextIO, separator: str) -> None:
+    buffer, formulas = io.StringIO(), 0
+    # With "\r\n" as its terminator, the writer quotes a cell that holds either character.
+    writer = csv.writer(buffer, delimiter=separator, lineterminator="\r\n")
+
+    def write(cells: list[str]) -> None:
+        writer.writerow(cells)
+        stream.write(buffer.getvalue()[:-2] + "\n")
+        buffer.seek(0)
+        buffer.truncate()
+
+    write(table.columns)
+    for row in _flat_rows(table):
+        write(cells := [as_text(row.get(name)) for name in table.columns])
+        formulas += sum(c.startswith(("=", "+", "-", "@")) and not is_number(c) for c in cells)
+    if formulas:
+        log.warning(
+            "%d cell(s) start like a formula, and are written unchanged. To open them safely in a "
+            "spreadsheet, write .xlsx or import the columns as text.",
+            formulas,
+        )
+
+
+def _flat_rows(table: Table) -> Iterator[Row]:
+    """In a pipe of JSON, a key may first appear when the header has been written."""
+    columns = set(table.columns)
+    for number, row in table.read():
+        if not row.keys() <= columns:
+            raise InputError(
+                f"{table.source}, {table.unit} {number} has the new key "
+                f"{min(row.keys() - columns)!r:.60}, which has no column. Write .jsonl instead."
+            )
+        yield row
