@@ -11,14 +11,14 @@ from cnntrans_tf.sizes import KERNEL_SIZE, convolved_length
 from cnntrans_tf.training.fitting import CHECKS
 
 # The share of a bare matrix product's speed that a training step reaches.
-_EFFICIENCY = 0.55
+_EFFICIENCY = 0.7
 
 
 @functools.cache
 def multiplications_per_second() -> float:
     size = 4096 if tf.config.get_visible_devices("GPU") else 768
     matrix, times = tf.ones((size, size)), []
-    for _ in range(4):
+    for _ in range(10):
         started = time.perf_counter()
         float(tf.matmul(matrix, matrix)[0, 0])
         times.append(time.perf_counter() - started)
