@@ -1,49 +1,62 @@
 """One extraction engine in a process of its own, driven by lines of JSON.
 
-The first line holds the checkpoint's folder and the batches of texts. Each later line asks for one
-timed pass. PyTorch's engine runs in another environment, so the imports are local.
+The first line holds the checkpoint's folder and a scratch folder. Each later line holds batches of
+texts, and asks for one timed pass from those to `[rows, 2, layers, hidden]`: every layer's [CLS]
+vector and token mean. The peers run in another environment, so the imports are local.
 """
 
 import json
+import os
 import resource
 import sys
 import tempfile
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 
 Batches = list[list[str]]
 Engine = Callable[[Batches], np.ndarray]
+INPUTS = ("input_ids", "attention_mask", "token_type_ids")
+CORES = len(os.sched_getaffinity(0))
 
 
-def ours(folder: str, precision: str) -> Engine:
+def ours(folder: str, scratch: Path, precision: str) -> Engine:
     """The whole of `extract`: hashing, tokenising, writing shards and reading them back."""
-    import cnntrans_tf as ct
+    from cnntrans_tf.backbone.backbone import Backbone
+    from cnntrans_tf.data import as_examples
+    from cnntrans_tf.records.extraction import FeatureStore, extract_examples
+
+    backbone = Backbone(folder, precision=precision)
 
     def run(batches: Batches) -> np.ndarray:
-        texts = [text for batch in batches for text in batch]
+        examples = as_examples([text for batch in batches for text in batch])
         with tempfile.TemporaryDirectory() as cache:
-            return ct.extract(texts, backbone=folder, precision=precision, cache=cache).to_numpy()
+            features = extract_examples(examples, FeatureStore(backbone, cache))
+            return np.stack([features.read("cls"), features.read("mean")], axis=1)
 
     return run
 
 
-def keras_nlp(folder: str, padding: str) -> Engine:
+def keras_nlp(folder: str, scratch: Path, padding: str) -> Engine:
     import keras
     import keras_hub
     import tensorflow as tf
 
     bert = keras_hub.models.BertBackbone.from_preset(folder)
     prepare = keras_hub.models.BertTextClassifierPreprocessor.from_preset(
-        folder, sequence_length=128
+        folder, sequence_length=512 if padding == "sorted" else 128
     )
     layers = keras.Model(bert.input, [layer.output for layer in bert.transformer_layers])
     signature = {name: tf.TensorSpec([None, None], tf.int32) for name in bert.input}
 
     @tf.function(input_signature=[signature])
     def forward(inputs: dict[str, tf.Tensor]) -> tf.Tensor:
-        return tf.stack([states[:, 0] for states in layers(inputs)], axis=1)
+        mask = tf.cast(inputs["padding_mask"], tf.float32)[:, None]
+        mask /= tf.reduce_sum(mask, axis=2, keepdims=True)
+        return tf.stack([tf.concat([x[:, :1], mask @ x], axis=1) for x in layers(inputs)], axis=2)
 
     def one(texts: list[str]) -> np.ndarray:
         inputs = {name: tf.cast(value, tf.int32) for name, value in prepare(texts).items()}
@@ -53,36 +66,183 @@ def keras_nlp(folder: str, padding: str) -> Engine:
     return lambda batches: np.concatenate([one(texts) for texts in batches])
 
 
-def pytorch(folder: str, precision: str) -> Engine:
+def _torch_model(folder: str, precision: str = "float32", **options):
     import torch
     import transformers
 
-    tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
-    bert = transformers.AutoModel.from_pretrained(folder, dtype=getattr(torch, precision)).eval()
+    class Stacks(torch.nn.Module):
+        def __init__(self) -> None:
+            super().__init__()
+            self.bert = transformers.AutoModel.from_pretrained(
+                folder, dtype=getattr(torch, precision), add_pooling_layer=False, **options
+            )
+
+        def forward(self, input_ids, attention_mask, token_type_ids):
+            states = self.bert(input_ids, attention_mask, token_type_ids, output_hidden_states=True)
+            mask = attention_mask.float()[:, None]
+            mask = mask / mask.sum(2, keepdim=True)
+            layers = [x.float() for x in states.hidden_states[1:]]
+            return torch.stack([torch.cat([x[:, :1], mask @ x], 1) for x in layers], 2)
+
+    return Stacks().eval()
+
+
+def _tokenizer(folder: str) -> Callable[[list[str]], dict[str, np.ndarray]]:
+    from tokenizers import Tokenizer
+
+    tokenizer = Tokenizer.from_file(str(Path(folder, "tokenizer.json")))
+    tokenizer.enable_padding()
+    tokenizer.enable_truncation(512)
+
+    def encode(texts: list[str]) -> dict[str, np.ndarray]:
+        rows = [(e.ids, e.attention_mask, e.type_ids) for e in tokenizer.encode_batch(texts)]
+        return dict(zip(INPUTS, np.array(rows).swapaxes(0, 1).copy(), strict=True))
+
+    return encode
+
+
+def pytorch(folder: str, scratch: Path, precision: str) -> Engine:
+    import torch
+
+    encode, model = _tokenizer(folder), _torch_model(folder, precision)
 
     def one(texts: list[str]) -> np.ndarray:
-        inputs = tokenizer(texts, padding=True, truncation=True, return_tensors="pt")
         with torch.inference_mode():
-            states = bert(**inputs, output_hidden_states=True).hidden_states[1:]
-        return torch.stack([layer[:, 0] for layer in states], dim=1).float().numpy()
+            return model(*map(torch.from_numpy, encode(texts).values())).numpy()
 
     return lambda batches: np.concatenate([one(texts) for texts in batches])
 
 
-def main(kind: str, setting: str) -> None:
-    job = json.loads(input())
-    engine = {"ours": ours, "keras_nlp": keras_nlp, "pytorch": pytorch}[kind](
-        job["folder"], setting
-    )
-    engine([job["batches"][0][:2]])
-    print("ready", flush=True)
-    for _ in sys.stdin:
+def _onnx_file(folder: str, scratch: Path, kind: str) -> str:
+    """`plain` is PyTorch's export, `float32` has BERT's fusions, and `int8` is that quantised."""
+    path = scratch / f"{kind}.onnx"
+    if path.exists():
+        return str(path)
+    if kind == "plain":
+        import torch
+
+        example = tuple(map(torch.from_numpy, _tokenizer(folder)(["a b c", "a"]).values()))
+        axes = {name: {0: "rows", 1: "tokens"} for name in INPUTS}
+        model = _torch_model(folder, attn_implementation="eager")
+        torch.onnx.export(
+            model,
+            example,
+            path,
+            input_names=INPUTS,
+            dynamic_axes=axes,
+            opset_version=17,
+            dynamo=False,
+        )
+    elif kind == "float32":
+        from onnxruntime.transformers import optimizer
+
+        fused = optimizer.optimize_model(_onnx_file(folder, scratch, "plain"), "bert")
+        print(fused.get_fused_operator_statistics(), file=sys.stderr)
+        fused.save_model_to_file(str(path))
+    else:
+        from onnxruntime import quantization
+
+        quantization.quantize_dynamic(
+            _onnx_file(folder, scratch, "float32"),
+            path,
+            op_types_to_quantize=["MatMul", "Attention"],
+            per_channel=True,
+            reduce_range="vnni" not in Path("/proc/cpuinfo").read_text(),
+            extra_options={"DefaultTensorType": 1},
+        )
+    return str(path)
+
+
+def _in_streams(one: Callable[[list[str]], np.ndarray], streams: int) -> Engine:
+    pool = ThreadPoolExecutor(streams)
+    return lambda batches: np.concatenate(list(pool.map(one, batches)))
+
+
+def onnx_runtime(folder: str, scratch: Path, precision: str, streams: str) -> Engine:
+    import onnxruntime
+
+    onnxruntime.disable_telemetry_events()
+    options, count = onnxruntime.SessionOptions(), CORES if streams == "streams" else 1
+    options.intra_op_num_threads = CORES // count
+    options.add_session_config_entry("session.force_spinning_stop", "1")
+    session = onnxruntime.InferenceSession(_onnx_file(folder, scratch, precision), options)
+    types = {item.name: item.type[7:-1] for item in session.get_inputs()}
+    encode = _tokenizer(folder)
+
+    def one(texts: list[str]) -> np.ndarray:
+        return session.run(None, {k: v.astype(types[k]) for k, v in encode(texts).items()})[0]
+
+    return _in_streams(one, count)
+
+
+def open_vino(folder: str, scratch: Path, precision: str, streams: str) -> Engine:
+    import openvino
+
+    count = CORES if streams == "streams" else 1
+    settings = {"INFERENCE_PRECISION_HINT": {"float32": "f32", "bfloat16": "bf16"}[precision]}
+    settings |= {
+        "NUM_STREAMS": count,
+        "INFERENCE_NUM_THREADS": CORES,
+        "ENABLE_HYPER_THREADING": True,
+    }
+    model = openvino.Core().compile_model(_onnx_file(folder, scratch, "plain"), "CPU", settings)
+    encode, requests = _tokenizer(folder), openvino.AsyncInferQueue(model, count)
+
+    def run(batches: Batches) -> np.ndarray:
+        done = {}
+        requests.set_callback(lambda r, n: done.update({n: r.get_output_tensor().data.copy()}))
+        for number, texts in enumerate(batches):
+            requests.start_async(encode(texts), number)
+        requests.wait_all()
+        return np.concatenate([done[number] for number in range(len(batches))])
+
+    return run
+
+
+def products(folder: str, scratch: Path, precision: str) -> Engine:
+    """The linear layers' matrix products alone, on as many rows as the batches have tokens."""
+    import tensorflow as tf
+
+    from cnntrans_tf.backbone.backbone import Backbone
+
+    sizes, encode = Backbone(folder).checkpoint.architecture, _tokenizer(folder)
+    hidden, wide = sizes.hidden_dim, sizes.intermediate_dim
+    shapes = [(hidden, 3 * hidden), (hidden, hidden), (hidden, wide), (wide, hidden)]
+    pairs = [[tf.ones(shape, precision) for shape in ((2048, k), (k, n))] for k, n in shapes]
+
+    def run(batches: Batches) -> np.ndarray:
+        tokens = sum(encode(texts)["attention_mask"].sum() for texts in batches)
+        return np.array(tokens * sizes.num_layers / 2048)
+
+    def timed(batches: Batches) -> np.ndarray:
+        """The seconds that they would need, from the best of a few turns of a layer's four."""
+        best = []
+        for pair in pairs:
+            times = []
+            for _ in range(3):
+                started = time.perf_counter()
+                list(pool.map(lambda _, pair=pair: tf.matmul(*pair), range(2)))
+                times.append((time.perf_counter() - started) / 2)
+            best.append(min(times))
+        return run(batches) * sum(best)
+
+    pool = ThreadPoolExecutor(2)
+    return timed
+
+
+def main(kind: str, *settings: str) -> None:
+    job, answers = json.loads(input()), os.fdopen(os.dup(1), "w")
+    os.dup2(2, 1)  # The libraries print.
+    engine = globals()[kind](job["folder"], Path(job["scratch"]), *settings)
+    engine([["Two texts to", "warm it up"]] * CORES)
+    print("ready", file=answers, flush=True)
+    for line in sys.stdin:
         started = time.perf_counter()
-        stacks = engine(job["batches"])
-        seconds = time.perf_counter() - started
-        np.save(job["stacks"], stacks)
+        stacks = engine(json.loads(line))
+        seconds = float(stacks) if kind == "products" else time.perf_counter() - started
+        np.save(Path(job["scratch"], "stacks.npy"), stacks)
         gigabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
-        print(json.dumps({"seconds": seconds, "gigabytes": gigabytes}), flush=True)
+        print(json.dumps({"seconds": seconds, "gigabytes": gigabytes}), file=answers, flush=True)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,8 @@
-"""Extraction of SST-5 sentences beside stock KerasNLP and PyTorch: speed, memory and fidelity."""
+"""Extraction beside stock KerasNLP, PyTorch, ONNX Runtime and OpenVINO, in interleaved rounds.
+
+Short texts are SST-5 sentences and long ones IMDB reviews. A peer with two ways to use the cores
+is tried in both, and keeps the faster.
+"""
 
 import json
 import subprocess
@@ -10,29 +14,28 @@ import corpora
 import numpy as np
 
 from cnntrans_tf.backbone.backbone import Backbone
+from cnntrans_tf.backbone.batching import length_batches
 from cnntrans_tf.backbone.precision import resolve_precision
 
-BATCH_ROWS = 32
-REFERENCE = "PyTorch float32, sorted"
+BACKBONES = ["google-bert/bert-base-uncased", "sentence-transformers/all-MiniLM-L6-v2"]
+TEXTS = {"short": "sst5", "long": "imdb"}
+REFERENCE, PADDED, LIMIT = "PyTorch float32", "KerasNLP, padded to 128", "matrix products alone"
+PEER_BUDGET = 512  # Tokens in a peer's batch: large enough for full speed, and even over the cores.
 
 
 class Worker:
-    def __init__(
-        self, command: list[str], folder: Path, batches: list[list[str]], stacks: Path
-    ) -> None:
-        self.process = subprocess.Popen(
-            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
-        )
-        self.stacks = stacks
-        self.passes: list[dict[str, float]] = []
-        self._ask({"folder": str(folder), "batches": batches, "stacks": str(stacks)})
+    def __init__(self, command: list[str], folder: Path, scratch: str) -> None:
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+        self.process, self.scratch = subprocess.Popen(command, **pipes), scratch
+        self._ask({"folder": str(folder), "scratch": scratch})
 
     def _ask(self, message: object) -> str:
         print(json.dumps(message), file=self.process.stdin, flush=True)
         return self.process.stdout.readline() or sys.exit(f"{self.process.args} failed.")
 
-    def measure(self) -> None:
-        self.passes.append(json.loads(self._ask("run")))
+    def measure(self, batches: list[list[str]]) -> dict:
+        result = json.loads(self._ask(batches))
+        return {**result, "stacks": np.load(Path(self.scratch, "stacks.npy"))}
 
 
 def lowest_cosine(a: np.ndarray, b: np.ndarray) -> float:
@@ -40,66 +43,96 @@ def lowest_cosine(a: np.ndarray, b: np.ndarray) -> float:
     return np.min(np.sum(a * b, -1) / np.linalg.norm(a, axis=-1) / np.linalg.norm(b, axis=-1))
 
 
+def commands(peer_python: str) -> dict[str, list[list[str]]]:
+    script, auto = str(Path(__file__).with_name("engines.py")), resolve_precision("auto")
+    own, peer, ways = [sys.executable, script], [peer_python, script], ("threads", "streams")
+    floats = list(dict.fromkeys([auto, "float32"]))
+    return {
+        **{f"cnntrans {name}": [[*own, "ours", name]] for name in [*floats, "int8"]},
+        PADDED: [[*own, "keras_nlp", "padded"]],
+        "KerasNLP, sorted": [[*own, "keras_nlp", "sorted"]],
+        **{f"PyTorch {name}": [[*peer, "pytorch", name]] for name in floats},
+        **{
+            f"ONNX Runtime {name}": [[*peer, "onnx_runtime", name, way] for way in ways]
+            for name in ("float32", "int8")
+        },
+        **{
+            f"OpenVINO {name}": [[*peer, "open_vino", name, way] for way in ways] for name in floats
+        },
+        LIMIT: [[*own, "products", auto]],
+    }
+
+
+def workload(arguments, backbone: Backbone, name: str) -> tuple[list[list[str]], list[int]]:
+    """Batches from all over a sorted set, so that peers pad as little as on all of it."""
+    examples = corpora.sample(corpora.split(arguments.data, name, "train"), 4096)
+    lengths = np.minimum(backbone.count_tokens(examples), 512)
+    batches = length_batches(lengths, PEER_BUDGET)
+    layers, hidden = backbone.shape
+    count = 2 * round(arguments.work * 12 * 768**2 / (layers * hidden**2) / PEER_BUDGET / 2)
+    chosen = [batches[int((place + 0.5) / count * len(batches))] for place in range(count)]
+    return [[examples.texts[row] for row in rows] for rows in chosen], [
+        lengths[rows].sum() for rows in chosen
+    ]
+
+
+def compare(arguments, workers: dict[str, list[Worker]], batches, tokens, short: bool) -> None:
+    # Padding costs five times as much, so that engine gets a few rows with the same mix.
+    texts, passes = [text for batch in batches for text in batch], {}
+    few = np.arange(len(texts))[3::6]
+    names = [name for name in workers if short or name != PADDED]
+    given = {name: [[texts[row] for row in few]] if name == PADDED else batches for name in names}
+    for round_ in range(arguments.rounds):
+        for name in names[:: 1 if round_ % 2 else -1]:
+            tried = [(worker.measure(given[name]), worker) for worker in workers[name]]
+            result, worker = min(tried, key=lambda pair: pair[0]["seconds"])
+            passes.setdefault(name, []).append(result)
+            workers = {**workers, name: [worker]}
+    share = {PADDED: sum(len(texts[row]) for row in few) / sum(map(len, texts))}
+    rates = {
+        name: sum(tokens) * share.get(name, 1) / np.array([p["seconds"] for p in passes[name]])
+        for name in names
+    }
+    print("| engine | tokens a second | our speed over theirs | lowest cosine | peak GB |")
+    print("|---|--:|--:|--:|--:|")
+    for name in names:
+        ours, last = rates["cnntrans int8" if "int8" in name else names[0]], passes[name][-1]
+        truth = passes[REFERENCE][-1]["stacks"][few if name == PADDED else slice(None)]
+        cells = [
+            name,
+            f"{np.median(rates[name]):.0f}",
+            f"{np.median(ours / rates[name]):.2f}",
+            "",
+            "",
+        ]
+        if name != LIMIT:
+            cells[3:] = f"{lowest_cosine(last['stacks'], truth):.5f}", f"{last['gigabytes']:.1f}"
+        print(f"| {' | '.join(cells)} |")
+    print(flush=True)
+
+
 def main() -> None:
     parser = corpora.parser(__doc__)
-    parser.add_argument("--peer-python", required=True, help="has torch and transformers")
-    parser.add_argument("--batches", type=int, default=4)
+    parser.set_defaults(backbone=None)
+    parser.add_argument("--peer-python", required=True, help="the peers' environment")
+    parser.add_argument("--work", type=int, default=2048, help="a pass, in tokens of BERT-base")
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--only", nargs="+", default=[""], help="parts of the engines' names")
     arguments = parser.parse_args()
-
-    backbone = Backbone(arguments.backbone)
-    examples = corpora.split(arguments.data, "sst5", "train")
-    lengths = backbone.count_tokens(examples)
-    # Batches taken evenly from the whole sorted set, so that the sorted peers pad as little as
-    # they would on all of it.
-    order = np.argsort(lengths, kind="stable")
-    starts = (np.arange(arguments.batches) + 0.5) / arguments.batches * (len(order) - BATCH_ROWS)
-    rows = np.stack([order[start : start + BATCH_ROWS] for start in starts.astype(int)])
-    every = np.arange(rows.size).reshape(rows.shape)
-    # Padding costs five times as much, so that engine gets one batch with the same mix of lengths.
-    few = every.reshape(1, -1)[:, :: arguments.batches]
-
-    script = str(Path(__file__).with_name("engines.py"))
-    own, peer = [sys.executable, script], [arguments.peer_python, script]
-    engines = {
-        "cnntrans float32": ([*own, "ours", "float32"], every),
-        "KerasNLP, padded to 128": ([*own, "keras_nlp", "padded"], few),
-        "KerasNLP, sorted": ([*own, "keras_nlp", "sorted"], every),
-        REFERENCE: ([*peer, "pytorch", "float32"], every),
-    }
-    auto = resolve_precision("auto")
-    if auto == "bfloat16":
-        engines["cnntrans bfloat16"] = ([*own, "ours", auto], every)
-        engines["PyTorch bfloat16, sorted"] = ([*peer, "pytorch", auto], every)
-
-    with tempfile.TemporaryDirectory() as scratch:
-        workers = {}
-        for number, (name, (command, places)) in enumerate(engines.items()):
-            batches = [[examples.texts[row] for row in batch] for batch in rows.ravel()[places]]
-            stacks = Path(scratch, f"{number}.npy")
-            workers[name] = Worker(command, backbone.checkpoint.folder, batches, stacks)
-        for _ in range(arguments.rounds):
-            for worker in workers.values():
-                worker.measure()
-        stacks = {name: np.load(worker.stacks) for name, worker in workers.items()}
-        for worker in workers.values():
-            worker.process.communicate()
-
-    rates = {
-        name: lengths[rows.ravel()[places]].sum() / [p["seconds"] for p in workers[name].passes]
-        for name, (_, places) in engines.items()
-    }
-    ours = rates["cnntrans bfloat16" if auto == "bfloat16" else "cnntrans float32"]
-    print(f"{corpora.hardware()}. {rows.size} rows, {lengths[rows].sum()} tokens.")
-    print(f"Medians of {arguments.rounds} interleaved rounds.\n")
-    print("| engine | tokens a second | our speed over theirs | peak GB | lowest cosine |")
-    print("|---|--:|--:|--:|--:|")
-    for name, (_, places) in engines.items():
-        cosine = lowest_cosine(stacks[name], stacks[REFERENCE][places.ravel()])
-        print(
-            f"| {name} | {np.median(rates[name]):.0f} | {np.median(ours / rates[name]):.2f} "
-            f"| {workers[name].passes[-1]['gigabytes']:.1f} | {cosine:.6f} |"
-        )
+    print(f"{corpora.hardware()}. Medians of {arguments.rounds} interleaved rounds.\n")
+    for backbone in map(Backbone, [arguments.backbone] if arguments.backbone else BACKBONES):
+        with tempfile.TemporaryDirectory() as scratch:
+            workers = {
+                name: [Worker(command, backbone.checkpoint.folder, scratch) for command in ways]
+                for name, ways in commands(arguments.peer_python).items()
+                if name == REFERENCE or any(part in name for part in ["cnntrans", *arguments.only])
+            }
+            for kind, name in TEXTS.items():
+                batches, tokens = workload(arguments, backbone, name)
+                print(f"{backbone.checkpoint.name}, {kind} texts, {sum(tokens):,} tokens\n")
+                compare(arguments, workers, batches, tokens, kind == "short")
+            for worker in (worker for ways in workers.values() for worker in ways):
+                worker.process.communicate()
 
 
 if __name__ == "__main__":

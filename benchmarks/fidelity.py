@@ -6,7 +6,6 @@ import tempfile
 from pathlib import Path
 
 import corpora
-import numpy as np
 import tensorflow as tf
 from extraction import Worker, lowest_cosine
 
@@ -46,13 +45,12 @@ def main() -> None:
     texts = [" ".join(examples.texts[0].split(" ")[: arguments.words]) for examples in sets]
     with tempfile.TemporaryDirectory() as scratch:
         peer = [arguments.peer_python, str(Path(__file__).with_name("engines.py"))]
-        batches = [[text] for text in texts]
-        worker = Worker([*peer, "pytorch", "float32"], folder, batches, Path(scratch, "peer.npy"))
-        worker.measure()
+        worker = Worker([*peer, "pytorch", "float32"], folder, scratch)
+        expected = worker.measure([[text] for text in texts])["stacks"][:, 0]
         worker.process.communicate()
         for precision in arguments.precisions:
             features = ct.extract(texts, backbone=folder, precision=precision, cache=scratch)
-            lowest = lowest_cosine(features.to_numpy(), np.load(worker.stacks))
+            lowest = lowest_cosine(features.to_numpy(), expected)
             print(
                 f"{precision}: lowest cosine over {len(texts)} texts and all layers, {lowest:.6f}"
             )

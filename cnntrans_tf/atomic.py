@@ -6,18 +6,22 @@ import fcntl
 import json
 import os
 import shutil
+import tempfile
 import uuid
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from cnntrans_tf.errors import DiskFullError, InputError
+from cnntrans_tf.remote import AnyPath, RemotePath
 
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
-def check_writable(path: Path) -> None:
+def check_writable(path: AnyPath) -> None:
     """Refuses a path that could not be created, so that no long work ends in that failure."""
+    if isinstance(path, RemotePath):
+        return  # Only a write can tell.
     folder = next((parent for parent in path.absolute().parents if parent.exists()), path)
     if not folder.is_dir():
         raise InputError(f"Cannot write {path}: {folder} is a file. Choose another place.")
@@ -39,11 +43,14 @@ def check_replaceable(path: Path, description: str, kind: str, noun: str) -> Non
 
 
 @contextlib.contextmanager
-def scratch(folder: Path) -> Iterator[Path]:
-    """An unused hidden name in `folder`. What is still under it at the end is removed.
+def scratch(folder: AnyPath) -> Iterator[Path]:
+    """An unused hidden name in `folder`, or a local one if that is remote.
 
-    So is what killed processes left there. A draft's owner holds a lock on it while it lives.
+    What is still under it at the end is removed, and so is what killed processes left
+    there. A draft's owner holds a lock on it while it lives.
     """
+    if isinstance(folder, RemotePath):
+        folder = Path(tempfile.gettempdir())
     path = folder / f".tmp-{uuid.uuid4().hex}"
     try:
         folder.mkdir(parents=True, exist_ok=True)
@@ -81,8 +88,11 @@ def _remove_draft(draft: Path) -> None:
     draft.with_suffix(".lock").unlink(missing_ok=True)
 
 
-def publish(draft: Path, path: Path) -> None:
+def publish(draft: Path, path: AnyPath) -> None:
     """Flushes a finished file or folder to the disk, then renames it to `path`."""
+    if isinstance(path, RemotePath):
+        path.upload(draft)
+        return
     for file in [draft, *draft.rglob("*")]:
         if file.is_file():
             with file.open("rb") as stream:
@@ -91,9 +101,9 @@ def publish(draft: Path, path: Path) -> None:
 
 
 @contextlib.contextmanager
-def atomic_file(path: Path) -> Iterator[Path]:
+def atomic_file(path: AnyPath) -> Iterator[Path]:
     """Yields a name to write to. It becomes `path` if the block succeeds."""
-    path = path.resolve()
+    path = path.resolve() if isinstance(path, Path) else path
     with scratch(path.parent) as draft:
         yield draft
         publish(draft, path)
@@ -144,7 +154,7 @@ def to_json(value: Any, **kwargs: Any) -> str:
     return json.dumps(value, default=plain, **{"indent": 2, **kwargs})
 
 
-def write_json(path: Path, value: Any) -> None:
+def write_json(path: AnyPath, value: Any) -> None:
     with atomic_file(path) as draft:
         draft.write_text(to_json(value) + "\n", encoding="utf-8")
 

@@ -1,6 +1,8 @@
 """`TextClassifier`, which joins the stages. It loads TensorFlow only after its checks."""
 
+import copy
 import dataclasses
+import functools
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -14,7 +16,9 @@ from cnntrans_tf import metrics
 from cnntrans_tf.answers import answer_columns, answer_names, check_top_k, named_answers
 from cnntrans_tf.backbone.backbone import Backbone
 from cnntrans_tf.backbone.checkpoint import DEFAULT_BACKBONE
+from cnntrans_tf.backbone.depth import allowed_loss
 from cnntrans_tf.backbone.feature_names import DEFAULT_FEATURES
+from cnntrans_tf.backbone.precision import precision_for
 from cnntrans_tf.budget import parse_budget
 from cnntrans_tf.catalogue import DEFAULT_HEAD, HeadEntry, entry_for, find_head
 from cnntrans_tf.data import Columns, Dialect, Examples, as_examples, load_examples
@@ -34,12 +38,14 @@ from cnntrans_tf.data.table import Table
 from cnntrans_tf.data.writing import check_table_target, save_table
 from cnntrans_tf.errors import InputError
 from cnntrans_tf.metrics.decision import Decision, choose_metric, class_weights
+from cnntrans_tf.placement import Placement
 from cnntrans_tf.recipe import Recipe, check_seed
 from cnntrans_tf.records import Features, FeatureSpec, FeatureStore
 from cnntrans_tf.records.passing import Passage
 from cnntrans_tf.reports import check_report_target
 from cnntrans_tf.saving.manifest import Manifest, describe_model, read_manifest
 from cnntrans_tf.saving.seen import were_seen
+from cnntrans_tf.serving import precision_check
 from cnntrans_tf.serving.export import export_model
 
 if TYPE_CHECKING:
@@ -64,9 +70,13 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         options: Changes to the recipe's fields and the head's arguments, such as `{"epochs": 3}`.
         max_length: Tokens kept of each row. By default 512, or the backbone's limit if lower.
         long_texts: `truncate`, or `windows` to run a long text in parts and pool them.
-        precision: The backbone's: `auto`, `float32`, `bfloat16` or `float16`.
+        layers: Runs only so many of the first layers. `auto` takes the fewest that lose at most
+            half a point of accuracy, and `auto:2` at most two points.
+        precision: The backbone's: `auto`, `float32`, `bfloat16`, `float16` or `int8`.
         cache: The cache's folder. By default `$CNNTRANS_CACHE`, or else `./tfrecords`.
         seed: Seeds the split, the first weights, the order of rows and the dropout.
+        strategy: `auto`, `one-device`, `mirrored`, `multi-worker` or a `tf.distribute.Strategy`. Of
+            several workers, only the chief writes a report, a model or an export.
 
     Attributes:
         classes_: The classes, in the order of the columns of `predict_proba`.
@@ -90,9 +100,11 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         options: dict[str, Any] | None = None,
         max_length: int | None = None,
         long_texts: str = "truncate",
+        layers: int | str | None = None,
         precision: str = "auto",
         cache: PathLike | None = None,
         seed: int = 0,
+        strategy: Any = "auto",
     ) -> None:
         self.head = head
         self.backbone = backbone
@@ -105,9 +117,11 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         self.options = options
         self.max_length = max_length
         self.long_texts = long_texts
+        self.layers = layers
         self.precision = precision
         self.cache = cache
         self.seed = seed
+        self.strategy = strategy
 
     def fit(
         self,
@@ -142,7 +156,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         overlap = {name: check_held_out(rows, train, classes) for name, rows in held.items()}
         if "validation" not in held and recipe.validation_fraction:
             report_thin_data(train)
-        store, ranking = self._choose_store(train)
+        store, choices = self._choose_store(train)
 
         from cnntrans_tf.pipeline import TrainingRun
 
@@ -151,10 +165,13 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
             entry, recipe, {"train": train, **held}, classes, store, self.seed, budget
         )
         head, manifest = run.finish(wanted, overlap, callbacks)
-        manifest.training.update({"backbones": ranking} if ranking else {})
+        manifest.training.update(choices)
         self._adopt(head, store.backbone, dataclasses.replace(manifest, indicator=indicator))
         self.history_ = run.result.history
         self.extraction_ = {name: rows.report for name, rows in run.features.items()}
+        if self.precision == "int8":  # Its export will be in float32.
+            rows = held.get("validation") or held.get("test") or precision_check.spliced(train)
+            self.check_precision(rows)
         if report:
             run.write_report(Path(report), manifest)
         return self
@@ -162,8 +179,11 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
     def plan(self) -> tuple[HeadEntry, Recipe]:
         """The head and the recipe of `fit`. It checks the settings without TensorFlow."""
         check_seed(self.seed)
+        Placement(self.strategy)
         if self.budget is not None:
             parse_budget(self.budget)
+        if isinstance(self.layers, str):
+            allowed_loss(self.layers)
         entry = find_head(self.head)
         tuning = {} if self.fine_tune is None else {"fine_tune": self.fine_tune}
         return entry, entry.recipe(self.recipe, {**(self.options or {}), **tuning})
@@ -176,11 +196,14 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
             choose_metric(self.metric, truth), weights, min_confidence=self.min_confidence
         )
 
-    def open_store(self, backbone: PathLike | None = None) -> FeatureStore:
-        name = self.backbone if backbone is None else backbone
-        return FeatureStore(
-            Backbone(name, self.max_length, self.precision, self.long_texts), self.cache
+    def open_store(self, backbone: PathLike | None = None, whole: bool = False) -> FeatureStore:
+        """With `whole`, the backbone keeps all its layers."""
+        name, layers = (
+            self.backbone if backbone is None else backbone,
+            None if whole else self.layers,
         )
+        settings = (self.max_length, self.precision, self.long_texts)
+        return FeatureStore(Backbone(name, *settings, layers, self.strategy), self.cache)
 
     @classmethod
     def from_head(cls, head: "keras.Model", features: Features) -> Self:
@@ -197,8 +220,9 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
             store.backbone.checkpoint.name,
             max_length=store.backbone.max_length,
             long_texts=store.backbone.long_texts,
+            layers=store.backbone.layers,
             precision=store.backbone.requested_precision,
-            cache=store.root,
+            cache=store.root if isinstance(store.root, Path) else str(store.root),
         )
         classifier._adopt(
             portable_copy(head), store.backbone, describe_model(classifier.head, features)
@@ -217,14 +241,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Probabilities, `[rows, classes]`. The cache is read, and never written."""
-        check_is_fitted(self)
-        columns = self.manifest_.columns
-        # A frame with just the texts needs no names.
-        if is_dataset(X) or (is_frame(X) and X.shape[1] > 1 + self.manifest_.paired):
-            X = read_texts(X, preferred=columns)
-        elif is_frame(X) and columns.texts and set(columns.texts) == set(map(str, X.columns)):
-            X = read_texts(X, columns=Columns(columns.text, columns.text_pair))
-        return self._run(as_examples(X))[0]
+        return self._run(self._texts(X))[0]
 
     def predict(self, X: Any) -> np.ndarray:
         """A label for each row, or None below `min_confidence`. Several come in the form of `y`."""
@@ -309,7 +326,8 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         decision = self.decision_
         from cnntrans_tf.saving.folder import save_model
 
-        save_model(path, dataclasses.replace(self.manifest_, decision=decision), self.head_)
+        if self.backbone_.placement.is_chief:
+            save_model(path, dataclasses.replace(self.manifest_, decision=decision), self.head_)
 
     @classmethod
     def load(
@@ -325,7 +343,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         Args:
             path: The folder.
             backbone: Where the model's backbone is now, if it has moved.
-            precision: By default float32 for a model trained in it, and otherwise `auto`.
+            precision: By default float32 or int8 for a model trained in it, and otherwise `auto`.
             cache: A cache to read rows from.
         """
         manifest = read_manifest(path)
@@ -337,7 +355,8 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
             recipe=Recipe(**recipe) if recipe else "default",
             max_length=saved["max_length"],
             long_texts=saved.get("long_texts", "truncate"),
-            precision=precision or ("float32" if saved["precision"] == "float32" else "auto"),
+            layers=saved.get("layers"),
+            precision=precision or precision_for(saved["precision"]),
             cache=cache,
             **{key: manifest.training[key] for key in _SETTINGS if key in manifest.training},
         )
@@ -352,18 +371,44 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
 
         head = load_head(path, manifest, found.checkpoint.architecture)
         check_head(head, FeatureSpec(*found.shape, manifest.classes, manifest.decision.multi_label))
+        trained = saved["precision"]
+        if trained != found.precision and "int8" in (trained, found.precision) and not precision:
+            check = manifest.precision_checks.get(found.precision)
+            precision_check.report_check(check, trained, found.precision)
         classifier.backbone = found.checkpoint.name
         moved = {**saved, "name": found.checkpoint.name}
         classifier._adopt(head, found, dataclasses.replace(manifest, backbone=moved))
         return classifier
 
+    def check_precision(self, data: Any, precision: str = "float32") -> dict[str, Any]:
+        """Compares the answers in `precision` with those in the training precision, on a sample.
+
+        The result is kept with the model, and an export in that precision reports it.
+        """
+        rows = precision_check.spread(self._texts(data))
+        trained, found = self.manifest_.backbone["precision"], []
+        for backbone in map(self.backbone_.with_precision, (trained, precision)):
+            with Passage(FeatureStore(backbone, self.cache), len(rows)) as passage:
+                found.append(self._pass(rows, passage)[0])
+        check = precision_check.compare_precisions(found[0], found[1], self.decision_, rows.source)
+        precision_check.report_check(check, trained, backbone.precision)
+        self.manifest_.precision_checks[backbone.precision] = check
+        return check
+
     def export(self, path: PathLike, precision: str = "float32", top_k: int = 1) -> Path:
         """Writes the next version for TF Serving under `path`, and returns its folder."""
         manifest = dataclasses.replace(self.manifest_, decision=self.decision_)
         check_top_k(top_k)
+        if not self.backbone_.placement.is_chief:
+            return Path(path)
         return export_model(
             path, self.backbone_.with_precision(precision), self.head_, manifest, top_k
         )
+
+    def __sklearn_clone__(self) -> Self:
+        """A strategy stands for devices, and is shared and not copied."""
+        settings = {name: value for name, value in self.get_params().items() if name != "strategy"}
+        return type(self)(**copy.deepcopy(settings), strategy=self.strategy)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -371,12 +416,34 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         tags.classifier_tags.multi_label = True
         return tags
 
-    def _choose_store(self, train: Examples) -> tuple[FeatureStore, list[dict[str, Any]]]:
-        if str(self.backbone).partition(":")[0] != "auto":
-            return self.open_store(), []
-        from cnntrans_tf.training.backbone_choice import choose_backbone
+    def _choose_store(self, train: Examples) -> tuple[FeatureStore, dict[str, Any]]:
+        """Settles a `backbone` or `layers` of `auto`, and gives the scores behind each choice."""
+        choices = {}
+        opener = functools.partial(self.open_store, whole=isinstance(self.layers, str))
+        if str(self.backbone).partition(":")[0] == "auto":
+            from cnntrans_tf.training.backbone_choice import choose_backbone
 
-        return choose_backbone(str(self.backbone), train, self.open_store, self.seed)
+            store, choices["backbones"] = choose_backbone(
+                str(self.backbone), train, opener, self.seed
+            )
+        else:
+            store = opener()
+        if isinstance(self.layers, str):
+            from cnntrans_tf.training.depth_choice import choose_depth
+
+            store, choices["depths"] = choose_depth(self.layers, train, store, self.seed)
+        return store, choices
+
+    def _texts(self, X: Any) -> Examples:
+        check_is_fitted(self)
+        columns = self.manifest_.columns
+        # A frame that has just the texts needs no names.
+        wide = is_frame(X) and X.shape[1] > 1 + self.manifest_.paired
+        if wide or is_dataset(X) or isinstance(X, os.PathLike):
+            return read_texts(X, preferred=columns)
+        if is_frame(X) and set(columns.texts) == set(map(str, X.columns)):
+            return read_texts(X, Columns(columns.text, columns.text_pair))
+        return as_examples(X)
 
     def _rows_to_predict(
         self, data: Any, columns: Columns | None = None, dialect: Dialect | None = None

@@ -1,13 +1,13 @@
 """SHA-256 of files and of settings."""
 
 import hashlib
-from pathlib import Path
 from typing import Any
 
 from cnntrans_tf.atomic import to_json
+from cnntrans_tf.remote import AnyPath
 
 
-def file_digest(path: Path) -> str:
+def file_digest(path: AnyPath) -> str:
     with path.open("rb") as stream:
         return hashlib.file_digest(stream, "sha256").hexdigest()
 

@@ -45,6 +45,7 @@ class TrainingRun:
         self.settings = {"recipe": dataclasses.asdict(recipe), "seed": seed, "budget": budget}
         self.seed = seed
         train, backbone = sets["train"], store.backbone
+        self.is_chief = backbone.placement.is_chief
         allowance = Allowance(budget, len(train), mean_length(train, backbone)) if budget else None
         spec = spec_for(train, backbone, classes)
         self.plan = plan_training(entry, recipe, spec, backbone, seed, allowance)
@@ -88,6 +89,8 @@ class TrainingRun:
         evidence, scored = training_evidence(
             self.result, self.features["train"], self.held, self.seed
         )
+        if not self.is_chief:  # Not sooner, since workers extract the evidence together.
+            return
         method = _METHODS[scored.method]
         if not self.held:
             method += " That model is the kernel head, since this one was trained on every row."

@@ -2,6 +2,9 @@ import csv
 import gc
 import json
 import os
+import subprocess
+import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -21,6 +24,14 @@ gc.set_threshold(50_000, 20, 20)
 
 def pytest_collection_finish():
     gc.freeze()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _converted_weights(tmp_path_factory):
+    """One folder for all the test processes, and not the user's."""
+    base = tmp_path_factory.getbasetemp()
+    shared = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
+    os.environ["CNNTRANS_WEIGHTS"] = str(shared / "weights")
 
 
 @pytest.fixture(autouse=True)
@@ -108,6 +119,34 @@ def cnntrans(capsys):
         return json.loads(output.out)
 
     return run
+
+
+@pytest.fixture(scope="session")
+def _fork_server():
+    command = [sys.executable, Path(__file__).with_name("fixtures") / "fault_server.py"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as it:
+        yield it
+
+
+@pytest.fixture
+def processes(_fork_server, cache):
+    """Runs jobs at once, each in a real process that has not yet started TensorFlow."""
+
+    def run(*jobs):
+        shared = {"CNNTRANS_CACHE": str(cache)}
+        jobs = [
+            {**job, "command": list(map(str, job["command"])), "env": shared | job.get("env", {})}
+            for job in jobs
+        ]
+        print(json.dumps(jobs), file=_fork_server.stdin, flush=True)
+        return json.loads(_fork_server.stdout.readline())
+
+    return run
+
+
+def output(result):
+    assert result["status"] == 0, result["stderr"]
+    return json.loads(result["stdout"])
 
 
 @pytest.fixture

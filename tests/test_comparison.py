@@ -11,7 +11,7 @@ import cnntrans_tf as ct
 from cnntrans_tf.catalogue import find_head, import_heads
 from cnntrans_tf.comparison import cross_validate, judge
 from cnntrans_tf.comparison.contenders import HeadContender
-from cnntrans_tf.comparison.runs import Run
+from cnntrans_tf.comparison.runs import Run, RunStore
 from cnntrans_tf.reports import write_comparison_page
 
 
@@ -46,7 +46,7 @@ def layers_of_quality(gaps, seed, rows=300):
 
 def outcome(features, seeds=5, folder=None, folds=5, **contenders):
     contenders = contenders or {"a": Centroids(0), "b": Centroids(1)}
-    return cross_validate(features, contenders, folds, range(seeds), folder)
+    return cross_validate(features, contenders, folds, range(seeds), RunStore(folder))
 
 
 @pytest.mark.parametrize("other", [Centroids(1), Centroids(0, 0.100001)], ids=["rows", "seeds"])

@@ -1,18 +1,15 @@
 """Real processes are killed, interrupted and starved of disk. None of them has a network."""
 
-import json
 import os
 import random
 import shutil
 import signal
-import subprocess
-import sys
 import time
-from pathlib import Path
 
 import numpy as np
 import pytest
 import tensorflow as tf
+from conftest import output
 
 import cnntrans_tf as ct
 from cnntrans_tf.hashing import file_digest
@@ -22,27 +19,9 @@ from cnntrans_tf.saving.manifest import read_manifest
 KILLED = -signal.SIGKILL
 
 
-@pytest.fixture(scope="module")
-def server():
-    command = [sys.executable, Path(__file__).with_name("fixtures") / "fault_server.py"]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as it:
-        yield it
-
-
 @pytest.fixture
-def run(server, cache):
-    def run(*command, copies=1, **fault):
-        job = {"command": list(map(str, command)), "cache": str(cache), **fault}
-        print(json.dumps([job] * copies), file=server.stdin, flush=True)
-        results = json.loads(server.stdout.readline())
-        return results if copies > 1 else results[0]
-
-    return run
-
-
-def output(result):
-    assert result["status"] == 0, result["stderr"]
-    return json.loads(result["stdout"])
+def run(processes):
+    return lambda *command, **fault: processes({"command": command, **fault})[0]
 
 
 def contents(folder):
@@ -155,13 +134,17 @@ def test_a_full_disk_is_named_and_changes_nothing(run, data, bert, model, cache,
         assert not drafts(tmp_path)
 
 
-def test_two_processes_share_a_cache_offline(run, data, minilm):
+def test_two_processes_share_a_cache_offline(processes, data, minilm):
     command = ["extract", data, "--backbone", minilm.name, "--max-length", 6]
-    assert [output(result)["rows"] for result in run(*command, copies=2)] == [120, 120]
+    assert [output(result)["rows"] for result in processes(*[{"command": command}] * 2)] == [
+        120,
+        120,
+    ]
     assert ct.extract(data, backbone=minilm.name, max_length=6).report.computed == 0
 
 
-def test_the_cache_is_listed_and_freed(cnntrans, bert, cache, tmp_path):
+def test_the_cache_is_listed_and_freed(cnntrans, bert, cache, tmp_path, monkeypatch):
+    monkeypatch.setenv("CNNTRANS_WEIGHTS", str(tmp_path / "weights"))
     other = shutil.copytree(bert, tmp_path / "other")
     with (other / "vocab.txt").open("a") as stream:
         stream.write("extra\n")
@@ -172,13 +155,16 @@ def test_the_cache_is_listed_and_freed(cnntrans, bert, cache, tmp_path):
         os.utime(description, (time.time() - 40 * 86400,) * 2)
     ct.extract(["a"], backbone=bert, max_length=9, precision="float32")
 
+    here = ["cache", "--cache", cache]
+
     def left():
-        return sorted((entry["content"], entry["rows"]) for entry in cnntrans("cache")["entries"])
+        return sorted((entry["content"], entry["rows"]) for entry in cnntrans(*here)["entries"])
 
     stored = sum(path.stat().st_size for path in cache.glob("v1/*/**/*") if path.is_file())
-    assert cnntrans("cache")["bytes"] == stored
+    assert cnntrans(*here)["bytes"] == stored
     assert "Say what to free" in cnntrans("cache", "--free", status=2)["error"]
-    assert len(cnntrans("cache", "--free", "--backbone", "other")["entries"]) == 1
+    freed = cnntrans("cache", "--free", "--backbone", "other")["entries"]
+    assert sorted(entry["content"] for entry in freed) == ["8-float32", "converted float32 weights"]
     assert len(left()) == 2
     cnntrans("cache", "--free", "--unused-for", "30d")
     assert left() == [("9-float32", {"cls": 2, "mean": 2})]

@@ -116,7 +116,7 @@ def test_the_budget_ends_a_trial_and_counts_across_runs(search, monkeypatch, tmp
         count(self, batch, logs)
 
     monkeypatch.setattr(ct.training.callbacks.StepCounter, "on_train_batch_end", tick)
-    for module in ("budget", "training.callbacks", "search.timed_tuner"):
+    for module in ("budget", "training.callbacks", "search.trial_runner"):
         monkeypatch.setattr(
             f"cnntrans_tf.{module}.time", type("Time", (), {"monotonic": lambda: now[0]})
         )

@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cnntrans_tf.backbone.batching import length_batches
 from cnntrans_tf.backbone.checkpoint import DEFAULT_BACKBONE, Checkpoint, find_checkpoint
 from cnntrans_tf.backbone.feature_names import DEFAULT_FEATURES, Feature
 from cnntrans_tf.backbone.precision import PRECISIONS, check_precision, resolve_precision
+from cnntrans_tf.backbone.runner import Batch, Runner
 from cnntrans_tf.data.examples import Examples, encode_text
 from cnntrans_tf.errors import InputError, unknown_name
+from cnntrans_tf.placement import Placement
 
 if TYPE_CHECKING:
     from cnntrans_tf.backbone.encoder import Encoder
@@ -25,17 +26,11 @@ LONG_TEXTS = ("truncate", "windows")
 MOST_WINDOWS = 64
 
 
-@dataclasses.dataclass(frozen=True)
-class Batch:
-    """Some rows' features, padded where they are tokens, and their lengths before truncation."""
-
-    rows: np.ndarray
-    features: dict[str, np.ndarray]
-    full_lengths: np.ndarray
-
-
 class Backbone:
-    """Making one finds and checks the files. The weights load when a row has to be computed."""
+    """Making one finds and checks the files. The weights load when a row has to be computed.
+
+    `layers` keeps only the first ones. Batches are dealt out among the `strategy`'s devices.
+    """
 
     def __init__(
         self,
@@ -43,13 +38,18 @@ class Backbone:
         max_length: int | None = None,
         precision: str = "auto",
         long_texts: str = "truncate",
+        layers: int | str | None = None,
+        strategy: Any = "auto",
     ) -> None:
         check_precision(precision)
+        self.placement = Placement(strategy)
         if long_texts not in LONG_TEXTS:
             raise unknown_name("way with long texts", long_texts, LONG_TEXTS)
         self.long_texts = long_texts
         self.windows = MOST_WINDOWS if long_texts == "windows" else 1
         self.checkpoint = find_checkpoint(name)
+        if layers is not None:
+            self.checkpoint = self.checkpoint.cut(layers)
         limit = self.checkpoint.architecture.max_sequence_length
         self.max_length = min(limit, 512) if max_length is None else max_length
         if self.max_length not in range(_SHORTEST, limit + 1):
@@ -66,7 +66,12 @@ class Backbone:
 
     @property
     def precision(self) -> str:
-        return resolve_precision(self.requested_precision)
+        return resolve_precision(self.requested_precision, self._avoids_gpu)
+
+    @property
+    def _avoids_gpu(self) -> bool:
+        """Known from the request alone, since asking for the devices would start TensorFlow."""
+        return ":CPU" in str(self.placement.request).upper()
 
     @property
     def accepted_precisions(self) -> tuple[str, ...]:
@@ -86,6 +91,16 @@ class Backbone:
         other.requested_precision = precision
         return other
 
+    def with_layers(self, layers: int) -> "Backbone":
+        other = copy.copy(self)
+        other.checkpoint = self.checkpoint.cut(layers)
+        return other
+
+    @property
+    def layers(self) -> int | None:
+        """How many are run, or None for all."""
+        return self.shape[0] if self.shape[0] < self.checkpoint.depth else None
+
     def describe(self) -> dict[str, Any]:
         """All that decides a feature's values, as JSON."""
         return {
@@ -95,76 +110,97 @@ class Backbone:
             "precision": self.precision,
             "normalization": dataclasses.asdict(self.checkpoint.vocabulary.normalization),
             "long_texts": self.long_texts,
+            **({"layers": self.layers} if self.layers else {}),
         }
 
     @property
     def tokenizer(self) -> "Tokenizer":
+        _ = self.placement.strategy  # The tokeniser's are the first ops to run.
         return _tokenizer(self.checkpoint, self.max_length, self.windows)
 
     @property
     def encoder(self) -> "Encoder":
         """The frozen encoder, shared by the whole process."""
-        return _load(self.checkpoint, self.precision)[0]
+        return self._loaded("")[0]
 
     def feature(self, name: str) -> Feature:
         return Feature.parse(name, self.checkpoint.architecture.num_layers)
 
     def count_tokens(self, examples: Examples) -> np.ndarray:
         """Each row's token count before truncation."""
-        return self._tokenize(examples).full_lengths.numpy()
+        return self.tokenize(examples).full_lengths
 
     def token_ids(self, examples: Examples) -> list[np.ndarray]:
         """The `ids` feature of each row, without padding."""
-        ids, segments, lengths, _ = (part.numpy() for part in self._tokenize(examples))
+        ids, segments, lengths, _ = self.tokenize(examples)
         return np.split(np.stack([ids, segments], axis=1), np.cumsum(lengths)[:-1])
 
     def compute(
-        self, names: Sequence[str], ids: Any, segments: Any, lengths: Any
+        self, names: Sequence[str], ids: Any, segments: Any, lengths: Any, device: str = ""
     ) -> dict[str, Any]:
         """Packed tokens to features, in graph ops. Only the layers that they need are run."""
         from cnntrans_tf.backbone.computing import compute_features
 
-        needed = any(self.feature(name).depth for name in names)
         features = {name: self.feature(name) for name in names}
-        encoder, window = self.encoder if needed else None, self.max_length * (self.windows > 1)
+        needed = any(feature.depth for feature in features.values())
+        encoder = self._loaded(device)[0] if needed else None
+        window = self.max_length * (self.windows > 1)
         return compute_features(encoder, features, (ids, segments, lengths), window)
 
-    def forward(self, names: Sequence[str]) -> Callable[..., dict[str, Any]]:
+    def forward(self, names: Sequence[str], device: str = "") -> Callable[..., dict[str, Any]]:
         """`compute`, traced once for the whole process."""
         import tensorflow as tf
 
         if not any(self.feature(name).depth for name in names):
             return functools.partial(self.compute, names)
-        traces = _load(self.checkpoint, self.precision)[1]
+        traces = self._loaded(device)[1]
         if (key := (self.windows > 1 and self.max_length, *names)) not in traces:
-            function = tf.function(lambda *tokens: self.compute(names, *tokens), autograph=False)
-            traces[key] = function.get_concrete_function(*[tf.TensorSpec([None], tf.int32)] * 3)
+
+            def placed(*tokens: tf.Tensor) -> dict[str, Any]:
+                with tf.device(device):
+                    return self.compute(names, *tokens, device=device)  # type: ignore[misc]
+
+            specs = [tf.TensorSpec([None], tf.int32)] * 3
+            traces[key] = tf.function(placed, autograph=False).get_concrete_function(*specs)
         return traces[key]
+
+    def runner(self, names: Sequence[str] = DEFAULT_FEATURES) -> Runner:
+        """It loads the weights, on each device."""
+        devices = ("",) if self.precision == "int8" else self.placement.devices
+        forwards = [self.forward(names, device) for device in devices]
+        return Runner(
+            forwards, f"{self.checkpoint.name} in {self.precision}", self.placement.on_gpu
+        )
 
     def run(self, examples: Examples, names: Sequence[str] = DEFAULT_FEATURES) -> Iterator[Batch]:
         """Computes every row, in batches of like length."""
-        forward = self.forward(names)
-        ids, segments, lengths, full_lengths = (part.numpy() for part in self._tokenize(examples))
-        ends = np.cumsum(lengths)
-        for rows in length_batches(lengths):
-            tokens = np.concatenate([np.arange(ends[r] - lengths[r], ends[r]) for r in rows])
-            outputs = forward(ids[tokens], segments[tokens], lengths[rows])
-            features = {name: value.numpy() for name, value in outputs.items()}
-            if not all(np.isfinite(value).all() for value in features.values()):
-                raise InputError(
-                    f"{self.checkpoint.name} gave values that are not finite in {self.precision}. "
-                    "Use the precision float32, and check the backbone's weights if that fails."
-                )
-            yield Batch(rows, features, full_lengths[rows])
+        return self.runner(names).run([self.tokenize(examples)])
 
-    def _tokenize(self, examples: Examples) -> Any:
+    def _loaded(self, device: str) -> tuple[Any, dict[tuple[Any, ...], Any]]:
+        """The encoder, and a place for its traces that is freed with it."""
+        import tensorflow as tf
+
+        loaded = _loaded(self.checkpoint, self.precision)
+        if device not in loaded:
+            from cnntrans_tf.backbone.int8 import Int8Encoder
+            from cnntrans_tf.backbone.loading import load_encoder
+
+            with tf.init_scope(), tf.device(device):  # The first use may be inside a trace.
+                if self.precision == "int8":
+                    loaded[device] = Int8Encoder(self.checkpoint), {}
+                else:
+                    loaded[device] = load_encoder(self.checkpoint, self.precision), {}
+        return loaded[device]
+
+    def tokenize(self, examples: Examples) -> Any:
+        """`Tokens` of NumPy arrays."""
         import tensorflow as tf
 
         if self.windows > 1 and examples.pairs is not None:
             raise InputError("Windows are for single texts. For pairs, use --long-texts truncate.")
         columns = [column for column in (examples.texts, examples.pairs) if column is not None]
         texts = [tf.constant(list(map(encode_text, column)), tf.string) for column in columns]
-        return self.tokenizer(*texts)
+        return tf.nest.map_structure(np.asarray, self.tokenizer(*texts))
 
 
 @functools.lru_cache(maxsize=2)
@@ -175,11 +211,6 @@ def _tokenizer(checkpoint: Checkpoint, max_length: int, windows: int) -> "Tokeni
 
 
 @functools.lru_cache(maxsize=1)
-def _load(checkpoint: Checkpoint, precision: str) -> tuple["Encoder", dict[tuple[Any, ...], Any]]:
-    """The encoder, and a place for its traces that is freed with it."""
-    import tensorflow as tf
-
-    from cnntrans_tf.backbone.loading import load_encoder
-
-    with tf.init_scope():  # The first use may be inside a trace.
-        return load_encoder(checkpoint, precision), {}
+def _loaded(checkpoint: Checkpoint, precision: str) -> dict[str, Any]:
+    """By device. Only the last backbone's are kept."""
+    return {}

@@ -1,8 +1,18 @@
-"""Grouping rows of like length into batches."""
+"""Grouping rows of like length into batches, and running a few batches at once."""
+
+import collections
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
 
 import numpy as np
 
 TOKEN_BUDGET = 2048
+# On a CPU, a second batch keeps the cores busy through the first one's small ops, and its writing.
+STREAMS = 2
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 
 def length_batches(lengths: np.ndarray, budget: int = TOKEN_BUDGET) -> list[np.ndarray]:
@@ -18,3 +28,20 @@ def length_batches(lengths: np.ndarray, budget: int = TOKEN_BUDGET) -> list[np.n
         batches.append(order[start : start + rows])
         start += rows
     return batches
+
+
+def overlapped(
+    work: Callable[[Item], Result], items: Iterable[Item], streams: int
+) -> Iterator[Result]:
+    """`map` on some threads, which go on a little way ahead while the caller uses a result."""
+    pending: collections.deque[Future[Result]] = collections.deque()
+    pool = ThreadPoolExecutor(streams)
+    try:
+        for item in items:
+            pending.append(pool.submit(work, item))
+            if len(pending) > 2 * streams:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)

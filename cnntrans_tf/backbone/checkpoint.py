@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import hashlib
 import json
+import numbers
 import os
 from pathlib import Path
 from typing import Any
@@ -60,7 +61,10 @@ class Architecture:
 
 @dataclasses.dataclass(frozen=True)
 class Checkpoint:
-    """An encoder on the local disk. `name` finds it again: a hub name, or an absolute path."""
+    """An encoder on the local disk. `name` finds it again: a hub name, or an absolute path.
+
+    `architecture` may have fewer layers than the `depth` that the files hold.
+    """
 
     name: str
     folder: Path
@@ -68,6 +72,21 @@ class Checkpoint:
     architecture: Architecture
     vocabulary: Vocabulary = dataclasses.field(compare=False)  # The fingerprint covers it.
     fingerprint: str
+    depth: int
+
+    def cut(self, layers: Any) -> "Checkpoint":
+        """The first `layers` alone."""
+        if not isinstance(layers, numbers.Integral) or not 1 <= int(layers) <= self.depth:
+            raise InputError(
+                f"layers must be from 1 to {self.depth} for {self.name}, or auto for train, "
+                f"not {layers!r}."
+            )
+        shallow = dataclasses.replace(self.architecture, num_layers=int(layers))
+        return dataclasses.replace(self, architecture=shallow)
+
+    @property
+    def whole(self) -> "Checkpoint":
+        return self.cut(self.depth)
 
 
 def find_checkpoint(name: str | os.PathLike[str]) -> Checkpoint:
@@ -194,7 +213,9 @@ def _read(name: str, folder: Path) -> Checkpoint:
     settings = [vars(architecture), vars(vocabulary.normalization)]
     identity = [*settings, vocabulary.tokens, digests, *merges]
     fingerprint = hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:16]
-    return Checkpoint(name, folder, family, architecture, vocabulary, fingerprint)
+    return Checkpoint(
+        name, folder, family, architecture, vocabulary, fingerprint, architecture.num_layers
+    )
 
 
 @functools.lru_cache(maxsize=32)

@@ -1,17 +1,17 @@
 """Packed tokens to named features, in graph ops."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from typing import Any
 
 import tensorflow as tf
 
-from cnntrans_tf.backbone.encoder import Encoder
 from cnntrans_tf.backbone.feature_names import Feature
 from cnntrans_tf.backbone.packing import pad_rows
 from cnntrans_tf.backbone.tokenizer import window_counts
 
 
 def compute_features(
-    encoder: Encoder | None,
+    encoder: Callable[..., dict[str, Any]] | None,
     features: Mapping[str, Feature],
     tokens: tuple[tf.Tensor, tf.Tensor, tf.Tensor],
     window: int = 0,
@@ -32,9 +32,11 @@ def compute_features(
         rows = numbers.value_rowids()
         parts = tf.minimum(tf.gather(lengths, rows) - window * numbers.values, window)
     if encoder is not None:
+        stop = max(feature.depth for feature in features.values())
         outputs = encoder(
             {"ids": ids, "segments": segments, "lengths": parts},
-            stop=max(feature.depth for feature in features.values()),
+            stop=stop,
+            cls_only=all(f.kind == "cls" for f in features.values() if f.depth == stop),
             stacks=sorted({feature.kind for feature in features.values() if feature.is_stack}),
         )
 

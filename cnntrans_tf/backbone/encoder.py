@@ -5,11 +5,14 @@ from collections.abc import Sequence
 from typing import Any
 
 import keras
+import numpy as np
 import tensorflow as tf
 
 from cnntrans_tf.backbone.checkpoint import Architecture
 from cnntrans_tf.backbone.feature_names import DEFAULT_FEATURES
 from cnntrans_tf.backbone.packing import Packing
+
+_BARE_GELU = ("gelu", "float32")
 
 
 class Norm(keras.layers.Layer):
@@ -53,6 +56,9 @@ class Block(keras.layers.Layer):
         hidden, wide = architecture.hidden_dim, architecture.intermediate_dim
         self.activation = architecture.activation
         self.query_scale = None if dropout is None else architecture.query_scale
+        # In 16 bits the sum in that form would lose digits, and oneDNN fuses the stock one.
+        self.bare_gelu = dropout is None and (self.activation, self.compute_dtype) == _BARE_GELU
+        self.folded_scale = architecture.query_scale if dropout is None else 1.0
         self.drop = keras.layers.Dropout(dropout, autocast=False) if dropout else None
         self.qkv = Linear(hidden, 3 * hidden, dtype=self.dtype_policy, name="qkv")
         self.project = Linear(hidden, hidden, dtype=self.dtype_policy, name="project")
@@ -62,17 +68,39 @@ class Block(keras.layers.Layer):
         self.output_norm = Norm(hidden, architecture.epsilon, name="output_norm")
         self.built = True
 
-    def call(self, x: tf.Tensor, *, packing: Packing, training: bool = False) -> tf.Tensor:
+    def folded_factors(self) -> dict[str, Any]:
+        """What a checkpoint's weights are multiplied by, so that `call` can leave that out."""
+        query = np.repeat(
+            np.array([self.folded_scale, 1, 1], np.float32), self.project.bias.shape[0]
+        )
+        names = ["expand/kernel", "expand/bias", "contract/kernel"] * self.bare_gelu
+        return {"qkv/kernel": query, "qkv/bias": query, **dict.fromkeys(names, 0.5**0.5)}
+
+    def call(
+        self, x: tf.Tensor, *, packing: Packing, training: bool = False, cls_only: bool = False
+    ) -> tf.Tensor:
+        """With `cls_only`, the result is `[rows, hidden]`: each row's first token alone."""
+
         def drop(values: tf.Tensor) -> tf.Tensor:
             return self.drop(values, training=True) if self.drop and training else values
 
         query, key, value = packing.split_heads(self.qkv(x))
+        if cls_only:
+            query, x = query[:, :, :1], packing.pool("cls", x)
         if self.query_scale:
             query *= self.query_scale
         weights = tf.nn.softmax(tf.matmul(query, key, transpose_b=True) + packing.attention_bias)
-        attended = self.project(packing.merge_heads(tf.matmul(drop(weights), value)))
+        context = tf.matmul(drop(weights), value)
+        merged = (
+            tf.reshape(context, [-1, x.shape[-1]]) if cls_only else packing.merge_heads(context)
+        )
+        attended = self.project(merged)
         x = self.attention_norm(tf.cast(drop(attended), tf.float32) + x)
-        wide = tf.nn.gelu(self.expand(x), approximate=self.activation == "gelu_tanh")
+        wide = self.expand(x)
+        if self.bare_gelu:  # gelu(x) = y (1 + erf y) / sqrt 2, where y = x / sqrt 2.
+            wide *= tf.math.erf(wide) + 1
+        else:
+            wide = tf.nn.gelu(wide, approximate=self.activation == "gelu_tanh")
         return self.output_norm(tf.cast(drop(self.contract(wide)), tf.float32) + x)
 
 
@@ -84,7 +112,8 @@ class Encoder(keras.layers.Layer):
     `states` `[tokens, hidden]` from the layer below `start`.
 
     Outputs: each of `stacks`, float32 `[rows, layers, hidden]` for the layers `start:stop`, and
-    `states`, a list with `[tokens, hidden]` from each of those layers.
+    `states`, a list with `[tokens, hidden]` from each of those layers. With `cls_only`, the last
+    layer computes only its [CLS] vector, and its other outputs are not to be read.
 
     A pure `bfloat16` or `float16` policy also stores the matrices in that type, which saves a
     cast in every call. Train under `float32` or a mixed policy.
@@ -92,7 +121,7 @@ class Encoder(keras.layers.Layer):
     Args:
         architecture: The checkpoint's sizes.
         first: Holds only the layers from this one up, and then no embeddings.
-        dropout: A rate makes a copy for tuning. Without one, attention's scale is folded into Q's
+        dropout: A rate makes a copy for tuning. Without one, constant factors are folded into the
             weights, which is faster but would multiply their learning rate.
     """
 
@@ -134,6 +163,7 @@ class Encoder(keras.layers.Layer):
         stop: int | None = None,
         stacks: Sequence[str] = DEFAULT_FEATURES,
         training: bool = False,
+        cls_only: bool = False,
     ) -> dict[str, Any]:
         start = self.first if start is None else start
         stop = self.architecture.num_layers if stop is None else stop
@@ -143,11 +173,14 @@ class Encoder(keras.layers.Layer):
             x = self.drop(x, training=True)
         states = []
         pooled: dict[str, list[tf.Tensor]] = {kind: [] for kind in stacks}
-        for block in self.blocks[start - self.first : stop - self.first]:
-            x = block(x, packing=packing, training=training)
+        for layer in range(start, stop):
+            pruned = cls_only and layer == stop - 1
+            x = self.blocks[layer - self.first](
+                x, packing=packing, training=training, cls_only=pruned
+            )
             states.append(x)
             for kind, vectors in pooled.items():
-                vectors.append(packing.pool(kind, x, inputs.get("segments")))
+                vectors.append(x if pruned else packing.pool(kind, x, inputs.get("segments")))
         return {"states": states, **{kind: tf.stack(v, axis=1) for kind, v in pooled.items()}}
 
     def _embed(self, inputs: dict[str, tf.Tensor], packing: Packing) -> tf.Tensor:

@@ -2,12 +2,15 @@
 
 import functools
 import gc
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any
 
+import keras
 import numpy as np
 import safetensors
 
 from cnntrans_tf.backbone.checkpoint import Checkpoint, weight_files
+from cnntrans_tf.backbone.converted import Arrays, converted
 from cnntrans_tf.backbone.encoder import Encoder
 from cnntrans_tf.errors import InputError
 
@@ -16,18 +19,18 @@ _CLASSES = {
     "distilbert": "DistilBertBackbone",
     "roberta": "RobertaBackbone",
 }
-
-
-class Weights(NamedTuple):
-    """Float32 arrays, in the order of an `Encoder`'s own."""
-
-    embeddings: list[np.ndarray]
-    blocks: list[list[np.ndarray]]
+_EMBEDDINGS = ("ids", "positions", "segments", "norm/gamma", "norm/beta")
+# In the order of a `Block`'s weights.
+_BLOCK = [
+    f"{layer}/{weight}"
+    for layer in ("qkv", "project", "attention_norm", "expand", "contract", "output_norm")
+    for weight in (("gamma", "beta") if layer.endswith("norm") else ("kernel", "bias"))
+]
 
 
 def load_encoder(checkpoint: Checkpoint, dtype: str = "float32") -> Encoder:
     """An `Encoder` with the checkpoint's weights, under the Keras dtype policy `dtype`."""
-    weights = _read(checkpoint)
+    weights = read_weights(checkpoint)
     encoder = Encoder(checkpoint.architecture, dtype=dtype, name="encoder")
     _assign(encoder, weights)
     return encoder
@@ -38,24 +41,36 @@ def load_for_tuning(encoder: Encoder, checkpoint: Checkpoint) -> None:
     _assign(encoder, _read_once(checkpoint))
 
 
-def _assign(encoder: Encoder, weights: Weights) -> None:
+def read_weights(checkpoint: Checkpoint) -> dict[str, np.ndarray]:
+    """Float32 arrays with names such as `embeddings/ids` and `3/qkv/kernel`."""
+    wanted = within(checkpoint.architecture.num_layers)
+    return converted(checkpoint, "float32", lambda: _convert(checkpoint), wanted)
+
+
+def within(layers: int) -> Callable[[str], bool]:
+    """Tells whether a weight's name is of the embeddings or of the first `layers`."""
+    return lambda name: name.startswith("embeddings/") or int(name.partition("/")[0]) < layers
+
+
+def _assign(encoder: Encoder, weights: Arrays) -> None:
     if not encoder.first:
         tables = [encoder.token_embedding, encoder.position_embedding, encoder.segment_embedding]
-        for weight, value in zip([*tables, *encoder.norm.weights], weights.embeddings, strict=True):
-            weight.assign(value)
-    scale = np.ones((3, encoder.architecture.hidden_dim), np.float32)
-    if encoder.dropout is None:
-        scale[0] = encoder.architecture.query_scale
-    for block, values in zip(encoder.blocks, weights.blocks[encoder.first :], strict=True):
-        block.set_weights([values[0] * scale.ravel(), values[1] * scale.ravel(), *values[2:]])
+        for weight, name in zip([*tables, *encoder.norm.weights], _EMBEDDINGS, strict=True):
+            weight.assign(weights[f"embeddings/{name}"])
+    for number, block in enumerate(encoder.blocks, encoder.first):
+        factors = block.folded_factors()
+        for weight, name in zip(block.weights, _BLOCK, strict=True):
+            value = weights[f"{number}/{name}"]
+            weight.assign(value * factors[name] if name in factors else value)
 
 
-def _read(checkpoint: Checkpoint) -> Weights:
+def _convert(checkpoint: Checkpoint) -> Arrays:
     import keras_hub
 
     kind = getattr(keras_hub.models, _CLASSES[checkpoint.family])
     try:
-        source = kind.from_preset(str(checkpoint.folder), dtype="float32")
+        with keras.device("cpu"):  # Only the values are wanted.
+            source = kind.from_preset(str(checkpoint.folder), dtype="float32")
     except Exception as error:  # safetensors, HDF5 and Keras each raise their own.
         raise InputError(
             f"Cannot load the weights of the backbone {checkpoint.name!r}: {error}\n"
@@ -71,7 +86,9 @@ def _read(checkpoint: Checkpoint) -> Weights:
         segments,
         *source.embeddings_layer_norm.get_weights(),
     ]
-    weights = Weights(embeddings, [_block(layer) for layer in source.transformer_layers])
+    weights = {f"embeddings/{n}": value for n, value in zip(_EMBEDDINGS, embeddings, strict=True)}
+    for number, values in enumerate(map(_block, source.transformer_layers)):
+        weights |= {f"{number}/{name}": value for name, value in zip(_BLOCK, values, strict=True)}
     # Keras models hold reference cycles, which would keep a second copy of the weights alive.
     del source, positions
     gc.collect()
@@ -89,7 +106,7 @@ def _only_segment(checkpoint: Checkpoint) -> np.ndarray:
     return table
 
 
-_read_once = functools.lru_cache(maxsize=1)(_read)
+_read_once = functools.lru_cache(maxsize=1)(read_weights)
 
 
 def _block(layer: Any) -> list[np.ndarray]:

@@ -27,18 +27,18 @@ class Packing:
         # Padding repeats its row's last token, so one row's values never reach another's.
         token = self.starts[:, None] + tf.minimum(steps, lengths[:, None] - 1)
         query = token[:, None, :] * (3 * num_heads) + heads[:, None]
-        self._split = [query + part * num_heads for part in range(3)]
-        self._merge = (self.rows[:, None] * num_heads + heads) * longest + self.positions[:, None]
+        self.split = [query + part * num_heads for part in range(3)]
+        self.merge = (self.rows[:, None] * num_heads + heads) * longest + self.positions[:, None]
 
     def split_heads(self, qkv: tf.Tensor) -> list[tf.Tensor]:
         """`[tokens, 3 * hidden]` to Q, K and V, each `[rows, heads, longest, head size]`."""
         vectors = tf.reshape(qkv, [-1, qkv.shape[-1] // (3 * self.num_heads)])
-        return [tf.gather(vectors, index) for index in self._split]
+        return [tf.gather(vectors, index) for index in self.split]
 
     def merge_heads(self, context: tf.Tensor) -> tf.Tensor:
         """`[rows, heads, longest, head size]` to `[tokens, hidden]`."""
         size = context.shape[-1]
-        merged = tf.gather(tf.reshape(context, [-1, size]), self._merge)
+        merged = tf.gather(tf.reshape(context, [-1, size]), self.merge)
         return tf.reshape(merged, [-1, self.num_heads * size])
 
     def pool(self, kind: str, states: tf.Tensor, segments: tf.Tensor | None = None) -> tf.Tensor:

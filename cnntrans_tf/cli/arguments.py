@@ -2,6 +2,7 @@
 
 import argparse
 import json
+from collections.abc import Sequence
 from typing import Any
 
 from cnntrans_tf.backbone.backbone import LONG_TEXTS
@@ -9,11 +10,22 @@ from cnntrans_tf.backbone.checkpoint import DEFAULT_BACKBONE
 from cnntrans_tf.backbone.precision import PRECISIONS
 from cnntrans_tf.catalogue import DEFAULT_HEAD, METRICS, RECIPES, STACK_HEADS, head_names
 from cnntrans_tf.data.dialect import FORMATS, QUOTES
+from cnntrans_tf.placement import STRATEGIES
 from cnntrans_tf.search.dimensions import DEFAULT_SPACE, DEFAULT_TUNER, SPACES, TUNERS
 from cnntrans_tf.version import __version__
 
 Parser = argparse.ArgumentParser
 _DATA = "a file, a folder of classes, tfds:NAME, or - for standard input"
+
+
+def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
+    parser = build_parser()
+    arguments, rest = parser.parse_known_args(argv)
+    if getattr(arguments, "runner", None):
+        arguments.beam = [f"--runner={arguments.runner}", *rest]
+    elif rest:
+        parser.error(f"unrecognized arguments: {' '.join(rest)}")
+    return arguments
 
 
 def build_parser() -> Parser:
@@ -36,6 +48,7 @@ def build_parser() -> Parser:
 
     sub = command("extract", "run the backbone, and fill the cache", "data")
     sub.add_argument("--out", metavar="DIR", help="also write labelled TFRecords here")
+    sub.add_argument("--runner", help="an Apache Beam runner; options not listed here go to Beam")
     _columns(sub)
     _backbone(sub)
 
@@ -97,6 +110,8 @@ def build_parser() -> Parser:
     sub.add_argument("--validation", metavar="DATA", help="default: 15%% of DATA")
     sub.add_argument("--test", metavar="DATA", help="rows to score at the end")
     sub.add_argument("--max-trials", metavar="N", type=int, help="ends the search early")
+    sub.add_argument("--workers", metavar="N", type=int, help="default: one for each GPU, or 1")
+    sub.add_argument("--max-latency", metavar="TIME", help="for one raw text, such as 50ms")
     sub.add_argument("--restart", action="store_true", help="discard an earlier search there")
     _columns(sub)
     _backbone(sub)
@@ -104,6 +119,9 @@ def build_parser() -> Parser:
     _head_module(sub)
 
     sub = command("export", "write the next version for TF Serving", "model", "dir")
+    sub.add_argument(
+        "--check", metavar="DATA", help="texts on which to compare with the training precision"
+    )
     _answering(sub)
     _saved_model(sub, precision="float32")
 
@@ -182,7 +200,18 @@ def _backbone(parser: Parser) -> None:
     group.add_argument(
         "--long-texts", choices=LONG_TEXTS, help="cut them (default), or pool windows"
     )
+    group.add_argument(
+        "--layers",
+        type=lambda text: int(text) if text.isdecimal() else text,
+        metavar="N",
+        help="run only the first N; for train also auto, or auto:P to give up P points at most",
+    )
     group.add_argument("--seed", type=int, default=0, help="for splits and training (default: 0)")
+    group.add_argument(
+        "--strategy",
+        default="auto",
+        help=f"{', '.join(STRATEGIES)}, or with devices, as in mirrored:GPU:0,GPU:1",
+    )
     _running(group, "auto")
 
 
@@ -198,7 +227,7 @@ def _running(group: Any, precision: str | None) -> None:
         "--precision",
         choices=("auto", *PRECISIONS),
         default=precision,
-        help=f"default: {precision or 'float32 for a model trained in it, else auto'}",
+        help=f"default: {precision or 'float32 or int8 if trained in it, else auto'}",
     )
     _cache(group)
 

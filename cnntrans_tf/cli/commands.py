@@ -15,10 +15,11 @@ from cnntrans_tf.data import Columns, Dialect, Examples, read_examples, summariz
 from cnntrans_tf.data.checks import check_paired, check_pairing
 from cnntrans_tf.data.labels import training_classes
 from cnntrans_tf.data.predictions import RowsToPredict
-from cnntrans_tf.data.reading import with_held_out
+from cnntrans_tf.data.reading import read_texts, with_held_out
 from cnntrans_tf.data.writing import check_table_target, save_table, write_table
 from cnntrans_tf.errors import InputError
 from cnntrans_tf.metrics.decision import Decision
+from cnntrans_tf.placement import Placement
 from cnntrans_tf.records import free_cache, list_cache
 from cnntrans_tf.records.labelled import check_labelled_target, write_labelled
 from cnntrans_tf.records.store import cache_root
@@ -32,7 +33,14 @@ Output = tuple[dict[str, Any], str]
 def run(arguments: Namespace) -> Output:
     for module in getattr(arguments, "head_module", []):
         import_heads(module)
-    return _COMMANDS[arguments.command](arguments)
+    placement = Placement(getattr(arguments, "strategy", "auto"))
+    result, text = _COMMANDS[arguments.command](arguments)
+    if arguments.command != "search":
+        placement.gather(0)  # TensorFlow would take a worker that left early for a dead one.
+    return (
+        result,
+        text if placement.is_chief else "This worker is done. The chief has the results.\n",
+    )
 
 
 def _inspect(arguments: Namespace) -> Output:
@@ -44,11 +52,11 @@ def _extract(arguments: Namespace) -> Output:
     if arguments.out:
         check_labelled_target(arguments.out)
     examples = _read(arguments, need_labels=bool(arguments.out))
-    features = ct.extract(examples, **_backbone(arguments))
+    features = ct.extract(examples, **_backbone(arguments), beam=getattr(arguments, "beam", None))
     assert features.report is not None
     result = dataclasses.asdict(features.report)
     result["cache"] = result["path"]
-    if arguments.out:
+    if arguments.out and Placement(arguments.strategy).is_chief:
         result["path"] = str(write_labelled(features, arguments.out))
     return result, printing.extraction(result)
 
@@ -65,7 +73,7 @@ def _train(arguments: Namespace) -> Output:
     check_model_target(arguments.out)
     train, held = _read_sets(arguments)
     callbacks = []
-    if arguments.tensorboard:
+    if arguments.tensorboard and Placement(arguments.strategy).is_chief:
         check_writable(Path(arguments.tensorboard, "train"))
         training_classes(train)  # `fit` checks this too, but Keras is about to load.
         import keras
@@ -83,6 +91,8 @@ def _train(arguments: Namespace) -> Output:
     result = {
         "head": classifier.manifest_.head,
         "backbone": classifier.manifest_.backbone["name"],
+        "layers": classifier.backbone_.shape[0],
+        "precision_checks": classifier.manifest_.precision_checks,
         "path": arguments.out,
         "report": arguments.report,
         **classifier.scores_,
@@ -147,18 +157,24 @@ def _search(arguments: Namespace) -> Output:
         validation_data=held.get("validation"),
         test_data=held.get("test"),
         **_chosen(arguments, "out", "budget", "space", "tuner", "max_trials", "restart", "seed"),
+        **_chosen(arguments, "max_latency", "workers"),
         **_backbone(arguments),
         **_deciding(arguments),
     ).summary
-    return result, printing.search(result)
+    return result, "" if "worker" in result else printing.search(result)
 
 
 def _export(arguments: Namespace) -> Output:
-    check_export_target(arguments.dir)
+    check_export_target(arguments.dir, arguments.precision)
+    preferred = read_manifest(arguments.model).columns if arguments.check else None
+    texts = read_texts(arguments.check, preferred=preferred) if arguments.check else None
     classifier = _load(arguments)
+    if texts is not None:
+        classifier.check_precision(texts, arguments.precision)
     path = classifier.export(arguments.dir, arguments.precision, arguments.top_k)
     classes = [str(name) for name in classifier.classes_]
     result = {"path": str(path), "version": int(path.name), "classes": classes}
+    result["precision_checks"] = classifier.manifest_.precision_checks
     return result, f"Exported version {path.name} to {path}\n"
 
 
@@ -200,7 +216,8 @@ def _columns(arguments: Namespace) -> Columns:
 
 
 def _backbone(arguments: Namespace) -> dict[str, Any]:
-    return _chosen(arguments, "backbone", "max_length", "long_texts", "precision", "cache")
+    settings = ("backbone", "max_length", "long_texts", "layers", "precision")
+    return _chosen(arguments, *settings, "cache", "strategy")
 
 
 def _deciding(arguments: Namespace) -> dict[str, Any]:

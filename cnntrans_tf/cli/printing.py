@@ -79,6 +79,8 @@ def search(result: Result) -> str:
             f"On {check['rows']:,} confirmation rows, the best trial's {check['metric']} was "
             f"{check['finalist']:.1%} and the baseline's {check['baseline']:.1%}."
         )
+    if best.get("latency"):
+        lines.append(f"The saved model answers one text in {1000 * best['latency']:.1f} ms.")
     kept = "the baseline" if best["is_baseline"] else f"trial {best['trial']}"
     saved = f"Saved {kept}, {best['head']}, to {result['path']}\nReport: {result['report']}\n"
     return "\n".join([*lines, *_held_out(result), saved])

@@ -7,15 +7,15 @@ import sys
 from collections.abc import Iterator, Sequence
 
 from cnntrans_tf.atomic import to_json
-from cnntrans_tf.cli.arguments import build_parser
-from cnntrans_tf.cli.quiet import quiet_libraries
+from cnntrans_tf.cli.arguments import parse_arguments
 from cnntrans_tf.errors import InputError
 from cnntrans_tf.progress import log
+from cnntrans_tf.quiet import quiet_libraries
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     try:
-        arguments = build_parser().parse_args(argv)
+        arguments = parse_arguments(argv)
         from cnntrans_tf.cli import commands
 
         if hasattr(sys.stdout, "reconfigure"):

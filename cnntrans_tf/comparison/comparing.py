@@ -15,9 +15,11 @@ from cnntrans_tf.catalogue import STACK_HEADS, find_head, head_names
 from cnntrans_tf.comparison.contenders import HeadContender
 from cnntrans_tf.comparison.cross_validation import check_folds, cross_validate
 from cnntrans_tf.comparison.result import FEWEST_SEEDS, Comparison, judge, too_few_seeds
+from cnntrans_tf.comparison.runs import RunStore
 from cnntrans_tf.data import Examples, load_examples
 from cnntrans_tf.data.labels import require_single_labels, required_labels, training_classes
 from cnntrans_tf.errors import InputError
+from cnntrans_tf.placement import Placement
 from cnntrans_tf.progress import log
 from cnntrans_tf.recipe import Recipe, check_seed
 from cnntrans_tf.records import Features, FeatureStore
@@ -42,6 +44,8 @@ def compare(
     max_length: int | None = None,
     precision: str = "auto",
     long_texts: str = "truncate",
+    layers: int | None = None,
+    strategy: Any = "auto",
 ) -> Comparison:
     """Cross-validates heads on the same folds, and tests their differences.
 
@@ -56,10 +60,15 @@ def compare(
         recipe: `default`, `paper` or a `Recipe`.
         options: Changes to every head's recipe. A key such as `softmax.epochs` changes one head's.
         out: A folder for the runs, `comparison.json` and `report.html`. Runs in it are reused.
-        cache: As for `extract`, and so are `backbone`, `max_length`, `precision` and
+        cache: As for `extract`, and so are `backbone`, `max_length`, `precision`, `layers` and
             `long_texts`. `Features` are extracted already, and need none of them.
+        strategy: As for `extract`. Each head trains under it.
     """
-    contenders = _contenders(heads, recipe, options or {})
+    placement = Placement(strategy)
+    # With `auto`, a head goes where its features' backbone is.
+    contenders = _contenders(
+        heads, recipe, options or {}, None if strategy == "auto" else placement
+    )
     if not isinstance(seeds, int | np.integer) or seeds < 1:
         raise InputError(f"The number of seeds must be 1 or more, not {seeds!r}.")
     check_seed(seed)
@@ -74,9 +83,14 @@ def compare(
 
     features = {name: rows for name, rows in sets.items() if isinstance(rows, Features)}
     if len(features) < len(sets):
-        store = FeatureStore(Backbone(backbone, max_length, precision, long_texts), cache)
+        store = FeatureStore(
+            Backbone(backbone, max_length, precision, long_texts, layers, strategy), cache
+        )
         features = {name: _extracted(rows, store, contenders) for name, rows in sets.items()}
-    runs, numbers = folder / "runs" if folder else None, range(seed, seed + seeds)
+    runs, numbers = (
+        RunStore(folder / "runs" if folder else None, placement),
+        range(seed, seed + seeds),
+    )
     outcomes = {
         name: cross_validate(rows, contenders, folds, numbers, runs, name)
         for name, rows in features.items()
@@ -88,7 +102,7 @@ def compare(
         "recipes": {name: dataclasses.asdict(item.recipe) for name, item in contenders.items()},
     }
     result = judge(outcomes, settings)
-    if folder:
+    if folder and placement.is_chief:
         from cnntrans_tf.reports import write_comparison_page
 
         write_json(folder / RESULT_FILE, result.to_dict())
@@ -110,7 +124,10 @@ def _extracted(
 
 
 def _contenders(
-    heads: Sequence[str] | str | None, recipe: str | Recipe, options: Mapping[str, Any]
+    heads: Sequence[str] | str | None,
+    recipe: str | Recipe,
+    options: Mapping[str, Any],
+    placement: Placement | None,
 ) -> dict[str, HeadContender]:
     if isinstance(heads, str):
         heads = [name.strip() for name in heads.split(",") if name.strip()]
@@ -126,7 +143,7 @@ def _contenders(
             raise InputError(f"The option {key!r} is for a head that is not among {names}.")
         chosen[head][option] = value
     return {
-        name: HeadContender(entry, entry.recipe(recipe, {**chosen[""], **chosen[name]}))
+        name: HeadContender(entry, entry.recipe(recipe, {**chosen[""], **chosen[name]}), placement)
         for name, entry in zip(names, entries, strict=True)
     }
 

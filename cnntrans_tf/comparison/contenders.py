@@ -11,6 +11,7 @@ from typing import Any
 from cnntrans_tf.catalogue import HeadEntry
 from cnntrans_tf.comparison.runs import Run
 from cnntrans_tf.hashing import digest
+from cnntrans_tf.placement import Placement
 from cnntrans_tf.recipe import Recipe
 from cnntrans_tf.records import Features, FeatureSpec
 from cnntrans_tf.version import __version__
@@ -23,6 +24,7 @@ _SHARED_CODE = ("heads/*.py", "layers/*.py", "ridge/*.py", "sizes.py", "training
 class HeadContender:
     entry: HeadEntry
     recipe: Recipe
+    placement: Placement | None = None
 
     def identity(self, spec: FeatureSpec) -> str:
         """Changes with the settings, the built model, and the source of its code."""
@@ -54,7 +56,7 @@ class HeadContender:
         from cnntrans_tf.training import train_head
 
         gc.collect()  # The run before left a model and its graphs, which hold reference cycles.
-        result = train_head(self.entry, self.recipe, train, seed, progress=False)
+        result = train_head(self.entry, self.recipe, train, seed, self.placement, progress=False)
         # A head that is solved in closed form has no trainable weights.
         weights = result.head.trainable_weights or result.head.weights
         parameters = sum(math.prod(weight.shape) for weight in weights)

@@ -2,7 +2,6 @@
 
 import dataclasses
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Protocol
 
 import numpy as np
@@ -51,11 +50,11 @@ def cross_validate(
     contenders: Mapping[str, Contender],
     folds: int,
     seeds: Sequence[int],
-    folder: Path | None = None,
+    store: RunStore | None = None,
     name: str = "data",
 ) -> Outcome:
-    """Each seed draws its own folds. Runs are saved in `folder` as they end, and reused from it."""
-    store = RunStore(folder)
+    """Each seed draws its own folds. Runs are saved in `store` as they end, and reused from it."""
+    store = store or RunStore(None)
     identities = {head: item.identity(features.spec) for head, item in contenders.items()}
     test_rows: list[list[np.ndarray]] = []
     runs: dict[str, list[list[Run]]] = {head: [[] for _ in seeds] for head in contenders}

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from cnntrans_tf.atomic import write_json
+from cnntrans_tf.placement import Placement
 from cnntrans_tf.progress import log
 
 FORMAT_VERSION = 1
@@ -25,10 +26,16 @@ class Run:
 class RunStore:
     """One JSON file for each run. With no folder, nothing is kept."""
 
-    def __init__(self, folder: Path | None) -> None:
+    def __init__(self, folder: Path | None, placement: Placement | None = None) -> None:
         self.folder = folder
+        self.placement = placement or Placement()
 
     def load(self, key: str, rows: int) -> Run | None:
+        """Workers train together, so they reuse a run only if all of them have it."""
+        run = self._read(key, rows)
+        return run if all(self.placement.gather(run is not None)) else None
+
+    def _read(self, key: str, rows: int) -> Run | None:
         if self.folder is None or not (path := self.folder / f"{key}.json").exists():
             return None
         try:
@@ -42,7 +49,7 @@ class RunStore:
         return None
 
     def save(self, key: str, run: Run, note: dict[str, Any]) -> None:
-        if self.folder is not None:
+        if self.folder is not None and self.placement.is_chief:
             content = {"format_version": FORMAT_VERSION, **note, **vars(run)}
             content["predictions"] = " ".join(map(str, run.predictions.tolist()))
             write_json(self.folder / f"{key}.json", content)

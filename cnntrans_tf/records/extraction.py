@@ -13,6 +13,7 @@ from cnntrans_tf.data import Columns, Examples, load_examples
 from cnntrans_tf.data.labels import all_classes, encode_labels
 from cnntrans_tf.errors import InputError
 from cnntrans_tf.progress import log
+from cnntrans_tf.records.beam import check_beam
 from cnntrans_tf.records.features import Features, Origin, as_names
 from cnntrans_tf.records.filling import report_truncation
 from cnntrans_tf.records.sources import open_sources
@@ -36,6 +37,9 @@ def extract(
     features: str | Sequence[str] = DEFAULT_FEATURES,
     groups: Any = None,
     long_texts: str = "truncate",
+    layers: int | None = None,
+    strategy: Any = "auto",
+    beam: Sequence[str] | None = None,
 ) -> Features:
     """Runs the backbone on the texts that the cache lacks, and returns a view of all of them.
 
@@ -44,7 +48,7 @@ def extract(
         labels: One for each text. A file brings its own.
         backbone: A Hugging Face name, a KerasHub preset or a folder.
         max_length: Tokens kept of each row. By default 512, or the backbone's limit if lower.
-        precision: `auto`, `float32`, `bfloat16` or `float16`.
+        precision: `auto`, `float32`, `bfloat16`, `float16` or `int8`.
         cache: The cache's folder. By default `$CNNTRANS_CACHE`, or else `./tfrecords`.
         columns: A file's columns, where they should not be guessed.
         classes: The classes in output order. Give the training set's when you extract a test set.
@@ -52,10 +56,18 @@ def extract(
             read, which runs the backbone again.
         groups: One for each text. Splits and folds keep a group on one side.
         long_texts: `truncate`, or `windows` to run a long text in parts and pool them.
+        layers: Runs only so many of the first layers.
+        strategy: `auto`, `one-device`, `mirrored`, `multi-worker` or a `tf.distribute.Strategy`.
+            Heads that are trained on the features use it too.
+        beam: Apache Beam's pipeline options, such as `["--runner=FlinkRunner"]`, to compute there.
     """
+    if beam is not None:
+        check_beam()
     examples = load_examples(texts, labels, columns, need_labels=None).with_groups(groups)
-    store = FeatureStore(Backbone(backbone, max_length, precision, long_texts), cache)
-    return extract_examples(examples, store, classes, features)
+    store = FeatureStore(
+        Backbone(backbone, max_length, precision, long_texts, layers, strategy), cache
+    )
+    return extract_examples(examples, store, classes, features, beam)
 
 
 def spec_for(examples: Examples, backbone: Backbone, classes: Sequence[Any]) -> FeatureSpec:
@@ -67,6 +79,7 @@ def extract_examples(
     store: FeatureStore,
     classes: Sequence[Any] | None = None,
     names: str | Sequence[str] = DEFAULT_FEATURES,
+    beam: Sequence[str] | None = None,
 ) -> Features:
     if not len(examples):
         raise InputError(f"There are no rows in {examples.source}. Give at least one text.")
@@ -74,7 +87,7 @@ def extract_examples(
         classes = [] if examples.labels is None else all_classes(examples.labels)
     spec = spec_for(examples, store.backbone, classes)
     report_unknown_words(examples, store.backbone)
-    sources, report = open_sources(store, examples, as_names(names))
+    sources, report = open_sources(store, examples, as_names(names), beam)
     report_truncation(report.truncated, report.rows, report.longest, store.backbone)
     return Features(
         spec,

@@ -173,12 +173,16 @@ class Features:
         shuffle: bool = False,
         seed: int = 0,
         repeat: bool = False,
+        share: tuple[int, int] | None = None,
     ) -> "tf.data.Dataset":
         """Batches of `({name: float32 values}, class numbers)`, or of the dictionary alone.
 
         Shuffling covers all rows, also when they stream, and differs on each pass. It batches
         token features by length. With `repeat` the passes run into each other without end, so
         that every batch is full.
+
+        `share` is a replica's number and the count of replicas. It gives that replica's part of
+        each batch, with sample weights under which the parts add up to the whole batch's mean.
         """
         import tensorflow as tf
 
@@ -212,7 +216,14 @@ class Features:
         # which takes up to a minute.
         options = tf.data.Options()
         options.autotune.enabled = False
-        batches = batches.map(tf.autograph.experimental.do_not_convert(load))
+
+        def load_share(places: tf.Tensor) -> Any:
+            own, weights = _share_of(places, *share or (0, 1))
+            return *load(own), weights
+
+        batches = batches.map(
+            tf.autograph.experimental.do_not_convert(load_share if share else load)
+        )
         return batches.prefetch(2).with_options(options)
 
     def lengths(self) -> np.ndarray:
@@ -245,6 +256,16 @@ class Features:
 
 def as_names(names: str | Sequence[str]) -> tuple[str, ...]:
     return (names,) if isinstance(names, str) else tuple(names)
+
+
+def _share_of(places: "tf.Tensor", index: int, count: int) -> tuple["tf.Tensor", "tf.Tensor"]:
+    """Keras averages each replica's rows, and then the replicas. One with no row gets a dummy."""
+    import tensorflow as tf
+
+    own = places[index::count]
+    weight = tf.cast(count * tf.size(own) / tf.size(places), tf.float32)
+    own = tf.concat([own, places[:1]], axis=0)[: tf.maximum(tf.size(own), 1)]
+    return own, tf.fill(tf.shape(own), weight)
 
 
 def _batch_by_length(

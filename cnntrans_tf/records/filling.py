@@ -1,18 +1,22 @@
 """Computing the rows that the cache lacks."""
 
 import dataclasses
+import itertools
 import logging
 import shutil
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 import numpy as np
 
-from cnntrans_tf.backbone.backbone import Backbone, Batch
+from cnntrans_tf.backbone.backbone import Backbone
 from cnntrans_tf.backbone.feature_names import DEFAULT_FEATURES
+from cnntrans_tf.backbone.runner import Batch
 from cnntrans_tf.data.examples import Examples
 from cnntrans_tf.errors import InputError
 from cnntrans_tf.progress import format_size, log, progress_bar
+from cnntrans_tf.records.beam import compute_on_beam
 from cnntrans_tf.records.store import FeatureStore, Locations
 
 # Rows are sorted by length within a window of keys. That bounds memory, and mixes the labels.
@@ -39,27 +43,42 @@ class ExtractionReport:
 
 
 def fill(
-    store: FeatureStore, examples: Examples, names: Sequence[str] = DEFAULT_FEATURES
+    store: FeatureStore,
+    examples: Examples,
+    names: Sequence[str] = DEFAULT_FEATURES,
+    beam: Sequence[str] | None = None,
 ) -> tuple[dict[str, Locations], ExtractionReport]:
-    """Makes sure that the stored features `names` of every row are cached, and says where."""
-    backbone = store.backbone
+    """Makes sure that the stored features `names` of every row are cached, and says where.
+
+    With `beam`, a pipeline of those options computes them. Several workers each take a share, and
+    then whatever else they still lack, which is nothing if they have one cache.
+    """
+    backbone, placement = store.backbone, store.backbone.placement
     locations = {name: store.locate(name, examples.keys) for name in names}
-    lacking = {name: ~where.found for name, where in locations.items() if not where.found.all()}
-    missing, tokens, seconds = np.zeros(0, int), 0, 0.0
-    if lacking:
-        absent = np.flatnonzero(np.any(list(lacking.values()), axis=0))
+    computed, tokens, seconds = 0, 0, 0.0
+    for shared in [True] * (placement.workers > 1) + [False]:
+        lacking = {name: ~where.found for name, where in locations.items() if not where.found.all()}
+        absent = np.flatnonzero(np.any([*lacking.values(), np.zeros(len(examples), bool)], axis=0))
         missing = absent[np.unique(examples.keys[absent], return_index=True)[1]]
-        wanted = {name: mask[missing] for name, mask in lacking.items()}
-        tokens, seconds = _compute(store, examples.take(missing), wanted)
-        locations = {name: store.locate(name, examples.keys) for name in names}
+        if shared:  # By key, since a worker that starts late finds fewer rows missing.
+            owners = [int(key[-8:], 16) % placement.workers for key in examples.keys[missing]]
+            missing = missing[np.equal(owners, placement.cluster.index)]
+        if len(missing):
+            wanted = {name: mask[missing] for name, mask in lacking.items()}
+            work = _compute(store, examples.take(missing), wanted, beam)
+            computed, tokens, seconds = computed + len(missing), tokens + work[0], seconds + work[1]
+        if shared:
+            placement.gather(0)
+        if len(missing) or shared:
+            locations = {name: store.locate(name, examples.keys) for name in names}
     if not all(where.found.all() for where in locations.values()):
         raise OSError(f"Rows written to {store.root} cannot be read back. Check that disk.")
     store.mark_used(locations.values())
     lengths = locations[names[0]].entries["tokens"] if names else count_tokens(examples, backbone)
     report = ExtractionReport(
         rows=len(examples),
-        computed=len(missing),
-        cached=len(examples) - len(missing) if names else 0,
+        computed=computed,
+        cached=len(examples) - computed if names else 0,
         tokens=tokens,
         truncated=int(np.sum(lengths > backbone.most_tokens)),
         longest=int(lengths.max()),
@@ -90,39 +109,42 @@ def report_truncation(count: int, rows: int, longest: int, backbone: Backbone) -
         )
 
 
-def windows(examples: Examples) -> list[tuple[int, Examples]]:
+def windows(examples: Examples) -> Iterator[tuple[int, Examples]]:
     """Consecutive parts of `examples`, each with its first row's number."""
-    return [
-        (start, examples.take(range(start, min(start + WINDOW_ROWS, len(examples)))))
-        for start in range(0, len(examples), WINDOW_ROWS)
-    ]
+    for start in range(0, len(examples), WINDOW_ROWS):
+        yield start, examples.take(range(start, min(start + WINDOW_ROWS, len(examples))))
 
 
 def _compute(
-    store: FeatureStore, examples: Examples, wanted: dict[str, np.ndarray]
+    store: FeatureStore,
+    examples: Examples,
+    wanted: dict[str, np.ndarray],
+    beam: Sequence[str] | None,
 ) -> tuple[int, float]:
     """Returns the tokens that were run, and the seconds that took after start-up."""
     backbone = store.backbone
     store.prepare()
     # Counted first, because time and the size of token states follow tokens and not rows.
-    lengths = np.minimum(count_tokens(examples, backbone), backbone.most_tokens)
+    parts = (backbone.tokenize(part) for _, part in windows(examples))
+    first = next(parts)
+    lengths = np.concatenate([first.lengths, *(tokens.lengths for tokens in parts)])
     _announce(store, lengths, wanted)
-    backbone.forward(tuple(wanted))
-    started = time.perf_counter()
+    if beam is not None:
+        return int(lengths.sum()), compute_on_beam(store, examples, wanted, lengths, beam)
+    runner, started = backbone.runner(tuple(wanted)), time.perf_counter()
+    rest = (backbone.tokenize(part) for _, part in itertools.islice(windows(examples), 1, None))
     with progress_bar("Extracting", int(lengths.sum()), "token") as bar:
-        for start, part in windows(examples):
-            masks = {name: mask[start : start + len(part)] for name, mask in wanted.items()}
-            pending: list[Batch] = []
-            deadline, size = time.monotonic() + SHARD_SECONDS, 0
-            for batch in backbone.run(part, tuple(wanted)):
-                pending.append(batch)
-                size += sum(value.nbytes for value in batch.features.values())
-                bar.update(int(lengths[start + batch.rows].sum()))
-                if time.monotonic() >= deadline or size >= SHARD_BYTES:
-                    store.write(part.keys, pending, masks)
-                    pending, deadline, size = [], time.monotonic() + SHARD_SECONDS, 0
-            if pending:
-                store.write(part.keys, pending, masks)
+        pending: list[Batch] = []
+        deadline, size, done = time.monotonic() + SHARD_SECONDS, 0, 0
+        for batch in runner.run(itertools.chain([first], rest)):
+            pending.append(batch)
+            size += sum(value.nbytes for value in batch.features.values())
+            done += len(batch.rows)
+            bar.update(int(lengths[batch.rows].sum()))
+            whole = done % WINDOW_ROWS == 0 or done == len(examples)
+            if whole or time.monotonic() >= deadline or size >= SHARD_BYTES:
+                store.write(examples.keys, pending, wanted)
+                pending, deadline, size = [], time.monotonic() + SHARD_SECONDS, 0
     return int(lengths.sum()), time.perf_counter() - started
 
 
@@ -134,7 +156,8 @@ def _announce(store: FeatureStore, lengths: np.ndarray, wanted: dict[str, np.nda
     for name, mask in wanted.items():
         vectors = layers * mask.sum() if backbone.feature(name).is_stack else lengths[mask].sum()
         sizes[name] = int(2 * hidden * vectors + _RECORD_OVERHEAD * mask.sum())
-    total, free = sum(sizes.values()), shutil.disk_usage(store.folder()).free
+    total, folder = sum(sizes.values()), store.folder()
+    free = shutil.disk_usage(folder).free if isinstance(folder, Path) else total
     parts = ", ".join(f"{name} {format_size(size)}" for name, size in sizes.items())
     if total > free:
         raise InputError(

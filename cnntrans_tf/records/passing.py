@@ -43,9 +43,10 @@ class Passage:
             found &= where.found
             full_lengths = where.entries["tokens"]
         cached, missing = np.flatnonzero(found), np.flatnonzero(~found)
-        for start, part in windows(examples.take(missing)):
-            for batch in backbone.run(part, names):
-                yield missing[start + batch.rows], batch.features
+        if len(missing):
+            parts = (backbone.tokenize(part) for _, part in windows(examples.take(missing)))
+            for batch in backbone.runner(names).run(parts):
+                yield missing[batch.rows], batch.features
                 self._count(batch.full_lengths)
         if len(cached):
             sources = {

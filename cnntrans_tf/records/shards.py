@@ -1,14 +1,15 @@
 """One shard: a TFRecord file of one feature and its index, as `tfrecords/README.md` sets out."""
 
+import io
 import zipfile
 import zlib
-from collections.abc import Mapping, Sequence
-from pathlib import Path
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
 from cnntrans_tf.atomic import atomic_file, publish, scratch
 from cnntrans_tf.hashing import file_digest
+from cnntrans_tf.remote import AnyPath
 
 INDEX_TYPE = np.dtype(
     [("key", "S32"), ("offset", "<i8"), ("size", "<i8"), ("crc32", "<u4"), ("tokens", "<i4")]
@@ -30,7 +31,11 @@ def encode_example(fields: Mapping[str, bytes | list[int]]) -> bytes:
 
 
 def write_shard(
-    folder: Path, keys: np.ndarray, values: Sequence[np.ndarray], tokens: np.ndarray
+    folder: AnyPath,
+    keys: np.ndarray,
+    values: Sequence[np.ndarray],
+    tokens: np.ndarray,
+    on_named: Callable[[AnyPath], None] | None = None,
 ) -> None:
     """Writes rows in key order. The shard is named after its content, and appears last."""
     import tensorflow as tf
@@ -54,36 +59,40 @@ def write_shard(
                 index[position] = keys[row], offset, len(record), zlib.crc32(record), tokens[row]
                 offset += len(record) + _AFTER
         shard = folder / f"{_content_name(draft)}.tfrecord"
+        if on_named:
+            on_named(shard)
         with atomic_file(index_path(shard)) as path, path.open("wb") as stream:
             np.savez(stream, index=index)
         publish(draft, shard)
 
 
-def index_path(shard: Path) -> Path:
+def index_path(shard: AnyPath) -> AnyPath:
     return shard.with_suffix(".index")
 
 
-def read_index(shard: Path) -> np.ndarray | None:
+def read_index(shard: AnyPath) -> np.ndarray | None:
     """The shard's index, or None if that is missing or damaged."""
     try:
-        with zipfile.ZipFile(index_path(shard)) as archive, archive.open("index.npy") as stream:
+        content = io.BytesIO(index_path(shard).read_bytes())
+    except FileNotFoundError:
+        return None
+    try:
+        with zipfile.ZipFile(content) as archive, archive.open("index.npy") as stream:
             index = np.lib.format.read_array(stream, allow_pickle=False)
             stream.read()  # The archive checks its checksum at the end of the member.
-    except PermissionError:
-        raise
     except Exception:  # Damaged bytes make zipfile and NumPy raise errors of many types.
         return None
     return index if index.dtype == INDEX_TYPE else None
 
 
-def is_intact(shard: Path) -> bool:
+def is_intact(shard: AnyPath) -> bool:
     try:
         return _content_name(shard) == shard.stem
     except FileNotFoundError:
         return False
 
 
-def read_values(shard: Path, entries: np.ndarray) -> list[np.ndarray] | None:
+def read_values(shard: AnyPath, entries: np.ndarray) -> list[np.ndarray] | None:
     """The values at some entries of the shard's index, or None if any of them is damaged."""
     import tensorflow as tf
 
@@ -104,5 +113,5 @@ def read_values(shard: Path, entries: np.ndarray) -> list[np.ndarray] | None:
     return values
 
 
-def _content_name(path: Path) -> str:
+def _content_name(path: AnyPath) -> str:
     return file_digest(path)[:32]

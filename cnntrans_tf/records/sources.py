@@ -45,7 +45,7 @@ class StackSource:
     def _gather(self, where: Locations, rows: np.ndarray) -> np.ndarray:
         result = np.empty((len(rows), *self._shape), np.float16)
         for place, value in where.read(rows):
-            result[place] = value
+            result[place] = value[: self._shape[0]]
         return result
 
 
@@ -85,14 +85,14 @@ Source = StackSource | TokenSource
 
 
 def open_sources(
-    store: FeatureStore, examples: Examples, names: Sequence[str]
+    store: FeatureStore, examples: Examples, names: Sequence[str], beam: Sequence[str] | None = None
 ) -> tuple[dict[str, Source], ExtractionReport]:
     """Fills the cache for `names`, and gives each stored feature's source."""
     wanted = {store.backbone.feature(name).stored for name in names}
     cached = sorted(wanted - {"ids"})
     if cached:
         cached = list(dict.fromkeys([*DEFAULT_FEATURES, *cached]))
-    locations, report = fill(store, examples, cached)
+    locations, report = fill(store, examples, cached, beam)
     sources = {name: cached_source(store.backbone, name, locations[name]) for name in cached}
     if "ids" in wanted:
         sources["ids"] = id_source(store.backbone, examples)

@@ -2,32 +2,38 @@
 
 import contextlib
 import dataclasses
+import functools
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 
 import numpy as np
 
 from cnntrans_tf.atomic import check_writable, write_json
-from cnntrans_tf.backbone.backbone import Backbone, Batch
+from cnntrans_tf.backbone.backbone import Backbone
+from cnntrans_tf.backbone.runner import Batch
 from cnntrans_tf.errors import InputError
 from cnntrans_tf.progress import log
 from cnntrans_tf.records import shards
+from cnntrans_tf.remote import AnyPath, RemotePath, any_path
 
 FORMAT_VERSION = 1
 DESCRIPTION = "store.json"
 BACKUPS = "backups"
 
 
-def cache_root(cache: str | os.PathLike[str] | None = None) -> Path:
-    return Path(cache or os.environ.get("CNNTRANS_CACHE") or "tfrecords").expanduser().absolute()
+Cache = str | os.PathLike[str] | RemotePath | None
+
+
+def cache_root(cache: Cache = None) -> AnyPath:
+    return any_path(cache or os.environ.get("CNNTRANS_CACHE") or "tfrecords")
 
 
 @dataclasses.dataclass(frozen=True)
 class Locations:
     """Where one feature of some rows is. `shard` is a place in `paths`, or -1 if not cached."""
 
-    paths: list[Path]
+    paths: list[AnyPath]
     shard: np.ndarray
     entries: np.ndarray
 
@@ -52,23 +58,25 @@ class Locations:
 class FeatureStore:
     """Rows by key, under `<cache>/v1/<fingerprint>/<max length>-<precision>/<feature>/`."""
 
-    def __init__(self, backbone: Backbone, cache: str | os.PathLike[str] | None = None) -> None:
+    def __init__(self, backbone: Backbone, cache: Cache = None) -> None:
         self.backbone = backbone
         self.root = cache_root(cache)
         self._base = self.root / f"v{FORMAT_VERSION}" / backbone.checkpoint.fingerprint
-        self._verified: set[Path] = set()
+        self._verified: set[AnyPath] = set()
 
-    def folder(self, precision: str | None = None) -> Path:
-        length, windows = self.backbone.max_length, self.backbone.windows
-        name = f"{length}x{windows}" if windows > 1 else f"{length}"
-        return self._base / f"{name}-{precision or self.backbone.precision}"
+    def folder(self, precision: str | None = None, layers: int | None = None) -> AnyPath:
+        backbone = self.backbone
+        name = f"{backbone.max_length}" + f"x{backbone.windows}" * (backbone.windows > 1)
+        layers = layers or backbone.shape[0]
+        depth = f"-{layers}layers" * (layers < backbone.checkpoint.depth)
+        return self._base / f"{name}-{precision or backbone.precision}{depth}"
 
     def locate(self, feature: str, keys: np.ndarray) -> Locations:
         """Finds rows in intact shards. A damaged shard is named and removed."""
         wanted, inverse = np.unique(keys, return_inverse=True)
         shard = np.full(len(wanted), -1)
         entries = np.zeros(len(wanted), shards.INDEX_TYPE)
-        paths: list[Path] = []
+        paths: list[AnyPath] = []
         for path in self._shards(feature) if len(wanted) else []:
             index = shards.read_index(path)
             if index is None:
@@ -96,18 +104,27 @@ class FeatureStore:
     def mark_used(self, locations: Iterable[Locations]) -> None:
         """The description's time is when its rows were last used."""
         for folder in {path.parent.parent for where in locations for path in where.paths}:
-            with contextlib.suppress(OSError):
-                os.utime(folder / DESCRIPTION)
+            if isinstance(folder, Path):
+                with contextlib.suppress(OSError):
+                    os.utime(folder / DESCRIPTION)
 
-    def backup_path(self, name: str) -> Path:
+    def staging_folder(self) -> AnyPath:
+        return self.folder() / "staging"
+
+    def backup_path(self, name: str) -> AnyPath:
         return self._base / BACKUPS / f"{name}.npz"
 
     def write(
-        self, keys: np.ndarray, batches: list[Batch], wanted: Mapping[str, np.ndarray]
+        self,
+        keys: np.ndarray,
+        batches: list[Batch],
+        wanted: Mapping[str, np.ndarray],
+        on_named: Callable[[str, AnyPath], None] | None = None,
     ) -> None:
         """Adds one shard for each feature, with the rows that its mask in `wanted` marks.
 
-        The batches' row numbers are places in `keys` and in the masks.
+        The batches' row numbers are places in `keys` and in the masks. `on_named` hears of each
+        feature's shard just before it appears.
         """
         rows = np.concatenate([batch.rows for batch in batches])
         tokens = np.concatenate([batch.full_lengths for batch in batches])
@@ -117,18 +134,29 @@ class FeatureStore:
                 values = [value[:length] for value, length in zip(values, tokens, strict=True)]
             if len(kept := np.flatnonzero(mask[rows])):
                 values = [values[place] for place in kept]
-                shards.write_shard(self.folder() / name, keys[rows[kept]], values, tokens[kept])
+                named = functools.partial(on_named, name) if on_named else None
+                shards.write_shard(
+                    self.folder() / name, keys[rows[kept]], values, tokens[kept], named
+                )
 
-    def _shards(self, feature: str) -> list[Path]:
-        folders = [self.folder(name) / feature for name in self.backbone.accepted_precisions]
-        return [path for folder in folders for path in sorted(folder.glob("*.tfrecord"))]
+    def _shards(self, feature: str) -> list[AnyPath]:
+        """A deeper run's rows will do, since a stack starts with the shallower one."""
+        depths = range(self.backbone.shape[0], self.backbone.checkpoint.depth + 1)
+        precisions = self.backbone.accepted_precisions
+        folders = [self.folder(name, layers) / feature for name in precisions for layers in depths]
+        return [path for folder in folders for path in _listed(folder)]
 
-    def _verify(self, path: Path) -> bool:
+    def _verify(self, path: AnyPath) -> bool:
         if path not in self._verified and not shards.is_intact(path):
             _discard(path)
             return False
         self._verified.add(path)
         return True
+
+
+def _listed(folder: AnyPath) -> list[AnyPath]:
+    paths: list[AnyPath] = [*folder.glob("*.tfrecord")]
+    return sorted(paths, key=str)
 
 
 def _common(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -140,7 +168,7 @@ def _common(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarr
     return found, places[found]
 
 
-def _discard(path: Path) -> None:
+def _discard(path: AnyPath) -> None:
     if not path.exists():  # Another run has just removed it.
         return
     log.warning("The shard %s is damaged. Its rows will be recomputed when needed.", path)

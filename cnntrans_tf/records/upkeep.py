@@ -8,14 +8,18 @@ import shutil
 import time
 from pathlib import Path
 
+import numpy as np
+
 from cnntrans_tf.atomic import scratch
+from cnntrans_tf.backbone.converted import NAME, converted_folder
+from cnntrans_tf.errors import InputError
 from cnntrans_tf.records import shards
 from cnntrans_tf.records.store import BACKUPS, DESCRIPTION, FORMAT_VERSION, cache_root
 
 
 @dataclasses.dataclass(frozen=True)
 class CacheEntry:
-    """One backbone's rows at one length and precision, or the backup of an unfinished training.
+    """A backbone's rows at one length and precision, its weights, or a training's backup.
 
     `rows` counts them for each feature. `last_used` is in seconds since 1970.
     """
@@ -37,17 +41,22 @@ def list_cache(
     """The entries, last used first.
 
     Args:
-        cache: The cache's folder. By default `$CNNTRANS_CACHE`, or else `./tfrecords`.
+        cache: The cache's folder. By default `$CNNTRANS_CACHE`, or else `./tfrecords`, and
+            then the converted weights are listed too.
         backbone: Only those of this name, with or without its owner, or of this fingerprint.
         unused_for: Only those that no extraction or training has used for so many seconds.
     """
     root = cache_root(cache) / f"v{FORMAT_VERSION}"
+    if not isinstance(root, Path):
+        raise InputError(f"{root} is not on a local disk. List and free it with the store's tools.")
     # Only what is marked as ours is listed, and so only that is ever removed.
     marks = [*root.glob(f"*/*/{DESCRIPTION}"), *root.glob(f"*/{BACKUPS}/*.npz")]
+    marks += converted_folder().glob("*.npz") if cache is None else []
     entries = []
     for mark in marks:
         with contextlib.suppress(FileNotFoundError):  # Another process is freeing it.
-            entries.append(_describe(mark))
+            is_weights = mark.parent == converted_folder()
+            entries.append(_describe_weights(mark) if is_weights else _describe(mark))
     if backbone is not None:
         names = {backbone, str(Path(backbone).expanduser().resolve())}
         entries = [e for e in entries if names & {e.backbone, Path(e.backbone).name, e.fingerprint}]
@@ -62,6 +71,15 @@ def free_cache(entries: list[CacheEntry]) -> None:
         # Moved aside first, so that a kill leaves all of an entry or none.
         with scratch(path.parent.parent) as bin_, contextlib.suppress(FileNotFoundError):
             shutil.move(path, bin_)
+
+
+def _describe_weights(path: Path) -> CacheEntry:
+    name, _, kind = path.stem.partition("-")
+    fingerprint, facts = name, path.stat()
+    with contextlib.suppress(Exception), np.load(path, allow_pickle=False) as stored:
+        name = str(stored[NAME])
+    content = f"converted {kind} weights"
+    return CacheEntry(str(path), name, fingerprint, content, {}, facts.st_size, facts.st_mtime)
 
 
 def _describe(mark: Path) -> CacheEntry:

@@ -7,7 +7,7 @@ from scipy.optimize import minimize
 from cnntrans_tf.ridge.kernel import inverse_root, squared_norms
 from cnntrans_tf.ridge.units import shared_units
 
-_FIRST_SCALE, _FIRST_RIDGE = 0.3, 0.1
+FIRST_SCALE, FIRST_RIDGE = 0.3, 0.1
 # Below this, float32 cannot tell the ridge from rounding in a kernel of thousands of rows.
 _LEAST_RIDGE = 3e-3
 _EVALUATIONS = 14
@@ -27,23 +27,23 @@ def tune(
         units: Rows with the same number are left out together.
     """
     count = blocks.shape[1]
-    distances = _distances(blocks if spread else blocks.reshape(len(blocks), 1, -1))
-    start = np.log([*[_FIRST_SCALE / len(distances)] * len(distances), _FIRST_RIDGE])
+    squares = distances(blocks if spread else blocks.reshape(len(blocks), 1, -1))
+    start = np.log([*[FIRST_SCALE / len(squares)] * len(squares), FIRST_RIDGE])
     shared = shared_units(units)
 
     def objective(point: np.ndarray) -> tuple[float, np.ndarray]:
-        error, gradient = left_out_error(point, distances, targets, shared)
+        error, gradient = left_out_error(point, squares, targets, shared)
         # As a log likelihood, so that the data outweighs the prior as rows are added.
         loss, gradient = len(targets) / 2 * np.log(error), len(targets) / 2 * gradient / error
         apart = np.append(point[:-1] - point[:-1].mean(), 0) / (spread or 1) ** 2
         drift = np.append(
-            np.full(len(distances), np.mean(point[:-1] - start[:-1])), point[-1] - start[-1]
+            np.full(len(squares), np.mean(point[:-1] - start[:-1])), point[-1] - start[-1]
         )
         loss += apart @ point / 2 + (drift[0] ** 2 + drift[-1] ** 2) / 8
-        drift[:-1] /= len(distances)
+        drift[:-1] /= len(squares)
         return loss, gradient + apart + drift / 4
 
-    bounds = [(start[0] - 5, start[0] + 3)] * len(distances) + [(np.log(_LEAST_RIDGE), np.log(30))]
+    bounds = [(start[0] - 5, start[0] + 3)] * len(squares) + [(np.log(_LEAST_RIDGE), np.log(30))]
     # L-BFGS's first step is as long as the gradient, which grows with the rows.
     scale = max(1.0, len(targets) / 100)
     result = minimize(
@@ -59,11 +59,11 @@ def tune(
 
 
 def left_out_error(
-    point: np.ndarray, distances: np.ndarray, targets: np.ndarray, shared: list[np.ndarray]
+    point: np.ndarray, squares: np.ndarray, targets: np.ndarray, shared: list[np.ndarray]
 ) -> tuple[float, np.ndarray]:
     """The summed squared error and its gradient, at the logarithms of the weights and the ridge."""
-    weights, ridge = np.exp(point[:-1]).astype(distances.dtype), float(np.exp(point[-1]))
-    kernel = np.exp(-np.tensordot(weights, distances, 1))
+    weights, ridge = np.exp(point[:-1]).astype(squares.dtype), float(np.exp(point[-1]))
+    kernel = np.exp(-np.tensordot(weights, squares, 1))
     root = inverse_root(kernel.copy(), ridge)
     lower = lapack.get_lapack_funcs("lauum", (root,))(root, lower=True, overwrite_c=True)[0]
     inverse = lower + np.tril(lower, -1).T
@@ -79,11 +79,12 @@ def left_out_error(
         weighted[:, rows] = inverse[:, rows] @ (residuals[rows] @ pulled[rows].T)
     # The error's derivative by each entry of the kernel.
     slope = 2 * (weighted @ inverse - (inverse @ pulled) @ coefficients.T)
-    by_weight = -weights * (distances.reshape(len(weights), -1) @ (slope * kernel).ravel())
+    by_weight = -weights * (squares.reshape(len(weights), -1) @ (slope * kernel).ravel())
     return float(np.square(residuals).sum()) + 1e-9, np.append(by_weight, ridge * np.trace(slope))
 
 
-def _distances(blocks: np.ndarray) -> np.ndarray:
+def distances(blocks: np.ndarray) -> np.ndarray:
+    """For each block, the mean squared difference between every two rows."""
     rows, count, width = blocks.shape
     result = np.empty((count, rows, rows), np.float32)
     for number in range(count):

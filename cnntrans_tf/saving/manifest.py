@@ -33,6 +33,7 @@ class Manifest:
 
     `tuning` has the `count` of tuned layers and the `features` that they make, or is None.
     `indicator` says that several labels were given, and are returned, as a 0/1 matrix.
+    `precision_checks` says how well the head's answers hold in each other precision.
     `seen` has the training rows' short keys, which are kept in a file of their own.
     """
 
@@ -47,6 +48,7 @@ class Manifest:
     tuning: dict[str, Any] | None = None
     decision: Decision = Decision()  # noqa: RUF009  It is frozen.
     indicator: bool = False
+    precision_checks: dict[str, Any] = dataclasses.field(default_factory=dict)
     seen: np.ndarray | None = dataclasses.field(default=None, compare=False, repr=False)
 
     def write(self, folder: Path) -> None:
@@ -119,6 +121,7 @@ def read_manifest(path: str | os.PathLike[str]) -> Manifest:
 def _parse(content: dict[str, Any]) -> Manifest:
     fields = dataclasses.fields(Manifest)
     defaults = {f.name: f.default for f in fields if f.default is not dataclasses.MISSING}
+    defaults["precision_checks"] = {}
     values = {field.name: {**defaults, **content}[field.name] for field in fields}
     backbone = values["backbone"]
     expected: list[tuple[str, Any, Any]] = [
@@ -126,6 +129,7 @@ def _parse(content: dict[str, Any]) -> Manifest:
         ("classes", values["classes"], list),
         ("paired", values["paired"], bool),
         ("scores", values["scores"], dict),
+        ("precision_checks", values["precision_checks"], dict),
         ("training", values["training"], dict),
         ("max_length", backbone["max_length"], int),
         *((name, backbone[name], str) for name in ("name", "fingerprint", "precision")),

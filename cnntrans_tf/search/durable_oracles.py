@@ -11,6 +11,7 @@ from cnntrans_tf.search.oracle import BayesianHyperbandOracle, Values
 from cnntrans_tf.training.fitting import CHECKS
 
 OBJECTIVE = "val_calibrated_brier"
+PROJECT = "trials"
 _DRAWS = 40
 _MOST_STARTS = 3
 
@@ -26,6 +27,8 @@ class Durable(keras_tuner.Oracle):
     """
 
     trials: dict[str, Trial]
+    ongoing_trials: dict[str, Trial]
+    _retry_queue: list[str]
     load: Callable[[Values], float]
     closing: Callable[[Trial], bool]
 
@@ -63,10 +66,24 @@ class Durable(keras_tuner.Oracle):
             self.save()
         return trial
 
-    def interrupted(self, trial: Trial) -> None:
-        """A stop by hand is not the trial's fault."""
-        self._starts.pop(trial.trial_id, None)
+    def open(self, folder: Path, hypermodel: keras_tuner.HyperModel) -> None:
+        """Goes on from the state in `folder`, or starts one there."""
+        self._set_project_dir(str(folder), PROJECT)
+        if Path(self._get_oracle_fname()).exists():
+            self.reload()
+        else:
+            hypermodel.declare_hyperparameters(space := self.get_space())
+            self.update_space(space)
         self.save()
+
+    def take_back(self, worker: str, by_hand: bool = False) -> Trial | None:
+        """Queues a worker's trial again. A stop `by_hand` is not the trial's fault."""
+        if trial := self.ongoing_trials.pop(worker, None):
+            if by_hand:
+                self._starts.pop(trial.trial_id, None)
+            self._requeue(trial)
+            self.save()
+        return trial
 
     def get_state(self) -> dict[str, Any]:
         return {**super().get_state(), "starts": self._starts}
@@ -85,17 +102,21 @@ class Durable(keras_tuner.Oracle):
         """A kill may have come between any two of KerasTuner's writes."""
         super().reload()
         self.trials = {name: self.trials[name] for name in self.start_order}
-        self._retry_queue = []
-        for name, trial in self.trials.items():
-            if trial.status == "RUNNING" and self._starts.get(name, 0) >= _MOST_STARTS:
-                trial.status = "FAILED"
-                trial.message = f"The process died {_MOST_STARTS} times, perhaps out of memory."
-                self._save_trial(trial)
-            if trial.status == "RUNNING":
-                trial.metrics = type(trial.metrics)()
-                self._retry_queue.append(name)
-            elif name not in self.end_order:
-                self.end_order.append(name)
+        self._retry_queue, self.ongoing_trials = [], {}
+        for trial in self.trials.values():
+            self._requeue(trial)
+
+    def _requeue(self, trial: Trial) -> None:
+        name = trial.trial_id
+        if trial.status == "RUNNING" and self._starts.get(name, 0) >= _MOST_STARTS:
+            trial.status = "FAILED"
+            trial.message = f"The process died {_MOST_STARTS} times, perhaps out of memory."
+            self._save_trial(trial)
+        if trial.status == "RUNNING":
+            trial.metrics = type(trial.metrics)()
+            self._retry_queue.append(name)
+        elif name not in self.end_order:
+            self.end_order.append(name)
 
 
 class DurableBrackets(Durable):

@@ -19,9 +19,11 @@ _OURS = ("baseline", "trials", "tensorboard", "best.json", "leaderboard.csv", "r
 _DIFFERENCES = {
     "data": "other rows or labels",
     "backbone": "another backbone, maximum length or precision",
+    "layers": "another number of layers",
     "space": "another space",
     "tuner": "another tuner",
     "seed": "another seed",
+    "max_latency": "another --max-latency",
     "baseline": "another baseline",
 }
 

@@ -1,6 +1,7 @@
 """The steps of a search: extract, run the baseline, run trials, confirm and save."""
 
 import dataclasses
+import math
 import time
 from pathlib import Path
 from typing import Any
@@ -13,21 +14,23 @@ from cnntrans_tf.atomic import write_json
 from cnntrans_tf.backbone.feature_names import DEFAULT_FEATURES
 from cnntrans_tf.budget import Clock, format_duration
 from cnntrans_tf.classifier import TextClassifier
+from cnntrans_tf.errors import InputError
 from cnntrans_tf.heads.inputs import predict
 from cnntrans_tf.metrics.decision import value
 from cnntrans_tf.progress import log
 from cnntrans_tf.records import FeatureStore
-from cnntrans_tf.records.extraction import extract_examples, spec_for
+from cnntrans_tf.records.extraction import spec_for
 from cnntrans_tf.records.filling import mean_length
 from cnntrans_tf.reports import write_search_page
 from cnntrans_tf.search.affording import Limit
+from cnntrans_tf.search.assignment import Assignment
+from cnntrans_tf.search.chief import LOOPBACK, run_in_parallel
 from cnntrans_tf.search.durable_oracles import Trial, make_oracle
 from cnntrans_tf.search.folder import SearchFolder
-from cnntrans_tf.search.hypermodel import HeadHyperModel
 from cnntrans_tf.search.leaderboard import Row, describe, leaderboard, write_leaderboard
-from cnntrans_tf.search.rows import SearchRows
-from cnntrans_tf.search.space import Space
-from cnntrans_tf.search.timed_tuner import TimedTuner, fact
+from cnntrans_tf.search.schedule import Schedule, fact
+from cnntrans_tf.search.trial_runner import TrialRunner
+from cnntrans_tf.serving.latency import Stopwatch
 from cnntrans_tf.training import plan_training
 from cnntrans_tf.training.calibrating import calibrate
 from cnntrans_tf.training.callbacks import Deadline
@@ -45,15 +48,15 @@ class Job:
     def __init__(
         self,
         folder: SearchFolder,
-        rows: SearchRows,
+        assignment: Assignment,
         store: FeatureStore,
-        space: Space,
         plain: TextClassifier,
         budget: float,
     ) -> None:
         self.folder = folder
-        self.rows = rows
-        self.space = space
+        self.assignment = assignment
+        self.rows = rows = assignment.rows
+        self.space = space = assignment.space
         self.plain = plain
         self.backbone = backbone = store.backbone
         train, validation = rows.parts["train"], rows.parts["validation"]
@@ -61,38 +64,53 @@ class Job:
         counts = (len(train), len(validation))
         self.limit = Limit(space, backbone.checkpoint.architecture, counts, length, budget)
         plan = plan_training(*plain.plan(), spec_for(train, backbone, rows.classes), backbone)
+        self.stopwatch = Stopwatch(backbone, train) if assignment.max_latency else None
+        if self.stopwatch and any(backbone.feature(name).depth for name in plan.reads):
+            self._check_latency(self.stopwatch.of_features(["cls"]), "The backbone alone")
         names = [*DEFAULT_FEATURES, *self.limit.features(), *plan.reads]
-        whole = extract_examples(rows.joined(), store, rows.classes, names)
-        ends = np.cumsum([len(part) for part in rows.parts.values()])
-        places = np.split(np.arange(len(whole)), ends[:-1])
-        self.features = dict(zip(rows.parts, map(whole.take, places), strict=True))
+        self.features = assignment.extract(store, names)
         self.clock = Clock(budget, folder.state["spent"])
         self.wanted = plain.wanted_decision(rows.data, rows.classes)
         self._page_seconds = 0.0
 
     def run(
-        self, tuner_name: str, max_trials: int | None, out: Path
+        self, max_trials: int | None, out: Path, workers: int = 1, address: str | None = None
     ) -> tuple[TextClassifier, TextClassifier, TextClassifier | None, dict[str, Any]]:
+        """With several `workers`, or an `address` for other machines, this is the chief."""
         baseline = self._baseline()
-        self.oracle = make_oracle(tuner_name, self.plain.seed)
+        latency = self.stopwatch.of_head(baseline.head_) if self.stopwatch else None
+        self._recorded["row"]["latency"] = latency
+        runner = self.assignment.runner(self.features, self.stopwatch)
+        self.oracle = make_oracle(self.folder.state["identity"]["tuner"], self.plain.seed)
         self.oracle.load = self.limit.load
-        spec = self.features["train"].spec
-        hypermodel = HeadHyperModel(spec, self.space, self.backbone, self.plain.seed)
-        tuner = TimedTuner(self.oracle, hypermodel, self.folder.path, self.clock, self._reserve)
+        self.oracle.open(self.folder.path, runner.hypermodel)
         if self.oracle.trials:
             log.info("Resuming after %d trial(s).", len(self.oracle.end_order))
         self._write_page(self._summary())
-        train, validation = self.features["train"], self.features["validation"]
-        if tuner.run(train, validation, self._on_trial, max_trials):
+        schedule = Schedule(self.oracle, self.clock, self._reserve, self._on_trial, max_trials)
+        if (workers > 1 or address) and not schedule.is_over:
+            run_in_parallel(schedule, self.assignment, workers, address or LOOPBACK)
+        else:
+            schedule.run_here(runner)
+        if schedule.exhausted:
             log.info("Every affordable model in the space has been tried.")
 
         best, finalist, confirmation = self.oracle.best(), None, None
+        too_slow = (latency or 0) > (self.assignment.max_latency or math.inf)
+        if best is None and too_slow:
+            measured = [fact(trial, "latency") for trial in self.oracle.trials.values()]
+            slow = [s for s in [latency, *measured] if s and s > (self.assignment.max_latency or 0)]
+            self._check_latency(min(slow), "The fastest that missed it")
         if best is None:
             log.warning("No trial finished, so the baseline is kept. See the budget and the space.")
         else:
-            finalist = self._finalist(tuner, best)
+            finalist = self._finalist(runner, best)
             confirmation = self._confirm(finalist)
-        won = bool(confirmation and confirmation["finalist"] > confirmation["baseline"])
+        won = bool(
+            confirmation and (too_slow or confirmation["finalist"] > confirmation["baseline"])
+        )
+        if too_slow:
+            log.warning("The baseline is too slow for --max-latency, so the best trial is kept.")
         winner = finalist if finalist and won else baseline
         if "test" in self.features:
             test, overlap = (
@@ -117,6 +135,7 @@ class Job:
         """Plain training without the confirmation rows, and then with them if there is time."""
         path, parts = self.folder.path / "baseline", self.rows.parts
         if "baseline" in self.folder.state:
+            self._recorded: dict[str, Any] = self.folder.state["baseline"]
             return TextClassifier.load(
                 path,
                 backbone=self.plain.backbone,
@@ -154,14 +173,18 @@ class Job:
             )
         baseline.save(path)
         # One that was cut short is not recorded, so that a larger budget trains it whole.
-        self._baseline_state = {"row": row, "confirmation": confirmed.tolist()}
+        self._recorded = {"row": row, "confirmation": confirmed.tolist()}
         if not deadline.reached:
-            self.folder.update(baseline=self._baseline_state, spent=self.clock.spent)
+            self.folder.update(baseline=self._recorded, spent=self.clock.spent)
         return baseline
 
-    @property
-    def _recorded(self) -> dict[str, Any]:
-        return self.folder.state.get("baseline") or self._baseline_state
+    def _check_latency(self, seconds: float, what: str) -> None:
+        if seconds > (most := self.assignment.max_latency or math.inf):
+            raise InputError(
+                f"No model that was tried answers within {1000 * most:g} ms. {what} takes "
+                f"{1000 * seconds:.1f} ms. Raise --max-latency, or use fewer --layers, a smaller "
+                "--backbone or --baseline ngrams."
+            )
 
     def _on_trial(self, trial: Trial) -> None:
         self.folder.update(spent=self.clock.spent)
@@ -184,8 +207,8 @@ class Job:
         scoring = fact(best, "scoring_seconds") * (1 + held / len(self.features["validation"]))
         return self._page_seconds + 2 * fact(best, "build_seconds") + scoring
 
-    def _finalist(self, tuner: TimedTuner, best: Trial) -> TextClassifier:
-        entry, recipe = tuner.hypermodel.plan(best.hyperparameters.values)
+    def _finalist(self, runner: TrialRunner, best: Trial) -> TextClassifier:
+        entry, recipe = runner.hypermodel.plan(best.hyperparameters.values)
         row = describe(best, self.oracle.trials, self.space)
         training = {
             "rows": len(self.features["train"]),
@@ -194,7 +217,7 @@ class Job:
             "seed": self.plain.seed,
             "trial": row["trial"],
         }
-        head, train = tuner.load_model(best), self.features["train"]
+        head, train = runner.load_model(best), self.features["train"]
         calibrate(head, self.features["validation"])
         finalist = TextClassifier.from_head(head, train)
         finalist.set_params(

@@ -8,8 +8,8 @@ from typing import Any
 
 from cnntrans_tf.atomic import atomic_file
 from cnntrans_tf.search.durable_oracles import OBJECTIVE, Trial
+from cnntrans_tf.search.schedule import fact
 from cnntrans_tf.search.space import Space
-from cnntrans_tf.search.timed_tuner import fact
 
 Row = dict[str, Any]
 
@@ -29,6 +29,7 @@ def describe(trial: Trial, trials: Mapping[str, Trial], space: Space) -> Row:
         "parameters": int(fact(trial, "parameters")) if done else None,
         "seconds": earlier + (fact(trial, "seconds") or 0),
         "ended": fact(trial, "ended"),
+        "latency": fact(trial, "latency"),
         "promoted_from": int(parent) if parent else None,
         "failure": None if done else trial.message,
         "options": options,

@@ -28,6 +28,7 @@ class Space:
 
     def __init__(self, space: SpaceLike, shape: tuple[int, int], fine_tune: Any = None) -> None:
         self.shape = shape
+        self._arguments = (space, shape, fine_tune)
         self.name, self._source, fields = read_space(space)
         if fine_tune is not None:
             fields = {key: v for key, v in fields.items() if key[1] != "fine_tune"}
@@ -54,6 +55,10 @@ class Space:
                 self.dimensions[dimension.name] = dimension
         for field in {field for _, field in fields} - {d.field for d in self.dimensions.values()}:
             log.warning("%s: no model left in the space uses the field %r.", self._source, field)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A worker process builds its own, since a dimension holds functions."""
+        return Space, self._arguments
 
     def parent_values(self, dimension: Dimension) -> list[Any]:
         """The values of its parent for which a dimension is active."""

@@ -12,6 +12,7 @@ from cnntrans_tf.backbone.backbone import Backbone
 from cnntrans_tf.errors import InputError
 from cnntrans_tf.progress import log
 from cnntrans_tf.saving.manifest import Manifest
+from cnntrans_tf.serving.precision_check import report_check
 
 if TYPE_CHECKING:
     import keras
@@ -21,7 +22,11 @@ DESCRIPTION = "assets.extra/cnntrans.json"
 WARM_UP = "assets.extra/tf_serving_warmup_requests"
 
 
-def check_export_target(path: str | os.PathLike[str]) -> None:
+def check_export_target(path: str | os.PathLike[str], precision: str) -> None:
+    if precision == "int8":
+        raise InputError(
+            "int8 runs on ONNX Runtime, which a SavedModel cannot hold. Export in float32."
+        )
     check_writable(Path(path, "1"))
     if Path(path, "saved_model.pb").exists():
         raise InputError(f"{path} is itself a SavedModel. Give the folder that holds the versions.")
@@ -35,7 +40,9 @@ def export_model(
     top_k: int = 1,
 ) -> Path:
     """Writes the next version under `path`, and returns that version's folder."""
-    check_export_target(path)
+    check_export_target(path, backbone.requested_precision)
+    if (trained := manifest.backbone["precision"]) != backbone.precision:
+        report_check(manifest.precision_checks.get(backbone.precision), trained, backbone.precision)
     import tensorflow as tf
 
     from cnntrans_tf.serving.module import serving_module

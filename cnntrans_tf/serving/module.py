@@ -1,15 +1,19 @@
 """The graph from raw text to probabilities."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import keras
 import tensorflow as tf
 
 from cnntrans_tf.backbone.backbone import Backbone
+from cnntrans_tf.backbone.tokenizer import Tokens
 from cnntrans_tf.heads.inputs import input_names, probabilities
 from cnntrans_tf.metrics import Decision
 from cnntrans_tf.saving.manifest import Manifest
+
+_TOKEN_BUDGET = 4096
+_FREE_PADDING = 64  # Attention over so few tokens costs less than another turn of the loop.
 
 
 def serving_module(
@@ -19,12 +23,23 @@ def serving_module(
     tokenizer, features = backbone.tokenizer, input_names(head)
     names = [str(name).encode("utf-8", "replace") for name in manifest.classes]
 
+    def score(tokens: Tokens, rows: tf.Tensor) -> tf.Tensor:
+        lengths = tf.gather(tokens.lengths, rows)
+        starts = tf.gather(tf.cumsum(tokens.lengths, exclusive=True), rows)
+        places = tf.ragged.range(starts, starts + lengths).values
+        ids, segments = tf.gather(tokens.ids, places), tf.gather(tokens.segments, places)
+        return probabilities(head, backbone.compute(features, ids, segments, lengths))
+
+    # Both signatures share this one trace.
+    @tf.function(
+        input_signature=[[tf.TensorSpec([None], tf.string)] * len(inputs)], autograph=False
+    )
     def run(texts: Sequence[tf.Tensor]) -> tf.Tensor:
         tokens = tokenizer(*texts)
-        return probabilities(head, backbone.compute(features, *tokens[:3]))
+        return _by_length(tokens.lengths, lambda rows: score(tokens, rows), len(names))
 
     def predict(*texts: tf.Tensor) -> dict[str, tf.Tensor]:
-        scores = run(texts)
+        scores = run(list(texts))
         return {**_answers(scores, names, manifest.decision, top_k), "probabilities": scores}
 
     def classify(examples: tf.Tensor) -> dict[str, tf.Tensor]:
@@ -45,6 +60,29 @@ def serving_module(
     module = tf.Module()
     module.weights = list(signatures["serving_default"].variables)
     return module, signatures
+
+
+def _by_length(
+    lengths: tf.Tensor, score: Callable[[tf.Tensor], tf.Tensor], width: int
+) -> tf.Tensor:
+    """Scores rows of like length together, so that short ones are not padded to a long one."""
+    ordered, order = tf.math.top_k(lengths, tf.size(lengths))
+
+    def step(scores: tf.Tensor) -> list[tf.Tensor]:
+        done = tf.shape(scores)[0]
+        longest = ordered[done]
+        alike = tf.reduce_sum(tf.cast(2 * ordered[done:] + _FREE_PADDING >= longest, tf.int32))
+        count = tf.maximum(1, tf.minimum(alike, _TOKEN_BUDGET // longest))
+        return [tf.concat([scores, score(order[done : done + count])], axis=0)]
+
+    (scores,) = tf.while_loop(
+        lambda scores: tf.shape(scores)[0] < tf.size(lengths),
+        step,
+        [tf.zeros((0, width))],
+        [tf.TensorShape((None, width))],
+        parallel_iterations=1,
+    )
+    return tf.gather(scores, tf.math.top_k(-order, tf.size(order)).indices)
 
 
 def _answers(

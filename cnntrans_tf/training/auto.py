@@ -47,16 +47,23 @@ def tuning_recipe(
     held = round(min(_HELD_SHARE * rows, _MOST_HELD))
     layers = [count for count in (8, 6, 4, 3, 2, 1) if count < architecture.num_layers]
     fallback = None
+    if budget is not None:  # Every worker must plan the same run, at the speed of the slowest.
+        speed = min(backbone.placement.gather(multiplications_per_second()))
     choices: list[int | str] = [asked.fine_tune] if asked.fine_tune else ["all", *layers]
     for choice in choices:
         recipe = _recipe(choice, architecture.hidden_dim, asked)
         if budget is None:
             return recipe
-        left = budget - _frozen_seconds(rows, backbone) - _SETUP_SECONDS
+        left = budget - _frozen_seconds(rows, backbone, speed) - _SETUP_SECONDS
         steps, batch_size = recipe.plan(rows - held)
         scoring, whole = (
             estimate_seconds(
-                "tokens", recipe.updated({"steps": n}), architecture, (rows - held, held), length
+                "tokens",
+                recipe.updated({"steps": n}),
+                architecture,
+                (rows - held, held),
+                length,
+                speed,
             )
             for n in (1, steps + 1)
         )
@@ -80,10 +87,10 @@ def _recipe(layers: int | str, hidden_dim: int, asked: Recipe) -> Recipe:
     )
 
 
-def _frozen_seconds(rows: int, backbone: Backbone) -> float:
+def _frozen_seconds(rows: int, backbone: Backbone, speed: float) -> float:
     landmarks, width = min(rows, MOST_LANDMARKS), min(2 * math.prod(backbone.shape), MOST_WIDTH)
     work = rows * landmarks * (width + landmarks) + 30 * min(rows, 2000) ** 3
-    return 2 + float(work) / multiplications_per_second()
+    return 2 + float(work) / speed
 
 
 def blend_frozen(kernel: FitResult, train: Features, seed: int) -> FitResult:

@@ -9,13 +9,13 @@ from cnntrans_tf.backbone.checkpoint import DEFAULT_BACKBONE, MULTILINGUAL_BACKB
 from cnntrans_tf.catalogue import find_head
 from cnntrans_tf.data import Examples
 from cnntrans_tf.data.labels import all_classes, required_labels
-from cnntrans_tf.data.splits import turns
 from cnntrans_tf.errors import InputError
 from cnntrans_tf.metrics.calibration import as_scores, fit_calibration
 from cnntrans_tf.progress import log
 from cnntrans_tf.records import FeatureStore
 from cnntrans_tf.records.extraction import extract_examples, spec_for
 from cnntrans_tf.training.planning import plan_training
+from cnntrans_tf.training.solving import sample_rows
 
 SHORT_LIST = ("sentence-transformers/all-MiniLM-L6-v2", DEFAULT_BACKBONE, "FacebookAI/roberta-base")
 _SAMPLE_ROWS = 600
@@ -30,7 +30,7 @@ def choose_backbone(
 
     `request` is `auto`, or `auto:A,B` for a list of your own.
     """
-    sample = _sample(examples, seed)
+    sample = examples.take(sample_rows(examples, _SAMPLE_ROWS, _SAMPLE_CLASSES, seed).tolist())
     names = [name.strip() for name in request.partition(":")[2].split(",") if name.strip()]
     letters = [letter.isascii() for text in sample.texts for letter in text if letter.isalpha()]
     foreign = letters and 1 - np.mean(letters) > _FOREIGN_SHARE
@@ -63,14 +63,3 @@ def _log_loss(sample: Examples, store: FeatureStore, seed: int) -> float:
     assert held is not None
     scores = as_scores(held.probabilities, sample.multi_label)
     return fit_calibration([scores], held.rows.targets, bias=False).loss / len(held.rows)
-
-
-def _sample(examples: Examples, seed: int) -> Examples:
-    """Rows from each class in turn. Of many classes, only some, so that each has several rows."""
-    random = np.random.default_rng(seed)
-    rows = random.permutation(len(examples))
-    if not examples.multi_label:
-        labels = np.unique(required_labels(examples), return_inverse=True)[1]
-        ranks = random.permutation(labels.max() + 1)[labels[rows]]
-        rows = rows[np.lexsort((turns(ranks), ranks // _SAMPLE_CLASSES))]
-    return examples.take(rows[:_SAMPLE_ROWS].tolist())

@@ -3,14 +3,15 @@
 import json
 import time
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import keras
 import numpy as np
 
 from cnntrans_tf.atomic import atomic_file, to_json
+from cnntrans_tf.placement import Placement
 from cnntrans_tf.progress import log
+from cnntrans_tf.remote import AnyPath
 from cnntrans_tf.training.callbacks import Logs
 
 SECONDS = 20.0  # At least this much work lies between two saves.
@@ -25,17 +26,26 @@ class Backup(keras.callbacks.Callback):
         variables: The model's and the optimiser's.
         watched: Callbacks, each with the names of its attributes that hold numbers, or lists of
             arrays.
+        placement: Of several workers, only the chief writes, and all must be able to read.
     """
 
     def __init__(
-        self, path: Path, variables: Sequence[Any], watched: Sequence[tuple[Any, Sequence[str]]]
+        self,
+        path: AnyPath,
+        variables: Sequence[Any],
+        watched: Sequence[tuple[Any, Sequence[str]]],
+        placement: Placement,
     ) -> None:
         super().__init__()
         self.path = path
         self.variables = variables
         self.fields = [(owner, name) for owner, names in watched for name in names]
-        self._due = time.monotonic() + SECONDS
+        self.is_chief = placement.is_chief
+        self._due = time.monotonic() + SECONDS if self.is_chief else float("inf")
         self._state = self._read()
+        if len(set(placement.gather(self._state["epoch"] if self._state else 0))) > 1:
+            log.warning("Training starts again: to resume it, the workers need one shared --cache.")
+            self._state = None
         self.epoch: int = self._state["epoch"] if self._state else 0
         self.history: dict[str, list[float]] = self._state["history"] if self._state else {}
 
@@ -65,7 +75,7 @@ class Backup(keras.callbacks.Callback):
             self._due = now + (SECONDS and max(SECONDS, (now - started) / _MOST_SHARE))
 
     def on_train_end(self, logs: Logs = None) -> None:
-        if self.path.exists():
+        if self.is_chief and self.path.exists():
             self.path.unlink(missing_ok=True)
 
     def _write(self, epoch: int) -> None:
@@ -86,7 +96,7 @@ class Backup(keras.callbacks.Callback):
         if not self.path.exists():
             return None
         try:
-            with np.load(self.path, allow_pickle=False) as file:
+            with self.path.open("rb") as stream, np.load(stream, allow_pickle=False) as file:
                 state: dict[str, Any] = json.loads(str(file["state"]))
                 for number, value in enumerate(state["values"]):
                     if isinstance(value, dict):

@@ -26,13 +26,18 @@ def multiplications_per_second() -> float:
 
 
 def estimate_seconds(
-    head: str, recipe: Recipe, architecture: Architecture, rows: tuple[int, int], length: float
+    head: str,
+    recipe: Recipe,
+    architecture: Architecture,
+    rows: tuple[int, int],
+    length: float,
+    speed: float | None = None,
 ) -> float:
     """A whole run on `rows` training and validation rows, of `length` tokens on average."""
     steps, batch_size = recipe.plan(rows[0])
     passes = 3 * steps * batch_size + CHECKS * rows[1]  # A gradient costs two forward passes.
     per_row = _multiplications(head, recipe, architecture, length)
-    return passes * per_row / (_EFFICIENCY * multiplications_per_second())
+    return passes * per_row / (_EFFICIENCY * (speed or multiplications_per_second()))
 
 
 def _multiplications(head: str, recipe: Recipe, architecture: Architecture, length: float) -> float:

@@ -1,6 +1,7 @@
 """Building a head from the catalogue, and fitting it by a recipe."""
 
 import contextlib
+import functools
 import math
 import random
 import time
@@ -17,6 +18,7 @@ from cnntrans_tf.catalogue import HeadEntry, entry_for, find_head
 from cnntrans_tf.errors import InputError
 from cnntrans_tf.hashing import digest
 from cnntrans_tf.heads import FineTuned, inputs
+from cnntrans_tf.placement import Placement
 from cnntrans_tf.recipe import Recipe
 from cnntrans_tf.records import Features, FeatureSpec
 from cnntrans_tf.training.backup import Backup
@@ -24,6 +26,7 @@ from cnntrans_tf.training.calibrating import calibrate
 from cnntrans_tf.training.callbacks import StepCounter, WeightAverage
 from cnntrans_tf.training.objectives import CalibratedBrier, SmoothedCrossentropy, brier
 from cnntrans_tf.training.optimizers import make_optimizer
+from cnntrans_tf.training.replicated import fit_replicated
 from cnntrans_tf.training.result import FitResult
 
 # A run is cut into this many Keras epochs, whatever its length. Each ends with a validation.
@@ -37,15 +40,23 @@ def build_head(
     recipe: Recipe,
     seed: int = 0,
     backbone: Backbone | None = None,
+    placement: Placement | None = None,
 ) -> keras.Model:
-    """The entry's model. A recipe that fine-tunes puts it on a copy of the `backbone`'s layers."""
+    """The entry's model. A recipe that fine-tunes puts it on a copy of the `backbone`'s layers.
+
+    It is built under the strategy in scope, or else that of `placement` or the backbone.
+    """
+    placement = placement or (backbone.placement if backbone else None)
+    scope: Any = contextlib.nullcontext()
+    if placement and entry.fitting == "gradient" and not tf.distribute.has_strategy():
+        scope = placement.building(not backbone or backbone.requested_precision != "float32")
     if recipe.fine_tune and backbone is None:
         raise InputError("Fine-tuning needs a backbone. Use features that `extract` made.")
     if recipe.fine_tune and backbone and backbone.windows > 1:
         raise InputError(
             "Windows cannot be fine-tuned. Use --long-texts truncate, or keep it frozen."
         )
-    with _seeded(seed):
+    with _seeded(seed), scope:
         try:
             head = entry.builder(spec, **recipe.head_options)
         except (TypeError, ValueError) as error:
@@ -74,7 +85,7 @@ def compile_head(
         head.compile(
             optimizer=make_optimizer(recipe, steps),
             loss=SmoothedCrossentropy(recipe.label_smoothing),
-            metrics=[accuracy("accuracy"), brier, CalibratedBrier()],
+            weighted_metrics=[accuracy("accuracy"), brier, CalibratedBrier()],
             steps_per_execution=steps_per_call,
             jit_compile=False,  # XLA would compile again for every length of batch.
         )
@@ -94,7 +105,7 @@ def fit(
     span: tuple[int, int] | None = None,
     backup: bool = False,
 ) -> FitResult:
-    """Standardises, compiles and fits `head` in one `model.fit`, and calibrates it.
+    """Standardises, compiles and fits `head` under its own strategy, and calibrates it.
 
     Without `validation`, the recipe's share of `train` is held out. The default recipe is that of
     the head's class in the catalogue.
@@ -117,7 +128,10 @@ def fit(
     steps, batch_size = recipe.plan(len(train))
     # A step on tokens is slow enough that several in one call would save nothing.
     quick = all(train.spec.feature(name).is_stack for name in inputs.input_names(head))
-    interval, steps_per_call = _intervals(steps, bool(recipe.steps) and not span, quick)
+    placement = Placement(head.distribute_strategy)
+    replicated = head.distribute_strategy.num_replicas_in_sync > 1
+    exact = bool(recipe.steps) and not span
+    interval, steps_per_call = _intervals(steps, exact, quick and not replicated)
     first, last = span or (0, math.ceil(steps / interval))
     if span:
         steps = max(last, CHECKS) * interval
@@ -151,22 +165,32 @@ def fit(
         shapes = [type(head).__name__, *(tuple(variable.shape) for variable in variables)]
         rows = [part.digest() for part in (train, watched) if part]
         path = train.origin.store.backup_path(digest([rows, vars(recipe), seed, shapes]))
-        callbacks.append(keeper := Backup(path, variables, own))
+        callbacks.append(keeper := Backup(path, variables, own, placement))
         first = keeper.epoch
     if watched is not None and not quick:
         watched = watched.take(np.argsort(watched.lengths(), kind="stable"))
-    batches = _dataset(head, train, batch_size, shuffle=True, seed=seed + first, repeat=True)
+    order = {"shuffle": True, "seed": seed + first, "repeat": True}
+    batches = functools.partial(_dataset, head, train, batch_size, order)
+    checks = (
+        functools.partial(_dataset, head, watched, 128 if quick else 32, {}) if watched else None
+    )
     with _seeded(seed + first), counter.bar, _dense_gradients():
-        history = head.fit(
-            batches,
-            validation_data=_dataset(head, watched, 128 if quick else 32) if watched else None,
-            initial_epoch=first,
-            epochs=last,
-            steps_per_epoch=interval,
-            callbacks=callbacks,
-            shuffle=False,
-            verbose=0,
-        )
+        if replicated:
+            epochs = range(first, last)
+            history = fit_replicated(
+                head, batches, checks, epochs=epochs, steps_per_epoch=interval, callbacks=callbacks
+            )
+        else:
+            history = head.fit(
+                batches(),
+                validation_data=checks() if checks else None,
+                initial_epoch=first,
+                epochs=last,
+                steps_per_epoch=interval,
+                callbacks=callbacks,
+                shuffle=False,
+                verbose=0,
+            )
     if watched and selected and not span:
         calibrate(head, watched)
     seconds = time.perf_counter() - started
@@ -207,9 +231,16 @@ def _intervals(steps: int, exact: bool, quick: bool) -> tuple[int, int]:
     return math.ceil(interval / per_call) * per_call, per_call
 
 
-def _dataset(head: keras.Model, features: Features, *args: Any, **kwargs: Any) -> tf.data.Dataset:
-    arranged = tf.autograph.experimental.do_not_convert(lambda x, y: (inputs.arrange(head, x), y))
-    return features.dataset(inputs.input_names(head), *args, **kwargs).map(arranged)
+def _dataset(
+    head: keras.Model,
+    features: Features,
+    batch_size: int,
+    order: dict[str, Any],
+    share: tuple[int, int] | None = None,
+) -> tf.data.Dataset:
+    batches = features.dataset(inputs.input_names(head), batch_size, **order, share=share)
+    convert = tf.autograph.experimental.do_not_convert
+    return batches.map(convert(lambda x, *rest: (inputs.arrange(head, x), *rest)))
 
 
 @contextlib.contextmanager

@@ -19,7 +19,7 @@ from cnntrans_tf.ridge.kernel import LandmarkRidge, rbf, solve_exact, squared_no
 from cnntrans_tf.ridge.tuning import tune
 from cnntrans_tf.ridge.units import whole_units
 from cnntrans_tf.training.result import FitResult, HeldOut
-from cnntrans_tf.training.solving import Targets, scored_rows
+from cnntrans_tf.training.solving import Targets, sample_rows, scored_rows
 
 MOST_LANDMARKS = 8704
 _MOST_BYTES = 84_000_000  # Of landmarks and coefficients, in the saved head.
@@ -61,7 +61,7 @@ def solve_kernel(
             )
         return result
 
-    sample = _tuning_rows(train, seed)
+    sample = sample_rows(train, _TUNING_ROWS, _TUNING_CLASSES, seed)
     with progress_bar("Solving", 1 + len(train), "row") as bar:
         own = targets[sample]
         varies = np.ptp(own, axis=0) > 0
@@ -118,16 +118,6 @@ def solve_kernel(
     return FitResult(
         head, {}, 0, time.perf_counter() - started, len(train), None, False, held_out, notes
     )
-
-
-def _tuning_rows(train: Features, seed: int) -> np.ndarray:
-    """A sample. Of very many classes it takes a few whole, so that no row is alone in its own."""
-    random = np.random.default_rng(seed)
-    order = random.permutation(len(train))
-    if train.spec.num_classes > _TUNING_CLASSES and not train.spec.multi_label:
-        ranks = random.permutation(train.spec.num_classes)[train.targets[order]]
-        order = order[np.argsort(ranks // _TUNING_CLASSES, kind="stable")]
-    return order[:_TUNING_ROWS]
 
 
 def _landmark_rows(train: Features, most: int, seed: int) -> np.ndarray:

@@ -72,8 +72,9 @@ class CalibratedBrier(keras.metrics.Metric):
         else:
             scaled = tf.nn.softmax(factors * logs)
         errors = tf.square(scaled - _one_hot(y_true, y_pred))
-        self.totals.assign_add(tf.reduce_sum(errors, axis=[1, 2]))
-        self.count.assign_add(tf.cast(tf.shape(y_pred)[0], tf.float32))
+        weights = tf.ones_like(y_pred[:, 0]) if sample_weight is None else sample_weight
+        self.totals.assign_add(tf.reduce_sum(errors * weights[:, None], axis=[1, 2]))
+        self.count.assign_add(tf.reduce_sum(weights))
 
     def result(self) -> tf.Tensor:
         return tf.reduce_min(self.totals.value) / tf.maximum(self.count.value, 1)

@@ -11,6 +11,7 @@ from cnntrans_tf.budget import Clock
 from cnntrans_tf.catalogue import HeadEntry, find_head
 from cnntrans_tf.errors import InputError
 from cnntrans_tf.heads.inputs import input_names
+from cnntrans_tf.placement import Placement
 from cnntrans_tf.progress import log
 from cnntrans_tf.recipe import Recipe
 from cnntrans_tf.records import Features, FeatureSpec
@@ -50,11 +51,13 @@ def plan_training(
     backbone: Backbone | None = None,
     seed: int = 0,
     allowance: Allowance | None = None,
+    placement: Placement | None = None,
 ) -> Plan:
+    """A head that trains by gradient goes on the `placement`, by default the backbone's."""
     allowance = allowance or Allowance()
     if entry.fitting != "gradient":
         return _plan_solving(entry, recipe, spec, backbone, seed, allowance)
-    head = build_head(entry, spec, recipe, seed, backbone)
+    head = build_head(entry, spec, recipe, seed, backbone, placement)
 
     def run(train: Features, validation: Features | None = None, **kwargs: Any) -> FitResult:
         deadline = Deadline(allowance.seconds or float("inf"))
@@ -68,11 +71,17 @@ def plan_training(
 
 
 def train_head(
-    entry: HeadEntry | str, recipe: Recipe | None, train: Features, seed: int = 0, **kwargs: Any
+    entry: HeadEntry | str,
+    recipe: Recipe | None,
+    train: Features,
+    seed: int = 0,
+    placement: Placement | None = None,
+    **kwargs: Any,
 ) -> FitResult:
     """Builds and fits any head in the catalogue. Without a recipe, it takes the head's default."""
     entry = find_head(entry) if isinstance(entry, str) else entry
-    plan = plan_training(entry, recipe or entry.recipe("default"), train.spec, train.backbone, seed)
+    recipe = recipe or entry.recipe("default")
+    plan = plan_training(entry, recipe, train.spec, train.backbone, seed, placement=placement)
     train.require(plan.reads)
     return plan.run(train, **kwargs)
 

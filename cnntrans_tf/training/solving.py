@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from cnntrans_tf.data.examples import Examples, has_tuples
 from cnntrans_tf.errors import InputError
 from cnntrans_tf.records import Features
 from cnntrans_tf.ridge.units import whole_units
@@ -31,6 +32,17 @@ class Targets:
         values = np.tile(-self.mean, (len(rows), 1))
         values[np.arange(len(rows)), self.labels[rows]] += 1
         return values
+
+
+def sample_rows(rows: Examples | Features, count: int, classes: int, seed: int) -> np.ndarray:
+    """Of more than `classes` classes it takes a few whole, so that no row is alone in its own."""
+    random, labels = np.random.default_rng(seed), np.asarray(rows.labels)
+    order = random.permutation(len(rows))
+    if labels.ndim == 1 and not has_tuples(labels):
+        names, numbers = np.unique(labels, return_inverse=True)
+        ranks = random.permutation(len(names))[numbers[order]]
+        order = order[np.argsort(ranks // classes, kind="stable")]
+    return order[:count]
 
 
 def scored_rows(train: Features, seed: int) -> np.ndarray:

@@ -1,0 +1,93 @@
+"""Running batches through the backbone, on one device or several."""
+
+import dataclasses
+import queue
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from cnntrans_tf.backbone import batching
+from cnntrans_tf.errors import InputError
+from cnntrans_tf.progress import log
+
+# Tokens in a batch. On a CPU, more would push long rows' attention out of its cache.
+_CPU_BUDGET, _GPU_BUDGET = 1024, 16_384
+
+Forward = Callable[..., dict[str, Any]]
+
+
+@dataclasses.dataclass(frozen=True)
+class Batch:
+    """Some rows' features, padded where they are tokens, and their lengths before truncation."""
+
+    rows: np.ndarray
+    features: dict[str, np.ndarray]
+    full_lengths: np.ndarray
+
+
+class Runner:
+    """`forwards` has the forward pass of each device. A batch goes to whichever is free."""
+
+    def __init__(self, forwards: Sequence[Forward], name: str, on_gpu: bool = False) -> None:
+        self.name = name
+        self.budget = _GPU_BUDGET if on_gpu else _CPU_BUDGET
+        self._free: queue.SimpleQueue[Forward] = queue.SimpleQueue()
+        for forward in [*forwards] * batching.STREAMS:
+            self._free.put(forward)
+        self._streams = self._free.qsize()
+
+    def run(self, parts: Iterable[Any]) -> Iterator[Batch]:
+        """Every row of some `Tokens`, numbered through them all."""
+
+        def batches() -> Iterator[tuple[Any, np.ndarray, np.ndarray, int]]:
+            first = 0
+            for tokens in parts:
+                starts = np.cumsum(tokens.lengths) - tokens.lengths
+                # A few rows are cut so that every stream has some.
+                budget = max(
+                    512, min(self.budget, int(tokens.lengths.sum()) // (4 * self._streams))
+                )
+                for rows in batching.length_batches(tokens.lengths, budget):
+                    yield tokens, starts, rows, first
+                first += len(starts)
+
+        for done in batching.overlapped(
+            lambda item: self._compute(*item), batches(), self._streams
+        ):
+            yield from done
+
+    def _compute(
+        self, tokens: Any, starts: np.ndarray, rows: np.ndarray, first: int
+    ) -> list[Batch]:
+        import tensorflow as tf
+
+        lengths = tokens.lengths[rows]
+        size = len(rows) * int(lengths.max())
+        if size > self.budget and len(rows) > 1:
+            halves = np.array_split(rows, 2)
+            return [done for half in halves for done in self._compute(tokens, starts, half, first)]
+        places = np.repeat(starts[rows] - np.cumsum(lengths) + lengths, lengths)
+        places += np.arange(len(places))
+        forward = self._free.get()
+        try:
+            outputs = forward(tokens.ids[places], tokens.segments[places], lengths)
+            features = {name: value.numpy() for name, value in outputs.items()}
+        except tf.errors.ResourceExhaustedError as error:
+            if len(rows) == 1:
+                raise InputError(
+                    f"The device has no memory for one row of {size} tokens through {self.name}. "
+                    "Lower --max-length, or choose a smaller backbone."
+                ) from error
+            self.budget, features = min(self.budget, size // 2), {}
+            log.warning("The device ran out of memory. Batches now have %d tokens.", self.budget)
+        finally:
+            self._free.put(forward)
+        if not features:
+            return self._compute(tokens, starts, rows, first)
+        if not all(np.isfinite(value).all() for value in features.values()):
+            raise InputError(
+                f"{self.name} gave values that are not finite. Use the precision float32, and "
+                "check the backbone's weights if that fails."
+            )
+        return [Batch(first + rows, features, tokens.full_lengths[rows])]

@@ -1,0 +1,114 @@
+"""Handing an oracle's trials out, to one worker or several, until the time is up."""
+
+import gc
+import statistics
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from cnntrans_tf.budget import Clock
+from cnntrans_tf.search.durable_oracles import Durable, Trial
+from cnntrans_tf.search.trial_runner import Outcome, TrialRunner
+from cnntrans_tf.training.fitting import CHECKS
+
+
+class Schedule:
+    """Any thread may call it.
+
+    Args:
+        reserve: The seconds to leave for closing the search, if the given trial is the best.
+        on_trial: Called as each one ends.
+    """
+
+    def __init__(
+        self,
+        oracle: Durable,
+        clock: Clock,
+        reserve: Callable[[Trial | None], float],
+        on_trial: Callable[[Trial], None],
+        max_trials: int | None = None,
+    ) -> None:
+        self.oracle = oracle
+        self.clock = clock
+        self.reserve = reserve
+        self.on_trial = on_trial
+        self.max_trials = max_trials or float("inf")
+        self.exhausted = False  # Whether the space ran out before the time.
+        self.lock = threading.RLock()
+        oracle.closing = self._is_closing
+
+    @property
+    def left(self) -> float:
+        with self.lock:
+            return self.clock.left - self.reserve(self.oracle.best())
+
+    @property
+    def is_over(self) -> bool:
+        with self.lock:
+            return not self.oracle.ongoing_trials and (self.exhausted or not self._has_room())
+
+    def begin(self, worker: str) -> Trial | None:
+        """The worker's next trial, or None if there is none now."""
+        with self.lock:
+            if worker not in self.oracle.ongoing_trials and not self._has_room():
+                return None
+            trial = self.oracle.create_trial(worker)
+            self.exhausted = trial.status != "RUNNING" and not self.oracle.ongoing_trials
+            return trial if trial.status == "RUNNING" else None
+
+    def end(self, worker: str, outcome: Outcome) -> None:
+        with self.lock:
+            if (trial := self.oracle.ongoing_trials.get(worker)) is None:
+                return  # It was taken for dead, and its trial has gone to another.
+            self.oracle.update_trial(trial.trial_id, {**outcome.facts, "ended": self.clock.spent})
+            trial.status, trial.message = (
+                "FAILED" if outcome.failure else "COMPLETED",
+                outcome.failure,
+            )
+            self.oracle.end_trial(trial)
+            self._prune()
+            self.on_trial(trial)
+
+    def lose(self, worker: str, by_hand: bool = False) -> Trial | None:
+        """Takes a dead or stopped worker's trial back, to be run again."""
+        with self.lock:
+            return self.oracle.take_back(worker, by_hand)
+
+    def run_here(self, runner: TrialRunner) -> None:
+        # Keras collects garbage twice for each trial, which is slow over all of TensorFlow.
+        gc.freeze()
+        try:
+            while trial := self.begin("here"):
+                self.end("here", runner.attempt(trial, self.left))
+        except KeyboardInterrupt:
+            self.lose("here", by_hand=True)
+            raise
+        finally:
+            gc.unfreeze()
+
+    def _has_room(self) -> bool:
+        count = len(self.oracle.end_order) + len(self.oracle.ongoing_trials)
+        return self.left > self._typical("setup_seconds") and count < self.max_trials
+
+    def _typical(self, name: str) -> float:
+        done = [t for t in self.oracle.trials.values() if t.status == "COMPLETED"]
+        return statistics.median(fact(trial, name) for trial in done) if done else 0.0
+
+    def _is_closing(self, trial: Trial) -> bool:
+        """Whether one more trial might leave too little time to run this one to its end."""
+        setup, epochs = fact(trial, "setup_seconds"), fact(trial, "epochs")
+        done = epochs - trial.hyperparameters["tuner/initial_epoch"]
+        rest = setup + (CHECKS - epochs) * (fact(trial, "seconds") - setup) / done
+        return self.left < rest + 2 * self._typical("seconds")
+
+    def _prune(self) -> None:
+        needed = self.oracle.needed()
+        for path in Path(self.oracle._project_dir).glob("trial_*/checkpoint*"):
+            if path.parent.name.removeprefix("trial_") not in needed:
+                path.unlink(missing_ok=True)
+
+
+def fact(trial: Trial, name: str) -> Any:
+    """Something that was recorded of a trial, or None."""
+    return float(trial.metrics.get_last_value(name)) if trial.metrics.exists(name) else None
