@@ -78,11 +78,19 @@ def _torch_model(folder: str, precision: str = "float32", **options):
             )
 
         def forward(self, input_ids, attention_mask, token_type_ids):
-            states = self.bert(input_ids, attention_mask, token_type_ids, output_hidden_states=True)
+            # The mask is in the form that ONNX Runtime's fusion of attention looks for.
+            bias = (1.0 - attention_mask.unsqueeze(1).unsqueeze(2).to(self.bert.dtype)) * -10000.0
+            x, layers = self.bert.embeddings(input_ids, token_type_ids), []
+            for layer in self.bert.encoder.layer:
+                x = layer(x, bias)
+                layers.append(x.float())
             mask = attention_mask.float()[:, None]
             mask = mask / mask.sum(2, keepdim=True)
-            layers = [x.float() for x in states.hidden_states[1:]]
-            return torch.stack([torch.cat([x[:, :1], mask @ x], 1) for x in layers], 2)
+            # A fourth product straight from a layer's output would also stop that fusion.
+            means = [(mask.unsqueeze(1) @ x.unsqueeze(1)).squeeze(1) for x in layers]
+            return torch.stack(
+                [torch.cat([x[:, :1], m], 1) for x, m in zip(layers, means, strict=True)], 2
+            )
 
     return Stacks().eval()
 
@@ -128,16 +136,29 @@ def _onnx_file(folder: str, scratch: Path, kind: str) -> str:
             model,
             example,
             path,
-            input_names=INPUTS,
+            input_names=list(INPUTS),
             dynamic_axes=axes,
             opset_version=17,
             dynamo=False,
         )
     elif kind == "float32":
+        import onnx
         from onnxruntime.transformers import optimizer
 
-        fused = optimizer.optimize_model(_onnx_file(folder, scratch, "plain"), "bert")
-        print(fused.get_fused_operator_statistics(), file=sys.stderr)
+        model = onnx.load(_onnx_file(folder, scratch, "plain"))
+        makers = {node.output[0]: node for node in model.graph.node}
+        for softmax in (node for node in model.graph.node if node.op_type == "Softmax"):
+            # The fusion takes a scaling by Mul for the mask, and so needs it as a Div.
+            scaling = makers[makers[softmax.input[0]].input[0]]
+            value = makers[scaling.input[1]].attribute[0].t
+            value.CopyFrom(
+                onnx.numpy_helper.from_array(np.array(1 / onnx.numpy_helper.to_array(value)))
+            )
+            scaling.op_type = "Div"
+        config = json.loads(Path(folder, "config.json").read_text())
+        sizes = config["num_attention_heads"], config["hidden_size"]
+        fused = optimizer.optimize_model(model, "bert", *sizes, opt_level=0)
+        assert fused.get_fused_operator_statistics()["Attention"] == config["num_hidden_layers"]
         fused.save_model_to_file(str(path))
     else:
         from onnxruntime import quantization

@@ -93,22 +93,14 @@ def compare(arguments, workers: dict[str, list[Worker]], batches, tokens, short:
         name: sum(tokens) * share.get(name, 1) / np.array([p["seconds"] for p in passes[name]])
         for name in names
     }
-    print("| engine | tokens a second | our speed over theirs | lowest cosine | peak GB |")
-    print("|---|--:|--:|--:|--:|")
+    print("| engine | tokens a second | our speed over theirs | lowest cosine |\n|---|--:|--:|--:|")
     for name in names:
         ours, last = rates["cnntrans int8" if "int8" in name else names[0]], passes[name][-1]
         truth = passes[REFERENCE][-1]["stacks"][few if name == PADDED else slice(None)]
-        cells = [
-            name,
-            f"{np.median(rates[name]):.0f}",
-            f"{np.median(ours / rates[name]):.2f}",
-            "",
-            "",
-        ]
-        if name != LIMIT:
-            cells[3:] = f"{lowest_cosine(last['stacks'], truth):.5f}", f"{last['gigabytes']:.1f}"
-        print(f"| {' | '.join(cells)} |")
-    print(flush=True)
+        cosine = "" if name == LIMIT else f"{lowest_cosine(last['stacks'], truth):.5f}"
+        ratio = np.median(ours / rates[name])
+        print(f"| {name} | {np.median(rates[name]):.0f} | {ratio:.2f} | {cosine} |")
+    print(f"\nOur peak memory so far is {passes[names[0]][-1]['gigabytes']:.1f} GB.\n", flush=True)
 
 
 def main() -> None:

@@ -76,7 +76,7 @@ def test_an_interrupted_run_resumes(extract, corpus, features, monkeypatch, cach
 
 def test_slow_work_is_saved_before_its_window_ends(extract, monkeypatch, cache):
     monkeypatch.setattr(filling, "SHARD_SECONDS", 0)
-    extract([f"{row} " + "a " * 70 for row in range(96)])  # Three batches of 32 x 64 tokens.
+    extract([f"{row} " + "a " * 70 for row in range(96)])  # One window, in several batches.
     assert len(list(cache.rglob("cls/*.tfrecord"))) > 2
 
 
