@@ -13,18 +13,16 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from cnntrans_tf import metrics
-from cnntrans_tf.answers import answer_columns, answer_names, check_top_k, named_answers
+from cnntrans_tf.answers import check_top_k, named_answers
 from cnntrans_tf.backbone.backbone import Backbone
 from cnntrans_tf.backbone.checkpoint import DEFAULT_BACKBONE
 from cnntrans_tf.backbone.depth import allowed_loss
-from cnntrans_tf.backbone.feature_names import DEFAULT_FEATURES
 from cnntrans_tf.backbone.precision import precision_for
 from cnntrans_tf.budget import parse_budget
 from cnntrans_tf.catalogue import DEFAULT_HEAD, HeadEntry, entry_for, find_head
-from cnntrans_tf.data import Columns, Dialect, Examples, as_examples, load_examples
-from cnntrans_tf.data.checks import check_held_out, check_pairing, report_thin_data
+from cnntrans_tf.data import Columns, Dialect, Examples, load_examples
+from cnntrans_tf.data.checks import check_held_out, report_thin_data
 from cnntrans_tf.data.examples import as_labels, is_indicator
-from cnntrans_tf.data.formats.in_memory import is_dataset, is_frame
 from cnntrans_tf.data.labels import (
     check_scorable,
     encode_labels,
@@ -33,15 +31,15 @@ from cnntrans_tf.data.labels import (
     training_classes,
 )
 from cnntrans_tf.data.predictions import RowsToPredict
-from cnntrans_tf.data.reading import load_labelled, read_texts, with_held_out
+from cnntrans_tf.data.reading import load_labelled, with_held_out
 from cnntrans_tf.data.table import Table
 from cnntrans_tf.data.writing import check_table_target, save_table
 from cnntrans_tf.errors import InputError
+from cnntrans_tf.inference import Predictor
 from cnntrans_tf.metrics.decision import Decision, choose_metric, class_weights
 from cnntrans_tf.placement import Placement
 from cnntrans_tf.recipe import Recipe, check_seed
 from cnntrans_tf.records import Features, FeatureSpec, FeatureStore
-from cnntrans_tf.records.passing import Passage
 from cnntrans_tf.reports import check_report_target
 from cnntrans_tf.saving.manifest import Manifest, describe_model, read_manifest
 from cnntrans_tf.saving.seen import were_seen
@@ -171,7 +169,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         self.extraction_ = {name: rows.report for name, rows in run.features.items()}
         if self.precision == "int8":  # Its export will be in float32.
             rows = held.get("validation") or held.get("test") or precision_check.spliced(train)
-            self.check_precision(rows)
+            precision_check.report_check(self.check_precision(rows), "int8", "float32")
         if report:
             run.write_report(Path(report), manifest)
         return self
@@ -198,12 +196,14 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
 
     def open_store(self, backbone: PathLike | None = None, whole: bool = False) -> FeatureStore:
         """With `whole`, the backbone keeps all its layers."""
-        name, layers = (
-            self.backbone if backbone is None else backbone,
+        name = self.backbone if backbone is None else backbone
+        settings = (
+            self.max_length,
+            self.precision,
+            self.long_texts,
             None if whole else self.layers,
         )
-        settings = (self.max_length, self.precision, self.long_texts)
-        return FeatureStore(Backbone(name, *settings, layers, self.strategy), self.cache)
+        return FeatureStore(Backbone(name, *settings, self.strategy), self.cache)
 
     @classmethod
     def from_head(cls, head: "keras.Model", features: Features) -> Self:
@@ -241,7 +241,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Probabilities, `[rows, classes]`. The cache is read, and never written."""
-        return self._run(self._texts(X))[0]
+        return self._predictor.run(self._predictor.texts(X))[0]
 
     def predict(self, X: Any) -> np.ndarray:
         """A label for each row, or None below `min_confidence`. Several come in the form of `y`."""
@@ -259,15 +259,11 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
 
     def predict_table(self, data: Any, top_k: int = 1) -> Table:
         """A source's rows with `prediction` and `confidence`, made as `read()` asks for them."""
-        decision, classes = self.decision_, self.manifest_.classes
+        predictor = self._predictor
         check_top_k(top_k)
-        rows = data if isinstance(data, RowsToPredict) else self._rows_to_predict(data)
-        passage = Passage(FeatureStore(self.backbone_, self.cache), rows.count)
-
-        def answer(examples: Examples) -> dict[str, list[Any]]:
-            return answer_columns(self._pass(examples, passage)[0], classes, decision, top_k)
-
-        return rows.answered(answer_names(classes, decision, top_k), answer, passage)
+        if not isinstance(data, RowsToPredict):
+            data = RowsToPredict(data, preferred=self.manifest_.columns)
+        return predictor.table(data, top_k)
 
     def predict_file(
         self,
@@ -280,7 +276,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
     ) -> int:
         """Streams a source of any length into `out`, with its answers. Returns the row count."""
         check_table_target(Path(out))
-        rows = self._rows_to_predict(data, columns, dialect)
+        rows = RowsToPredict(data, columns, self._predictor.manifest.columns, dialect)
         save_table(self.predict_table(rows, top_k), Path(out))
         return rows.count or 0
 
@@ -294,14 +290,16 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         decision, classes = self.decision_, self.manifest_.classes
         check_top_k(top_k)
         check_report_target(report)
-        examples = load_labelled(X if y is None else (X, y), self.manifest_.columns)
+        examples = load_labelled(
+            X if y is None else (self._predictor.texts(X), y), self.manifest_.columns
+        )
         examples = for_task(examples, decision.multi_label)
         check_scorable(examples, classes)
         if report:
             from cnntrans_tf.reports.diagnosis import write_evaluation_report
 
             probabilities = write_evaluation_report(
-                Path(report), examples, self._run, self.manifest_, decision
+                Path(report), examples, self._predictor.run, self.manifest_, decision
             )
         else:
             probabilities = self.predict_proba(examples)
@@ -385,14 +383,8 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
 
         The result is kept with the model, and an export in that precision reports it.
         """
-        rows = precision_check.spread(self._texts(data))
-        trained, found = self.manifest_.backbone["precision"], []
-        for backbone in map(self.backbone_.with_precision, (trained, precision)):
-            with Passage(FeatureStore(backbone, self.cache), len(rows)) as passage:
-                found.append(self._pass(rows, passage)[0])
-        check = precision_check.compare_precisions(found[0], found[1], self.decision_, rows.source)
-        precision_check.report_check(check, trained, backbone.precision)
-        self.manifest_.precision_checks[backbone.precision] = check
+        check = self._predictor.compare_precisions(data, precision)
+        self.manifest_.precision_checks[self.backbone_.with_precision(precision).precision] = check
         return check
 
     def export(self, path: PathLike, precision: str = "float32", top_k: int = 1) -> Path:
@@ -434,43 +426,11 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
             store, choices["depths"] = choose_depth(self.layers, train, store, self.seed)
         return store, choices
 
-    def _texts(self, X: Any) -> Examples:
-        check_is_fitted(self)
-        columns = self.manifest_.columns
-        # A frame that has just the texts needs no names.
-        wide = is_frame(X) and X.shape[1] > 1 + self.manifest_.paired
-        if wide or is_dataset(X) or isinstance(X, os.PathLike):
-            return read_texts(X, preferred=columns)
-        if is_frame(X) and set(columns.texts) == set(map(str, X.columns)):
-            return read_texts(X, Columns(columns.text, columns.text_pair))
-        return as_examples(X)
-
-    def _rows_to_predict(
-        self, data: Any, columns: Columns | None = None, dialect: Dialect | None = None
-    ) -> RowsToPredict:
-        return RowsToPredict(data, columns, self.manifest_.columns, dialect)
-
-    def _run(
-        self, examples: Examples, kept: np.ndarray | None = None
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """The probabilities, and from the same pass the default stacks of the `kept` rows."""
-        with Passage(FeatureStore(self.backbone_, self.cache), len(examples)) as passage:
-            return self._pass(examples, passage, kept)
-
-    def _pass(
-        self, examples: Examples, passage: Passage, kept: np.ndarray | None = None
-    ) -> tuple[np.ndarray, np.ndarray]:
-        check_pairing(examples, self.manifest_.paired)
-        from cnntrans_tf.heads.inputs import input_names, probabilities
-
-        names = [*input_names(self.head_), *(() if kept is None else DEFAULT_FEATURES)]
-        result = np.empty((len(examples), len(self.classes_)), np.float32)
-        stacks = {}
-        for rows, batch in passage.features(examples, tuple(dict.fromkeys(names))):
-            result[rows] = probabilities(self.head_, batch)
-            for place in () if kept is None else np.flatnonzero(np.isin(rows, kept)):
-                stacks[rows[place]] = np.hstack([batch[name][place] for name in DEFAULT_FEATURES])
-        return result, np.array([stacks[row] for row in (() if kept is None else kept)])
+    @property
+    def _predictor(self) -> Predictor:
+        decision = self.decision_
+        manifest = dataclasses.replace(self.manifest_, decision=decision)
+        return Predictor(self.head_, self.backbone_, manifest, self.cache)
 
     def _adopt(self, head: "keras.Model", backbone: Backbone, manifest: Manifest) -> None:
         self.head_ = head

@@ -91,6 +91,11 @@ def test_columns(file, header, named, expected):
         ),
         ("a.tsv", "".join(f"one text {n}\tsame size {n}\ta\n" for n in range(4)), "--text-pair"),
         ("a.csv", b"\x89PNG\r\n\x1a\n" + bytes(range(256)) * 4, "is not text"),
+        (
+            "a.csv",
+            "one of a kind here,c\nit is,a\nso it is,b\nwas it,a\nit was,b\n",
+            "--header or --no-header",
+        ),
         ("a.xls", b"\xd0\xcf\x11\xe0....", "Save it as .xlsx"),
         ("a.json", '[{"text": "a", "label": "b"}', "never ends"),
         ("a.json", '{"train": [{"text": "a"}], "test": [{"text": "b"}]}', "rows under each"),

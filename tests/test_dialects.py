@@ -222,8 +222,14 @@ def test_lines_that_start_with_their_label(file):
     assert rows_of(several) == [("one", ("a", "b")), ("two", ("a",))]
 
 
-def test_plain_lines_are_not_split(file):
-    lines = ["Hello, world", "", '"Quoted" at first', "[urgent] yes, no", "Well, fine"]
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ["Hello, world", "", '"Quoted" at first', "[urgent] yes, no", "Well, fine"],
+        ["Help", "message, please", "yes, do"],
+    ],
+)
+def test_plain_lines_are_not_split(file, lines):
     table = open_table(file("\n".join(lines), "a.txt"), use="predict")
     assert [row["text"] for _, row in table.read()] == lines
 
@@ -276,6 +282,7 @@ def test_limits(file, tmp_path, monkeypatch):
     parquet.write_table(pa.table({"text": shared, "label": shared}), tmp_path / "a.parquet")
     cases = [
         (file(f"text,label\n{long},a\n"), "line 2: a field or line is longer"),
+        (file('text,label\n"' + "a line\n" * 90_000 + '",a', "b.csv"), "line 2: a field or"),
         (file(f'{{"text": "{long}"}}', "a.json"), "field or line is longer"),
         (file('{"text": "a", "more": ' + "[" * 65 + "]" * 65 + "}", "b.json"), "nested deeper"),
         (file("text," * 30_000, "wide.csv"), "columns"),

@@ -133,7 +133,8 @@ def _find_text(table: Table, columns: list[str]) -> Names:
     if len(table.columns) == len(columns) == 1:
         return columns[0]
     prose = {name: values for name in columns if usual.is_prose(values := _values(table, name))}
-    found = [name for name, values in prose.items() if not usual.repeats(values)] or list(prose)
+    found = [name for name in prose if not usual.repeats(prose[name])] or list(prose)
+    found = [name for name in found if len(prose[name]) > len(table.sample) / 4] or found
     if len(found) == 2 and table.columns.index(found[1]) == table.columns.index(found[0]) + 1:
         title, body = (statistics.median(map(len, prose[name])) for name in found)
         if simple(found[0]) in usual.TITLES or (not table.named and body > 2 * title):

@@ -9,6 +9,7 @@ import numpy as np
 from cnntrans_tf.data.columns import expected_names, find_columns, has_label_name
 from cnntrans_tf.data.dialect import Dialect
 from cnntrans_tf.data.examples import Columns, Examples, as_examples, as_labels, has_tuples, parts
+from cnntrans_tf.data.formats.in_memory import is_dataset
 from cnntrans_tf.data.label_cells import read_labels
 from cnntrans_tf.data.labels import report_odd_labels
 from cnntrans_tf.data.opening import is_source, open_table
@@ -23,7 +24,7 @@ def load_examples(
     """A source with its own labels, if there are no `labels`. Otherwise texts."""
     if labels is None and is_source(data):
         return read_examples(data, columns, need_labels=need_labels)
-    if is_source(data) and columns:
+    if is_dataset(data) or (is_source(data) and columns):
         return as_examples(read_texts(data, columns), labels)
     return as_examples(data, labels)
 

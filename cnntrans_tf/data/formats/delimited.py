@@ -57,6 +57,8 @@ def open_delimited(
     if reading is None:
         return None
     separator, layout = reading.separator, reading.layout
+    if kind is None and separator == _NONE and layout.known:
+        content.guesses.report(f"taking {layout.cells[0]!r} as a header. --format lines says not.")
     if not dialect.separator and separator not in (SEPARATORS.get(kind or ""), _NONE):
         content.guesses.report(f"the separator is {separator!r}.", logging.INFO)
     kind = "tsv" if separator == "\t" or (separator == _NONE and kind == "tsv") else "csv"
@@ -69,7 +71,7 @@ def open_delimited(
     labels = {} if dialect.quotes else reading.labels
 
     def records() -> Iterator[Record]:
-        splitter = _Splitter(separator, quoted, reading.spaced, layout)
+        splitter = _Splitter(separator, quoted, reading.spaced, layout, content.source)
         for line, cells, lines in splitter.split(content.lines()):
             if len(lines) > 1 and _are_rows(lines, separator, layout, labels):
                 raise InputError(
@@ -113,8 +115,11 @@ def _choose(
     readings = [reading for reading in map(read, marks) if reading.layout.width > 1]
     best = max(readings, key=_merit, default=None)
     lone = read(_NONE)
-    if best and best.layout.known and (best.regular or kind or best.layout.known > 1):
-        return best
+    if best and best.layout.known:
+        # In plain lines, one such as "message, please" is no header.
+        sure = best.regular and not (best.spaced and best.layout.titles) and best.layout.body
+        if kind or sure or best.layout.known > 1:
+            return best
     if lone.layout.known:
         return lone
     if best and best.regular and not best.layout.titles[5:]:
@@ -185,11 +190,12 @@ class _Splitter:
     quoted: bool
     spaced: bool
     layout: Layout | None = None
+    source: str = ""
     strays: list[int] = dataclasses.field(default_factory=list)
 
-    def split(self, source: Iterable[str]) -> Iterator[tuple[int, list[str], list[str]]]:
+    def split(self, text: Iterable[str]) -> Iterator[tuple[int, list[str], list[str]]]:
         """Each record's first line's number, its cells and its lines."""
-        rest, number = iter(source), 1
+        rest, number = iter(text), 1
         returned: collections.deque[str] = collections.deque()
 
         def take(lines: list[str]) -> Iterator[str]:
@@ -210,6 +216,8 @@ class _Splitter:
             elif (standard := self._standard(take(lines))) is not None and self._fits(standard):
                 cells = standard
             elif self._fits(cells := self._repaired(line)) or standard is None:
+                if not self._fits(cells):
+                    limits.check_field(sum(map(len, lines)), f"{self.source}, line {number}")
                 returned.extendleft(reversed(lines[1:]))
                 del lines[1:]
                 if self.layout and number >= self.layout.line:

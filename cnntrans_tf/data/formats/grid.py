@@ -170,7 +170,7 @@ def _is_header(cells: list[str], body: list[list[str]]) -> bool | None:
             votes += 1 if 1 in collections.Counter(values).values() else 2
         elif is_prose(values):
             short = len(cell) < min(map(len, values)) and len(cell.split()) < 3
-            votes += short - (not short and is_prose([cell]))
+            votes += 1 if short else -is_prose([cell]) - (len(cell.split()) > 3)
     if not body and any(len(cell.split()) > 3 for cell in cells):
         return False
     # In a lone column, a short first text looks just like a name.
