@@ -100,6 +100,20 @@ class Placement:
         finally:
             keras.config.set_dtype_policy(policy)
 
+    @contextlib.contextmanager
+    def naming_losses(self) -> Iterator[None]:
+        """Turns TensorFlow's account of a worker that has gone into a plain one."""
+        try:
+            yield
+        except Exception as error:
+            lost = ("UnavailableError", "AbortedError", "CancelledError", "DeadlineExceededError")
+            if self.workers == 1 or type(error).__name__ not in lost:
+                raise
+            raise ConnectionError(
+                "Another worker has stopped or cannot be reached. See its log, and start the "
+                "command again on every machine to resume."
+            ) from error
+
     def gather(self, value: float) -> list[float]:
         """Every worker's `value`, the chief's first. It waits until all have called it."""
         if self.workers == 1:

@@ -1,13 +1,11 @@
 """The hypermodel under stock tuners, and our oracle."""
 
-import json
-import subprocess
-import sys
 from pathlib import Path
 
 import keras_tuner
 import numpy as np
 import pytest
+from conftest import output
 
 import cnntrans_tf as ct
 from cnntrans_tf.search import BayesianHyperbandOracle, HeadHyperModel
@@ -34,13 +32,10 @@ def test_stock_tuners(kind, features, tmp_path):
     assert np.mean(predicted == validation.labels) == pytest.approx(best)
 
 
-def test_both_hyperbands_promote_on_two_replicas(data, bert, tmp_path):
+def test_both_hyperbands_promote_on_two_replicas(processes, data, bert, tmp_path):
     script = Path(__file__).with_name("fixtures") / "search_on_two_replicas.py"
-    process = subprocess.run(
-        [sys.executable, script, data, bert, tmp_path], capture_output=True, text=True
-    )
-    assert process.returncode == 0, process.stderr
-    for result, optimizers in zip(json.loads(process.stdout), (1, 3), strict=True):
+    (process,) = processes({"command": [script, data, bert, tmp_path]})
+    for result, optimizers in zip(output(process), (1, 3), strict=True):
         assert {(run["status"], run["replicas"]) for run in result["runs"]} == {("COMPLETED", 2)}
         *fresh, promoted = result["runs"]
         assert promoted["parent"] is not None

@@ -34,9 +34,10 @@ def run(arguments: Namespace) -> Output:
     for module in getattr(arguments, "head_module", []):
         import_heads(module)
     placement = Placement(getattr(arguments, "strategy", "auto"))
-    result, text = _COMMANDS[arguments.command](arguments)
-    if arguments.command != "search":
-        placement.gather(0)  # TensorFlow would take a worker that left early for a dead one.
+    with placement.naming_losses():
+        result, text = _COMMANDS[arguments.command](arguments)
+        if arguments.command != "search":
+            placement.gather(0)  # TensorFlow would take a worker that left early for a dead one.
     return (
         result,
         text if placement.is_chief else "This worker is done. The chief has the results.\n",

@@ -1,6 +1,7 @@
 """Excel workbooks, read as their cells show and written so that text stays text."""
 
 import datetime
+import io
 import re
 import warnings
 import zipfile
@@ -135,7 +136,8 @@ def write_workbook(path: Path, columns: list[str], rows: Iterable[Row]) -> None:
                 raise InputError(f"A workbook holds {_MOST_ROWS:,} rows. Write .csv instead.")
             sheet.append(list(cells(number, map(row.get, columns))))
     finally:
-        book.save(path)  # It also removes openpyxl's temporary file.
+        book.save(packed := io.BytesIO())  # It also removes openpyxl's temporary file.
+    path.write_bytes(packed.getbuffer())
 
 
 def _escape(match: re.Match[str]) -> str:
