@@ -255,7 +255,12 @@ def main(kind: str, *settings: str) -> None:
     job, answers = json.loads(input()), os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)  # The libraries print.
     engine = globals()[kind](job["folder"], Path(job["scratch"]), *settings)
-    engine([["Two texts to", "warm it up"]] * CORES)
+    engine(
+        [
+            [f"Text {n} of batch {batch}, to warm it up. " * 8 for n in range(6)]
+            for batch in range(CORES)
+        ]
+    )
     print("ready", file=answers, flush=True)
     for line in sys.stdin:
         started = time.perf_counter()

@@ -29,6 +29,20 @@ def test_a_last_layer_that_computes_only_cls(bert):
     np.testing.assert_allclose(batch.features["cls"], expected[batch.rows], atol=2e-3)
 
 
+def test_lanes_give_each_thread_its_own_batch(bert, monkeypatch):
+    monkeypatch.setenv("TF_NUM_INTRAOP_THREADS", "3")
+    monkeypatch.setattr(backbone_module, "_NARROW", 1)
+    backbone, texts = Backbone(bert, precision="float32"), tiny_bert.rows(40)[0]
+    runner = backbone.runner()
+    runner.budget = 30
+    assert isinstance(runner._free.get(), backbone_module.Lanes)
+    batches = list(runner.run([backbone.tokenize(as_examples(texts))]))
+    assert sorted(np.concatenate([batch.rows for batch in batches])) == list(range(40))
+    for batch in batches:
+        expected = [tiny_bert.reference_states(bert, texts[row]).mean(1) for row in batch.rows]
+        np.testing.assert_allclose(batch.features["mean"], expected, atol=2e-3)
+
+
 def test_fewer_layers_reuse_deeper_rows_and_are_all_that_is_exported(bert, corpus, tmp_path):
     settings = {"backbone": bert, "precision": "float32"}
     deep = ct.extract(corpus[0][:100], **settings).to_numpy()

@@ -3,6 +3,7 @@
 import copy
 import dataclasses
 import functools
+import math
 import os
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
@@ -11,8 +12,9 @@ import numpy as np
 
 from cnntrans_tf.backbone.checkpoint import DEFAULT_BACKBONE, Checkpoint, find_checkpoint
 from cnntrans_tf.backbone.feature_names import DEFAULT_FEATURES, Feature
+from cnntrans_tf.backbone.lanes import Lanes, cpu_streams
 from cnntrans_tf.backbone.precision import PRECISIONS, check_precision, resolve_precision
-from cnntrans_tf.backbone.runner import Batch, Runner
+from cnntrans_tf.backbone.runner import CPU_BUDGET, Batch, Runner
 from cnntrans_tf.data.examples import Examples, encode_text
 from cnntrans_tf.errors import InputError, unknown_name
 from cnntrans_tf.placement import Placement
@@ -24,6 +26,7 @@ if TYPE_CHECKING:
 _SHORTEST = 5  # [CLS], two [SEP] and a token of each text.
 LONG_TEXTS = ("truncate", "windows")
 MOST_WINDOWS = 64
+_NARROW = 128
 
 
 class Backbone:
@@ -164,17 +167,28 @@ class Backbone:
             traces[key] = tf.function(placed, autograph=False).get_concrete_function(*specs)
         return traces[key]
 
-    def runner(self, names: Sequence[str] = DEFAULT_FEATURES) -> Runner:
-        """It loads the weights, on each device."""
+    def runner(self, names: Sequence[str] = DEFAULT_FEATURES, tokens: float = math.inf) -> Runner:
+        """It loads the weights, on each device. `tokens` is about how many it will be given."""
+        on_gpu = self.placement.on_gpu and self.precision != "int8"
         devices = ("",) if self.precision == "int8" else self.placement.devices
         forwards = [self.forward(names, device) for device in devices]
-        return Runner(
-            forwards, f"{self.checkpoint.name} in {self.precision}", self.placement.on_gpu
+        # Lanes take a moment to set up, and gain nothing on one batch or on very narrow layers.
+        worth = (
+            tokens >= cpu_streams() * CPU_BUDGET and self.shape[1] >= _NARROW and cpu_streams() > 1
         )
+        if worth and not on_gpu and len(devices) == 1 and any(self.feature(n).depth for n in names):
+            traces = self._loaded(devices[0])[1]
+            if (key := (Lanes, forwards[0])) not in traces:
+                traces[key] = Lanes(forwards[0])
+            forwards = [traces[key]] * cpu_streams()
+        else:  # A second batch fills the first one's gaps.
+            forwards *= 2
+        return Runner(forwards, f"{self.checkpoint.name} in {self.precision}", on_gpu)
 
     def run(self, examples: Examples, names: Sequence[str] = DEFAULT_FEATURES) -> Iterator[Batch]:
         """Computes every row, in batches of like length."""
-        return self.runner(names).run([self.tokenize(examples)])
+        tokens = self.tokenize(examples)
+        return self.runner(names, len(tokens.ids)).run([tokens])
 
     def _loaded(self, device: str) -> tuple[Any, dict[tuple[Any, ...], Any]]:
         """The encoder, and a place for its traces that is freed with it."""

@@ -8,8 +8,6 @@ from typing import TypeVar
 import numpy as np
 
 TOKEN_BUDGET = 2048
-# On a CPU, a second batch keeps the cores busy through the first one's small ops, and its writing.
-STREAMS = 2
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

@@ -1,19 +1,17 @@
 """The encoder with 8-bit matrix products, on ONNX Runtime. TensorFlow's own are no faster."""
 
-import os
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
-from cnntrans_tf.backbone.batching import STREAMS
 from cnntrans_tf.backbone.checkpoint import Checkpoint
 from cnntrans_tf.backbone.converted import Arrays, converted
+from cnntrans_tf.backbone.lanes import cpu_streams, cpu_threads
 from cnntrans_tf.backbone.loading import read_weights, within
 from cnntrans_tf.backbone.onnx_graph import FEEDS, LINEARS, open_session
 from cnntrans_tf.backbone.packing import Packing
-from cnntrans_tf.backbone.precision import usable_cores
 from cnntrans_tf.backbone.tokenizer import Tokenizer
 
 # Only to find the channels that run large, which depends little on the text.
@@ -36,8 +34,7 @@ class Int8Encoder:
         wanted = within(architecture.num_layers)
         weights = converted(checkpoint, "int8", lambda: _quantize(checkpoint.whole), wanted)
         # Each stream's own thread works too.
-        cores = int(os.environ.get("TF_NUM_INTRAOP_THREADS") or 0) or usable_cores()
-        self._session = open_session(architecture, weights, max(1, cores - STREAMS + 1))
+        self._session = open_session(architecture, weights, cpu_threads() - cpu_streams() + 1)
 
     def __call__(
         self, inputs: dict[str, tf.Tensor], stop: int, stacks: Sequence[str], **_: Any

@@ -11,7 +11,7 @@ from cnntrans_tf.backbone.converted import Arrays
 FEEDS = ("ids", "segments", "positions", "query", "key", "value", "merge", "attention_bias")
 LINEARS = ("qkv", "project", "expand", "contract")
 _OWN = "com.microsoft"
-_OWN_OPS = {"DynamicQuantizeMatMul", "FastGelu", "FusedMatMul", "Gelu", "SkipLayerNormalization"}
+_OWN_OPS = {"DynamicQuantizeMatMul", "FastGelu", "FusedMatMul", "Gelu"}
 
 
 def open_session(
@@ -87,8 +87,8 @@ class _Graph:
         )
 
     def norm(self, name: str, x: str, residual: str) -> str:
-        inputs = (x, residual, f"{name}/gamma", f"{name}/beta")
-        return self.op("SkipLayerNormalization", *inputs, epsilon=self.architecture.epsilon)
+        inputs = (self.op("Add", x, residual), f"{name}/gamma", f"{name}/beta")
+        return self.op("LayerNormalization", *inputs, epsilon=self.architecture.epsilon)
 
     def rows(self, x: str, width: int) -> str:
         self.constants[f"width_{width}"] = np.array([-1, width])

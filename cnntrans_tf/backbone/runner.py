@@ -2,19 +2,18 @@
 
 import dataclasses
 import queue
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from cnntrans_tf.backbone import batching
+from cnntrans_tf.backbone.lanes import Forward
 from cnntrans_tf.errors import InputError
 from cnntrans_tf.progress import log
 
 # Tokens in a batch. On a CPU, more would push long rows' attention out of its cache.
-_CPU_BUDGET, _GPU_BUDGET = 1024, 16_384
-
-Forward = Callable[..., dict[str, Any]]
+CPU_BUDGET, _GPU_BUDGET = 512, 16_384
 
 
 @dataclasses.dataclass(frozen=True)
@@ -27,15 +26,15 @@ class Batch:
 
 
 class Runner:
-    """`forwards` has the forward pass of each device. A batch goes to whichever is free."""
+    """`forwards` has a forward pass for each stream. A batch goes to whichever is free."""
 
     def __init__(self, forwards: Sequence[Forward], name: str, on_gpu: bool = False) -> None:
         self.name = name
-        self.budget = _GPU_BUDGET if on_gpu else _CPU_BUDGET
+        self.budget = _GPU_BUDGET if on_gpu else CPU_BUDGET
         self._free: queue.SimpleQueue[Forward] = queue.SimpleQueue()
-        for forward in [*forwards] * batching.STREAMS:
+        for forward in forwards:
             self._free.put(forward)
-        self._streams = self._free.qsize()
+        self._streams = len(forwards)
 
     def run(self, parts: Iterable[Any]) -> Iterator[Batch]:
         """Every row of some `Tokens`, numbered through them all."""
@@ -44,11 +43,7 @@ class Runner:
             first = 0
             for tokens in parts:
                 starts = np.cumsum(tokens.lengths) - tokens.lengths
-                # A few rows are cut so that every stream has some.
-                budget = max(
-                    512, min(self.budget, int(tokens.lengths.sum()) // (4 * self._streams))
-                )
-                for rows in batching.length_batches(tokens.lengths, budget):
+                for rows in batching.length_batches(tokens.lengths, self.budget):
                     yield tokens, starts, rows, first
                 first += len(starts)
 

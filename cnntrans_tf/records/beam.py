@@ -128,5 +128,6 @@ def run_bundle(name: str, address: StoreAddress) -> None:
 
     with _loading:  # A worker runs several bundles at once, on threads.
         store = address.store()
-        runner, tokens = store.backbone.runner(tuple(wanted)), store.backbone.tokenize(examples)
+        tokens = store.backbone.tokenize(examples)
+        runner = store.backbone.runner(tuple(wanted), len(tokens.ids))
     store.write(examples.keys, list(runner.run([tokens])), wanted, note)

@@ -131,7 +131,7 @@ def _compute(
     _announce(store, lengths, wanted)
     if beam is not None:
         return int(lengths.sum()), compute_on_beam(store, examples, wanted, lengths, beam)
-    runner, started = backbone.runner(tuple(wanted)), time.perf_counter()
+    runner, started = backbone.runner(tuple(wanted), lengths.sum()), time.perf_counter()
     rest = (backbone.tokenize(part) for _, part in itertools.islice(windows(examples), 1, None))
     with progress_bar("Extracting", int(lengths.sum()), "token") as bar:
         pending: list[Batch] = []

@@ -1,5 +1,6 @@
 """Features for prediction, which may come from the cache but are never written to it."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 from typing import Self
 
@@ -45,7 +46,9 @@ class Passage:
         cached, missing = np.flatnonzero(found), np.flatnonzero(~found)
         if len(missing):
             parts = (backbone.tokenize(part) for _, part in windows(examples.take(missing)))
-            for batch in backbone.runner(names).run(parts):
+            first = next(parts)
+            runner = backbone.runner(names, len(first.ids))
+            for batch in runner.run(itertools.chain([first], parts)):
                 yield missing[batch.rows], batch.features
                 self._count(batch.full_lengths)
         if len(cached):
