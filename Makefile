@@ -26,8 +26,10 @@ lint: $(INSTALLED)
 
 install: $(INSTALLED)
 
+# uv is several times as fast, but does not read pip's settings for a mirror.
 $(INSTALLED): setup.cfg pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet uv
-	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --editable '.[dev]'
+	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --editable '.[dev]' \
+		|| $(BIN)/pip install --quiet --editable '.[dev]'
 	touch $@

@@ -13,7 +13,7 @@ import openpyxl
 import pandas as pd
 import pyarrow as pa
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from pyarrow import parquet
 
@@ -35,6 +35,16 @@ _rows = st.lists(st.tuples(_odd.map("{}z".format), st.sampled_from(LABELS)), min
 def rows_of(path, **options):
     examples = read_examples(path, **options)
     return list(zip(examples.texts, examples.labels.tolist(), strict=True))
+
+
+def quoted_rows_of(path):
+    """With tabs and line breaks, a quoted text can pass for plain rows. That is never silent."""
+    try:
+        if not any("--quotes standard" in guess for guess in open_table(path).guesses):
+            return rows_of(path)
+    except InputError as error:
+        assert "--quotes standard" in str(error)
+    return rows_of(path, dialect=Dialect(quotes="standard"))
 
 
 def delimited(rows, **options):
@@ -70,7 +80,7 @@ def test_delimited(folder, rows, separator, end, quoting, encoding, header, titl
     # With this terminator, the writer quotes both kinds of line break.
     written = [delimited([line], delimiter=separator, quoting=quoting) for line in title + lines]
     (folder / "a.csv").write_bytes(pack("".join(x[:-2] + end for x in written).encode(encoding)))
-    assert rows_of(folder / "a.csv") == rows
+    assert quoted_rows_of(folder / "a.csv") == rows
 
 
 _JSON_SHAPES = {
@@ -123,11 +133,12 @@ def test_parquet_workbooks_fasttext_and_folders(tmp_path_factory, rows):
 
 
 @settings(max_examples=60)
+@example([("\t\nz", "NA")], "tsv.gz")
 @given(_rows, st.sampled_from(["csv", "tsv.gz", "json", "jsonl.xz", "parquet", "xlsx"]))
 def test_what_we_write_reads_back_in_pandas_and_here(folder, rows, ending):
     path, records = folder / f"out.{ending}", [{"text": x, "label": y} for x, y in rows]
     save_table(Table.of("rows", "csv", ["text", "label"], records), path)
-    assert rows_of(path) == rows
+    assert quoted_rows_of(path) == rows
     as_written = {"dtype": str, "keep_default_na": False}
     theirs = {
         "csv": lambda: pd.read_csv(path, **as_written),

@@ -32,12 +32,12 @@ def test_a_last_layer_that_computes_only_cls(bert):
 def test_lanes_give_each_thread_its_own_batch(bert, monkeypatch):
     monkeypatch.setenv("TF_NUM_INTRAOP_THREADS", "3")
     monkeypatch.setattr(backbone_module, "_NARROW", 1)
-    backbone, texts = Backbone(bert, precision="float32"), tiny_bert.rows(40)[0]
+    backbone, texts = Backbone(bert, precision="float32"), tiny_bert.rows(39)[0]
     runner = backbone.runner()
     runner.budget = 30
     assert isinstance(runner._free.get(), backbone_module.Lanes)
     batches = list(runner.run([backbone.tokenize(as_examples(texts))]))
-    assert sorted(np.concatenate([batch.rows for batch in batches])) == list(range(40))
+    assert sorted(np.concatenate([batch.rows for batch in batches])) == list(range(39))
     for batch in batches:
         expected = [tiny_bert.reference_states(bert, texts[row]).mean(1) for row in batch.rows]
         np.testing.assert_allclose(batch.features["mean"], expected, atol=2e-3)

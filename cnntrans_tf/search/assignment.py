@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from cnntrans_tf.backbone.feature_names import DEFAULT_FEATURES
-from cnntrans_tf.catalogue import import_heads
 from cnntrans_tf.classifier import TextClassifier
 from cnntrans_tf.records import Features, FeatureStore
 from cnntrans_tf.records.extraction import extract_examples
@@ -21,7 +20,7 @@ if TYPE_CHECKING:
 
 @dataclasses.dataclass(frozen=True)
 class Assignment:
-    """`settings` are `TextClassifier`'s, and `modules` define heads of the user's own."""
+    """`settings` are `TextClassifier`'s. `identity` tells this search from any other."""
 
     identity: str
     folder: Path
@@ -29,7 +28,6 @@ class Assignment:
     space: Space
     settings: dict[str, Any]
     max_latency: float | None
-    modules: tuple[str, ...]
 
     def extract(self, store: FeatureStore, names: Any = DEFAULT_FEATURES) -> dict[str, Features]:
         """Each part of the rows, from one extraction."""
@@ -47,8 +45,6 @@ class Assignment:
         from cnntrans_tf.search.trial_runner import LatencyLimit, TrialRunner
 
         if features is None:
-            for module in self.modules:
-                import_heads(module)
             features = self.extract(TextClassifier(**self.settings).open_store())
         train, latency = features["train"], None
         assert train.backbone is not None

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 from cnntrans_tf.budget import parse_budget
-from cnntrans_tf.catalogue import find_head, head_names
 from cnntrans_tf.classifier import TextClassifier
 from cnntrans_tf.data import load_examples
 from cnntrans_tf.data.reading import with_held_out
@@ -127,12 +126,9 @@ def run(
     }
     path = Path(os.path.abspath(out))
     path = path.with_name(f"{path.name}-search")
-    modules = {find_head(name).module for name in head_names()} - {None, "__main__"}
     kept = {name: getattr(plain, name) for name in _WORKER_SETTINGS}
     kept |= {"cache": str(store.root), "strategy": "one-device"}
-    assignment = Assignment(
-        digest(identity), path, rows, chosen, kept, latency, tuple(map(str, modules))
-    )
+    assignment = Assignment(digest(identity), path, rows, chosen, kept, latency)
     if cluster.index:
         work(assignment, cluster.addresses[0], f"worker-{cluster.index}-{os.getpid()}")
         return SearchResult(None, None, None, {"worker": cluster.index, "folder": str(path)})

@@ -65,7 +65,14 @@ def open_delimited(
     quoted = dialect.quotes != "literal"
     if kind == "tsv" and not dialect.quotes:
         lines = itertools.islice(content.lines(), SAMPLE_ROWS if content.release else None)
-        quoted = _writer_quoted(itertools.islice(lines, max(0, layout.line - 1), None), layout)
+        quoted, spans = _writer_quoted(
+            itertools.islice(lines, max(0, layout.line - 1), None), layout
+        )
+        if spans and not quoted:
+            content.guesses.report(
+                f"a quote opens on {list_places('line', spans)} and one closes further down. They "
+                "are read as plain characters. --quotes standard makes one text of such lines."
+            )
         reading = _read_head(head, separator, quoted, dialect.header, expected)
         layout = reading.layout
     labels = {} if dialect.quotes else reading.labels
@@ -149,8 +156,12 @@ def _read_head(
     return _Reading(separator, layout, spaced)
 
 
-def _writer_quoted(lines: Iterable[str], layout: Layout) -> bool:
-    """In most TSV files a quote is a plain character, but spreadsheets and pandas quote."""
+def _writer_quoted(lines: Iterable[str], layout: Layout) -> tuple[bool, list[int]]:
+    """In most TSV files a quote is a plain character, but spreadsheets and pandas quote.
+
+    It also gives the lines on which a quoted text of several lines might start.
+    """
+    opened, spans = 0, []
     wrapped, telling, needless, any_quote, misfit = True, False, False, False, False
     for number, line in enumerate(lines):
         if '"' not in line and line.count("\t") + 1 == layout.width:
@@ -162,11 +173,15 @@ def _writer_quoted(lines: Iterable[str], layout: Layout) -> bool:
             # A quoting writer wraps every cell that holds a quote, and doubles that quote.
             wrapped &= bool(_QUOTED.fullmatch(cell))
             telling |= '""' in cell[1:-1] or (number == 0 and bool(layout.header))
-            needless |= "," not in cell
+            needless |= "," not in cell and "\r" not in cell
+            if cell.count('"') % 2:
+                closes = bool(opened) and cell[-1] == '"'
+                spans += [opened] * closes
+                opened = layout.line + number if cell[0] == '"' and not closes else 0
         telling |= len(cells) > 1 and all(cell[:1] == '"' for cell in cells)
         # In a lone column, only an open quote shows that a text goes on.
         misfit |= layout.width == layout.known == 1 and line[0] == '"' and line.count('"') % 2 == 1
-    return any_quote and (misfit or (wrapped and (telling or not needless)))
+    return any_quote and (misfit or (wrapped and (telling or not needless))), spans
 
 
 def _are_rows(
