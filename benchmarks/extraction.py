@@ -107,7 +107,7 @@ def main() -> None:
     parser = corpora.parser(__doc__)
     parser.set_defaults(backbone=None)
     parser.add_argument("--peer-python", required=True, help="the peers' environment")
-    parser.add_argument("--work", type=int, default=2048, help="a pass, in tokens of BERT-base")
+    parser.add_argument("--work", type=int, default=4096, help="a pass, in tokens of BERT-base")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--only", nargs="+", default=[""], help="parts of the engines' names")
     arguments = parser.parse_args()

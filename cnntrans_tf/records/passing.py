@@ -6,6 +6,8 @@ from typing import Self
 
 import numpy as np
 
+from cnntrans_tf.backbone.backbone import Backbone
+from cnntrans_tf.backbone.runner import Batch
 from cnntrans_tf.data import Examples
 from cnntrans_tf.progress import progress_bar
 from cnntrans_tf.records.features import Features
@@ -13,6 +15,8 @@ from cnntrans_tf.records.filling import report_truncation, windows
 from cnntrans_tf.records.sources import cached_source, id_source
 from cnntrans_tf.records.spec import FeatureSpec
 from cnntrans_tf.records.store import FeatureStore
+
+_HEAD_TOKENS = 4096
 
 
 class Passage:
@@ -48,7 +52,7 @@ class Passage:
             parts = (backbone.tokenize(part) for _, part in windows(examples.take(missing)))
             first = next(parts)
             runner = backbone.runner(names, len(first.ids))
-            for batch in runner.run(itertools.chain([first], parts)):
+            for batch in _merged(runner.run(itertools.chain([first], parts)), backbone):
                 yield missing[batch.rows], batch.features
                 self._count(batch.full_lengths)
         if len(cached):
@@ -69,3 +73,29 @@ class Passage:
         self._truncated += int(np.sum(lengths > self.store.backbone.most_tokens))
         self._longest = max(self._longest, int(lengths.max()))
         self._bar.update(len(lengths))
+
+
+def _merged(batches: Iterator[Batch], backbone: Backbone) -> Iterator[Batch]:
+    """The backbone's batches are small, and a head has a fixed cost for each call."""
+
+    def joined(name: str) -> np.ndarray:
+        parts, padding = [batch.features[name] for batch in group], backbone.feature(name).padding
+        longest = max(part.shape[1] for part in parts)
+        widths = ([(0, 0), (0, longest - part.shape[1]), (0, 0)] for part in parts)
+        return np.concatenate(
+            [np.pad(*p, constant_values=padding) for p in zip(parts, widths, strict=True)]
+        )
+
+    group: list[Batch] = []
+    for batch in itertools.chain(batches, [None]):
+        lengths = [item.full_lengths for item in [*group, batch] if item]
+        longest = min(max(map(np.max, lengths), default=0), backbone.most_tokens)
+        if group and (batch is None or longest * sum(map(len, lengths)) > _HEAD_TOKENS):
+            rows, features = (
+                [item.rows for item in group],
+                {n: joined(n) for n in group[0].features},
+            )
+            yield Batch(np.concatenate(rows), features, np.concatenate(lengths[: len(group)]))
+            group = []
+        if batch:
+            group.append(batch)

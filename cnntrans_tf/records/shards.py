@@ -17,6 +17,8 @@ INDEX_TYPE = np.dtype(
 # A TFRecord frames its data with a length and two checksums.
 _BEFORE, _AFTER = 12, 4
 
+Layouts = dict[int, tuple[int, tuple[int, ...]]]
+
 
 def encode_example(fields: Mapping[str, bytes | list[int]]) -> bytes:
     import tensorflow as tf
@@ -92,25 +94,36 @@ def is_intact(shard: AnyPath) -> bool:
         return False
 
 
-def read_values(shard: AnyPath, entries: np.ndarray) -> list[np.ndarray] | None:
-    """The values at some entries of the shard's index, or None if any of them is damaged."""
-    import tensorflow as tf
+def read_values(shard: AnyPath, entries: np.ndarray, layouts: Layouts) -> list[np.ndarray] | None:
+    """The values at some entries of the shard's index, or None if any of them is damaged.
 
+    A shard's records of one size have their value in one place. `layouts` remembers it, since
+    parsing each would take longer than a light head's step.
+    """
     values = []
     try:
         stream = shard.open("rb", buffering=0)
     except FileNotFoundError:
         return None
     with stream:
-        for offset, size, checksum in entries[["offset", "size", "crc32"]].tolist():
+        for _, offset, size, checksum, _ in entries.tolist():
             stream.seek(offset)
             record = stream.read(size)
             if zlib.crc32(record) != checksum:
                 return None
-            fields = tf.train.Example.FromString(record).features.feature
-            value = np.frombuffer(fields["value"].bytes_list.value[0], "<f2")
-            values.append(value.reshape(fields["shape"].int64_list.value))
+            start, shape = layouts.get(size) or layouts.setdefault(size, _layout(record))
+            values.append(np.ndarray(shape, "<f2", record, start))
     return values
+
+
+def _layout(record: bytes) -> tuple[int, tuple[int, ...]]:
+    import tensorflow as tf
+
+    fields = tf.train.Example.FromString(record).features.feature
+    value = fields["value"].bytes_list.value[0]
+    # With its tag and length before it, so that a value of zeros is not found a byte off.
+    framed = fields["value"].bytes_list.SerializeToString()
+    return record.index(framed) + len(framed) - len(value), tuple(fields["shape"].int64_list.value)
 
 
 def _content_name(path: AnyPath) -> str:

@@ -36,6 +36,7 @@ class Locations:
     paths: list[AnyPath]
     shard: np.ndarray
     entries: np.ndarray
+    layouts: dict[int, shards.Layouts] = dataclasses.field(default_factory=dict, compare=False)
 
     @property
     def found(self) -> np.ndarray:
@@ -46,7 +47,8 @@ class Locations:
         order = np.argsort(self.shard[rows], kind="stable")
         numbers, starts = np.unique(self.shard[rows[order]], return_index=True)
         for number, places in zip(numbers, np.split(order, starts)[1:], strict=True):
-            values = shards.read_values(self.paths[number], self.entries[rows[places]])
+            layouts = self.layouts.setdefault(number, {})
+            values = shards.read_values(self.paths[number], self.entries[rows[places]], layouts)
             if values is None:
                 raise InputError(
                     f"The shard {self.paths[number]} was damaged or removed while in use. "

@@ -88,10 +88,10 @@ def run(
     plain = TextClassifier(**{**(baseline.get_params() if baseline else {}), **settings})
     entry, recipe = plain.plan()
     placement = Placement(plain.strategy)
-    cluster, spreading = placement.cluster, placement.kind in ("auto", "multi-worker")
+    cluster, spreading = placement.cluster, plain.strategy in ("auto", "multi-worker")
     if spreading:  # Heads are too small to gain from mirroring, so each device has its own trial.
         plain.set_params(strategy="one-device")
-    elif placement.workers > 1 or (workers or 1) > 1:
+    elif placement.workers > 1 or ((workers or 1) > 1 and plain.strategy != "one-device"):
         raise InputError(
             "A search's workers each run their own trials, on one device. Use the strategy auto, "
             "or the name multi-worker for several machines."
