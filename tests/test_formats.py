@@ -78,3 +78,11 @@ def test_search_v1(bert, corpus, tmp_path):
         (stored,) = csv.DictReader(stream)
     first = next(row for row in summary["leaderboard"] if row["trial"] == 0)
     assert (summary["trials"], first["seconds"]) == (2, float(stored["seconds"]))
+
+
+def test_model_v1_with_fewer_layers_and_seen_rows(bert):
+    classifier = ct.TextClassifier.load(FIXTURES / "model-v1-layers", backbone=bert)
+    expected = json.loads((FIXTURES / "model-v1-layers-probabilities.json").read_text())
+    np.testing.assert_allclose(classifier.predict_proba(TEXTS), expected, atol=1e-3)
+    assert classifier.backbone_.layers == 2
+    assert classifier.evaluate([TEXTS[0], "a new saw"], LABELS)["rows_also_in_training"] == 1
