@@ -71,8 +71,12 @@ class Placement:
 
     @property
     def strategy(self) -> Any:
-        """None where TensorFlow's default device will do. Read it before any op runs."""
+        """None where TensorFlow's default device will do."""
         return _strategy(self.request) if isinstance(self.request, str) else self.request
+
+    def start(self) -> None:
+        """Call it before any op runs, since TensorFlow's devices are fixed from then on."""
+        _ = self.strategy
 
     @property
     def devices(self) -> tuple[str, ...]:

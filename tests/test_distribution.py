@@ -52,6 +52,13 @@ def test_replicas_change_the_weights_as_one_device_does(processes, data, bert, s
     assert sum(result["computed"] for result in results) == 120
 
 
+@pytest.mark.parametrize("command", ["extract", "train"])
+def test_workers_start_before_any_other_op(processes, data, bert, tmp_path, command):
+    options = ["--backbone", bert, "--strategy", "multi-worker", "--out", tmp_path / "out"]
+    results = processes(*cluster(command, data, *options))
+    assert sum(output(result)["computed"] for result in results) == 120
+
+
 def test_a_killed_workers_job_resumes_and_only_the_chief_writes(processes, data, bert, tmp_path):
     command = ["train", data, "--backbone", bert, "--head", "softmax", "--steps", 48]
     command += ["--set", "patience=12", "--strategy", "multi-worker", "--out"]

@@ -118,7 +118,7 @@ class Backbone:
 
     @property
     def tokenizer(self) -> "Tokenizer":
-        _ = self.placement.strategy  # The tokeniser's are the first ops to run.
+        self.placement.start()
         return _tokenizer(self.checkpoint, self.max_length, self.windows)
 
     @property
@@ -212,9 +212,10 @@ class Backbone:
 
         if self.windows > 1 and examples.pairs is not None:
             raise InputError("Windows are for single texts. For pairs, use --long-texts truncate.")
+        tokenizer = self.tokenizer  # Before any other op, since it starts the strategy.
         columns = [column for column in (examples.texts, examples.pairs) if column is not None]
         texts = [tf.constant(list(map(encode_text, column)), tf.string) for column in columns]
-        return tf.nest.map_structure(np.asarray, self.tokenizer(*texts))
+        return tf.nest.map_structure(np.asarray, tokenizer(*texts))
 
 
 @functools.lru_cache(maxsize=2)

@@ -55,6 +55,8 @@ def plan_training(
 ) -> Plan:
     """A head that trains by gradient goes on the `placement`, by default the backbone's."""
     allowance = allowance or Allowance()
+    if backbone:
+        backbone.placement.start()
     if entry.fitting != "gradient":
         return _plan_solving(entry, recipe, spec, backbone, seed, allowance)
     head = build_head(entry, spec, recipe, seed, backbone, placement)
