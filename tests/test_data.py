@@ -101,7 +101,7 @@ def test_columns(file, header, named, expected):
         ("a.json", '{"train": [{"text": "a"}], "test": [{"text": "b"}]}', "rows under each"),
         ("a.csv", "text,label\na,-1\nb,-1\n", "is -1"),
         ("a.csv", b"text,label\n\xc3\xa9,b\ncaf\xe9,a\n", "line 3: not UTF-8"),
-        ("a.csv.gz", gzip.compress(b"text,label\na,b\n")[:-6], "damaged compressed"),
+        ("a.csv.gz", gzip.compress(b"text,label\na,b\n", mtime=0)[:-6], "damaged compressed"),
         ("a.jsonl", '{"text": "a", "label": "b"}\n{"text"\n', "line 2: not JSON"),
         ("a.jsonl", '{"text": "a", "label": [["b"]]}\n', "line 1: 'label' holds a list"),
         ("a.jsonl", "[" * 100_000, "line 1: JSON is nested deeper"),
