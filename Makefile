@@ -3,7 +3,10 @@ BACKBONE ?= sentence-transformers/all-MiniLM-L6-v2
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: demo test lint install
+# OpenBLAS's threads spin while they wait, which is very slow when every core runs a test.
+PYTEST := OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q --numprocesses auto --maxprocesses 4 --dist worksteal
+
+.PHONY: demo check test lint install
 
 demo: $(INSTALLED)
 	$(BIN)/cnntrans train examples/tickets_train.csv --out demo/model --backbone $(BACKBONE)
@@ -14,9 +17,11 @@ demo: $(INSTALLED)
 		"Where has my parcel got to?" \
 		"The app closes as soon as I open it"
 
-# OpenBLAS's threads spin while they wait, which is very slow when every core runs a test.
+check: lint
+	$(PYTEST) -m "not slow"
+
 test: $(INSTALLED)
-	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q --numprocesses auto --maxprocesses 4 --dist worksteal
+	$(PYTEST)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from cnntrans_tf.backbone.checkpoint import DEFAULT_BACKBONE
-from cnntrans_tf.backbone.precision import cpu_flags
+from cnntrans_tf.backbone.config import DEFAULT_BACKBONE
 from cnntrans_tf.data import Examples, read_examples
+from cnntrans_tf.runtime.precision import cpu_flags
 
 SPLITS = ("train", "validation", "test")
 

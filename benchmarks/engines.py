@@ -26,10 +26,13 @@ CORES = len(os.sched_getaffinity(0))
 def ours(folder: str, scratch: Path, precision: str) -> Engine:
     """The whole of `extract`: hashing, tokenising, writing shards and reading them back."""
     from cnntrans_tf.backbone.backbone import Backbone
+    from cnntrans_tf.backbone.config import BackboneConfig
     from cnntrans_tf.data import as_examples
-    from cnntrans_tf.records.extraction import FeatureStore, extract_examples
+    from cnntrans_tf.records.extraction import extract_examples
+    from cnntrans_tf.records.store import FeatureStore
+    from cnntrans_tf.runtime.settings import Runtime
 
-    backbone = Backbone(folder, precision=precision)
+    backbone = Backbone(BackboneConfig(folder), Runtime(precision))
 
     def run(batches: Batches) -> np.ndarray:
         examples = as_examples([text for batch in batches for text in batch])
@@ -224,9 +227,9 @@ def products(folder: str, scratch: Path, precision: str) -> Engine:
     """The linear layers' matrix products alone, on as many rows as the batches have tokens."""
     import tensorflow as tf
 
-    from cnntrans_tf.backbone.backbone import Backbone
+    from cnntrans_tf.backbone.checkpoint import find_checkpoint
 
-    sizes, encode = Backbone(folder).checkpoint.architecture, _tokenizer(folder)
+    sizes, encode = find_checkpoint(folder).architecture, _tokenizer(folder)
     hidden, wide = sizes.hidden_dim, sizes.intermediate_dim
     shapes = [(hidden, 3 * hidden), (hidden, hidden), (hidden, wide), (wide, hidden)]
     pairs = [[tf.ones(shape, precision) for shape in ((2048, k), (k, n))] for k, n in shapes]

@@ -15,7 +15,9 @@ import numpy as np
 
 from cnntrans_tf.backbone.backbone import Backbone
 from cnntrans_tf.backbone.batching import length_batches
-from cnntrans_tf.backbone.precision import resolve_precision
+from cnntrans_tf.backbone.config import BackboneConfig
+from cnntrans_tf.runtime.precision import auto_precision
+from cnntrans_tf.runtime.settings import Runtime
 
 BACKBONES = ["google-bert/bert-base-uncased", "sentence-transformers/all-MiniLM-L6-v2"]
 TEXTS = {"short": "sst5", "long": "imdb"}
@@ -44,7 +46,7 @@ def lowest_cosine(a: np.ndarray, b: np.ndarray) -> float:
 
 
 def commands(peer_python: str) -> dict[str, list[list[str]]]:
-    script, auto = str(Path(__file__).with_name("engines.py")), resolve_precision("auto")
+    script, auto = str(Path(__file__).with_name("engines.py")), auto_precision(on_gpu=False)
     own, peer, ways = [sys.executable, script], [peer_python, script], ("threads", "streams")
     floats = list(dict.fromkeys([auto, "float32"]))
     return {
@@ -66,7 +68,7 @@ def commands(peer_python: str) -> dict[str, list[list[str]]]:
 def workload(arguments, backbone: Backbone, name: str) -> tuple[list[list[str]], list[int]]:
     """Batches from all over a sorted set, so that peers pad as little as on all of it."""
     examples = corpora.sample(corpora.split(arguments.data, name, "train"), 4096)
-    lengths = np.minimum(backbone.count_tokens(examples), 512)
+    lengths = np.minimum(backbone.engine.count_tokens(examples), 512)
     batches = length_batches(lengths, PEER_BUDGET)
     layers, hidden = backbone.shape
     count = 2 * round(arguments.work * 12 * 768**2 / (layers * hidden**2) / PEER_BUDGET / 2)
@@ -112,7 +114,8 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", default=[""], help="parts of the engines' names")
     arguments = parser.parse_args()
     print(f"{corpora.hardware()}. Medians of {arguments.rounds} interleaved rounds.\n")
-    for backbone in map(Backbone, [arguments.backbone] if arguments.backbone else BACKBONES):
+    for name in [arguments.backbone] if arguments.backbone else BACKBONES:
+        backbone = Backbone(BackboneConfig(name), Runtime())
         with tempfile.TemporaryDirectory() as scratch:
             workers = {
                 name: [Worker(command, backbone.checkpoint.folder, scratch) for command in ways]

@@ -10,8 +10,9 @@ import tensorflow as tf
 from extraction import Worker, lowest_cosine
 
 import cnntrans_tf as ct
-from cnntrans_tf.backbone.backbone import Backbone
-from cnntrans_tf.backbone.precision import PRECISIONS
+from cnntrans_tf.backbone.checkpoint import find_checkpoint
+from cnntrans_tf.backbone.tokenizers.tokenizer import Tokenizer
+from cnntrans_tf.runtime.precision import PRECISIONS
 
 PEER_IDS = """
 import json, sys, transformers
@@ -28,7 +29,7 @@ def main() -> None:
     parser.add_argument("--words", type=int, help="kept of each text, for the vectors")
     parser.add_argument("--precisions", nargs="+", default=PRECISIONS)
     arguments = parser.parse_args()
-    folder = Backbone(arguments.backbone).checkpoint.folder
+    folder = find_checkpoint(arguments.backbone).folder
     names = sorted(path.parent.name for path in arguments.data.glob("*/train.tsv.gz"))
     sets = [corpora.whole(arguments.data, name, arguments.rows) for name in names]
 
@@ -37,7 +38,9 @@ def main() -> None:
     expected = json.loads(subprocess.check_output(command, input=json.dumps(jobs), text=True))
     different = 0
     for (columns, max_length), rows in zip(jobs, expected, strict=True):
-        tokens = Backbone(folder, max_length).tokenizer(*map(tf.constant, columns))
+        tokens = Tokenizer(find_checkpoint(folder).vocabulary, max_length)(
+            *map(tf.constant, columns)
+        )
         found = tf.RaggedTensor.from_row_lengths(tokens.ids, tokens.lengths).to_list()
         different += sum(a != b for a, b in zip(found, rows, strict=True))
     print(f"{sum(map(len, sets))} rows, each cut to 512 and to 32 tokens: {different} differ.")

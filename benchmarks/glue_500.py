@@ -11,10 +11,12 @@ import corpora
 import numpy as np
 
 import cnntrans_tf as ct
-from cnntrans_tf.atomic import write_json
 from cnntrans_tf.backbone.backbone import Backbone
-from cnntrans_tf.budget import parse_budget
+from cnntrans_tf.backbone.config import BackboneConfig
 from cnntrans_tf.heads.inputs import input_names
+from cnntrans_tf.runtime.budget import parse_budget
+from cnntrans_tf.runtime.settings import Runtime
+from cnntrans_tf.storage.atomic import write_json
 
 # The paper's Table 4: baseline and searched accuracy.
 PAPER = {
@@ -81,9 +83,9 @@ def main() -> None:
     arguments = parser.parse_args()
     logging.basicConfig(format="%(message)s")
     logging.getLogger("cnntrans_tf").setLevel(logging.INFO)
-    backbone = Backbone(arguments.backbone, 128)
+    backbone = Backbone(BackboneConfig(arguments.backbone, 128), Runtime())
     lengths = {
-        name: backbone.count_tokens(
+        name: backbone.engine.count_tokens(
             corpora.sample(corpora.split(arguments.data, name, "train"), 500)
         )
         .clip(max=128)

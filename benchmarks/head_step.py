@@ -11,8 +11,8 @@ import tensorflow as tf
 from keras import layers
 
 import cnntrans_tf as ct
-from cnntrans_tf.backbone.precision import resolve_precision
 from cnntrans_tf.catalogue import find_head
+from cnntrans_tf.runtime.precision import auto_precision
 from cnntrans_tf.training.callbacks import WeightAverage
 
 BATCH, STEPS, STEPS_PER_CALL, CLASSES = 32, 24, 8, 5
@@ -105,7 +105,7 @@ def main() -> None:
         "ours, the paper's recipe, with XLA": fit(tuned(ENTRY.paper, features.spec, xla=True)),
         "the matrix products alone": products(paper),
     }
-    if resolve_precision("auto") == "bfloat16":
+    if auto_precision(on_gpu=False) == "bfloat16":
         mixed = ENTRY.paper.updated({"dtype": "mixed_bfloat16"})
         runs["ours, the paper's recipe, in bfloat16"] = fit(tuned(mixed, features.spec))
 

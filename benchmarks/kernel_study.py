@@ -11,7 +11,7 @@ import numpy as np
 import cnntrans_tf as ct
 from cnntrans_tf.catalogue import find_head
 from cnntrans_tf.heads.inputs import predict
-from cnntrans_tf.training import auto
+from cnntrans_tf.metrics.calibration import fit_calibration
 
 VARIANTS = {
     "equal weights, no averaging of layers": (
@@ -34,7 +34,7 @@ def blended(frozen, train, new):
     held = result.validation
     before = frozen.held_out.probabilities[np.isin(train.rows, held.rows)]
     scores = [np.log(values + 1e-30) for values in (before, predict(result.head, held))]
-    fit = auto.fit_calibration(scores, held.targets, bias=False)
+    fit = fit_calibration(held.task, scores, held.targets, bias=False)
     return fit.probabilities([np.log(predict(item.head, new) + 1e-30) for item in (frozen, result)])
 
 

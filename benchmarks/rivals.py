@@ -18,8 +18,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import cnntrans_tf as ct
-from cnntrans_tf.atomic import write_json
-from cnntrans_tf.backbone.backbone import Backbone
+from cnntrans_tf.backbone.checkpoint import find_checkpoint
+from cnntrans_tf.storage.atomic import write_json
 
 METHODS = {
     "tf-idf": "TF-IDF and logistic regression",
@@ -36,7 +36,7 @@ def measure(method, train, test, arguments, earlier):
     if method in ("setfit", "fine-tuning"):
         job = {
             "method": method,
-            "backbone": str(Backbone(arguments.backbone).checkpoint.folder),
+            "backbone": str(find_checkpoint(arguments.backbone).folder),
             "steps": arguments.setfit_steps,
             "epochs": arguments.epochs,
             "train": [train.texts, train.labels.tolist()],

@@ -28,7 +28,7 @@ SIZES, SHAPE, SHARD_ROWS, BUDGET_MB = (20_000, 200_000), (12, 768), 4000, "256"
 
 
 def prepare(folder: Path) -> None:
-    sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+    sys.path.insert(0, str(Path(__file__).parents[1] / "tests" / "support"))
     import tiny_bert
 
     bert, (texts, labels) = tiny_bert.write(folder / "bert"), tiny_bert.rows(300)
@@ -112,7 +112,7 @@ def main() -> None:
     parser.add_argument("--child", nargs=3, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if arguments.child:
-        import cnntrans_tf.pipeline  # noqa: F401  Imports are not timed.
+        import cnntrans_tf.training.auto  # noqa: F401  Imports are not timed.
 
         job, folder, rows = arguments.child
         started = time.perf_counter()

@@ -58,7 +58,7 @@ def int8(arguments) -> None:
     models, served = trained("int8"), []
     row("int8", [model.scores_["test"]["accuracy"] for model in models])
     for model, (_, test) in zip(models, sets(arguments), strict=True):
-        model.backbone_ = model.backbone_.with_precision("float32")
+        model.model_ = model.model_.with_runtime(precision="float32")
         served.append(model.score(test))
     row("trained in int8, run in float32", served)
 

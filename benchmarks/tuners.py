@@ -10,8 +10,8 @@ import corpora
 import numpy as np
 
 import cnntrans_tf as ct
-from cnntrans_tf.atomic import write_json
-from cnntrans_tf.search.dimensions import TUNERS
+from cnntrans_tf.search.config import TUNERS
+from cnntrans_tf.storage.atomic import write_json
 
 
 def main() -> None:

@@ -1,82 +1,58 @@
-"""`TextClassifier`, which joins the stages. It loads TensorFlow only after its checks."""
+"""`TextClassifier`: scikit-learn's face of `train_model` and `TrainedModel`."""
 
 import copy
 import dataclasses
-import functools
-import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from cnntrans_tf import metrics
-from cnntrans_tf.answers import check_top_k, named_answers
-from cnntrans_tf.backbone.backbone import Backbone
-from cnntrans_tf.backbone.checkpoint import DEFAULT_BACKBONE
-from cnntrans_tf.backbone.depth import allowed_loss
-from cnntrans_tf.backbone.precision import precision_for
-from cnntrans_tf.budget import parse_budget
-from cnntrans_tf.catalogue import DEFAULT_HEAD, HeadEntry, entry_for, find_head
+from cnntrans_tf import reports
+from cnntrans_tf.backbone.config import DEFAULT_BACKBONE, BackboneConfig
+from cnntrans_tf.catalogue import DEFAULT_HEAD, HeadEntry
 from cnntrans_tf.data import Columns, Dialect, Examples, load_examples
-from cnntrans_tf.data.checks import check_held_out, report_thin_data
-from cnntrans_tf.data.examples import as_labels, is_indicator
-from cnntrans_tf.data.labels import (
-    check_scorable,
-    encode_labels,
-    for_task,
-    required_labels,
-    training_classes,
-)
-from cnntrans_tf.data.predictions import RowsToPredict
-from cnntrans_tf.data.reading import load_labelled, with_held_out
+from cnntrans_tf.data.labels import Label, as_labels, is_indicator
+from cnntrans_tf.data.opening import Source
+from cnntrans_tf.data.reading import load_labelled
+from cnntrans_tf.data.rows_to_predict import RowsToPredict
 from cnntrans_tf.data.table import Table
+from cnntrans_tf.data.training_data import TrainingData
 from cnntrans_tf.data.writing import check_table_target, save_table
-from cnntrans_tf.errors import InputError
-from cnntrans_tf.inference import Predictor
-from cnntrans_tf.metrics.decision import Decision, choose_metric, class_weights
-from cnntrans_tf.placement import Placement
-from cnntrans_tf.recipe import Recipe, check_seed
-from cnntrans_tf.records import Features, FeatureSpec, FeatureStore
+from cnntrans_tf.metrics.decision import ClassWeight
+from cnntrans_tf.metrics.scores import Scores
+from cnntrans_tf.model import pickling
+from cnntrans_tf.model.config import TrainingConfig
+from cnntrans_tf.model.trained_model import TrainedModel
+from cnntrans_tf.model.training_run import train_model
+from cnntrans_tf.recipe import Recipe
+from cnntrans_tf.records import Features, FeatureStore
+from cnntrans_tf.records.filling import ExtractionReport
+from cnntrans_tf.records.store import open_store
 from cnntrans_tf.reports import check_report_target
-from cnntrans_tf.saving.manifest import Manifest, describe_model, read_manifest
-from cnntrans_tf.saving.seen import were_seen
-from cnntrans_tf.serving import precision_check
-from cnntrans_tf.serving.export import export_model
+from cnntrans_tf.runtime.placement import Strategy
+from cnntrans_tf.runtime.settings import Runtime
+from cnntrans_tf.runtime.validation import Count, check_value, pick
+from cnntrans_tf.storage.paths import PathLike
+from cnntrans_tf.tasks.decision import Decision
 
 if TYPE_CHECKING:
     import keras
-
-PathLike = str | os.PathLike[str]
 
 
 class TextClassifier(ClassifierMixin, BaseEstimator):
     """A head on a backbone, as a scikit-learn estimator of texts or pairs of texts.
 
-    Args:
-        head: A name from the catalogue, a published architecture or a configuration file.
-        backbone: A Hugging Face name, a KerasHub preset, a folder, or `auto`.
-        fine_tune: How many of the backbone's top layers train with the head, or `all`. By default
-            it is frozen, unless the head's configuration or the recipe says otherwise.
-        budget: The time after extraction, such as `20m`. The head `auto` spends it on fine-tuning.
-        metric: What the labels are chosen for: `auto`, `accuracy`, `macro-f1` or `micro-f1`.
-        class_weight: `balanced`, or what a right answer is worth in each class.
-        min_confidence: Below this probability, the model gives no label.
-        recipe: `default`, `paper` or a `Recipe`.
-        options: Changes to the recipe's fields and the head's arguments, such as `{"epochs": 3}`.
-        max_length: Tokens kept of each row. By default 512, or the backbone's limit if lower.
-        long_texts: `truncate`, or `windows` to run a long text in parts and pool them.
-        layers: Runs only so many of the first layers. `auto` takes the fewest that lose at most
-            half a point of accuracy, and `auto:2` at most two points.
-        precision: The backbone's: `auto`, `float32`, `bfloat16`, `float16` or `int8`.
-        cache: The cache's folder. By default `$CNNTRANS_CACHE`, or else `./tfrecords`.
-        seed: Seeds the split, the first weights, the order of rows and the dropout.
-        strategy: `auto`, `one-device`, `mirrored`, `multi-worker` or a `tf.distribute.Strategy`. Of
-            several workers, only the chief writes a report, a model or an export.
+    Its arguments are the fields of `TrainingConfig`, `BackboneConfig` and `Runtime`, and
+    `fine_tune`: how many of the backbone's top layers train with the head, or `all`. Of several
+    workers, only the chief writes a report, a model or an export.
 
     Attributes:
+        model_: The `TrainedModel`.
         classes_: The classes, in the order of the columns of `predict_proba`.
         head_: The Keras model, in float32.
         scores_: `validation` and `test`, each as `evaluate` gives it, or None.
@@ -92,7 +68,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         fine_tune: int | str | None = None,
         budget: str | float | None = None,
         metric: str = "auto",
-        class_weight: str | Mapping[Any, float] | None = None,
+        class_weight: ClassWeight = None,
         min_confidence: float = 0.0,
         recipe: str | Recipe = "default",
         options: dict[str, Any] | None = None,
@@ -102,7 +78,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         precision: str = "auto",
         cache: PathLike | None = None,
         seed: int = 0,
-        strategy: Any = "auto",
+        strategy: Strategy = "auto",
     ) -> None:
         self.head = head
         self.backbone = backbone
@@ -127,7 +103,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         y: Any = None,
         *,
         columns: Columns | None = None,
-        groups: Any = None,
+        groups: ArrayLike | None = None,
         validation_data: Any = None,
         test_data: Any = None,
         callbacks: Sequence["keras.callbacks.Callback"] | None = None,
@@ -143,189 +119,65 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         `(texts, labels)` or a labelled source, and the second is only scored, at the end.
         `report` is where to write a page about the model.
         """
-        entry, recipe = self.plan()
+        configs = self.configs()
         check_report_target(report)
         train = load_examples(X, y, columns).with_groups(groups)
-        train, held = with_held_out(train, validation_data, test_data)
-        indicator = is_indicator(y)
-        classes = tuple(range(np.shape(y)[1])) if indicator else training_classes(train)
-        wanted = self.wanted_decision(train, classes)
-        held = {name: for_task(rows, train.multi_label) for name, rows in held.items()}
-        overlap = {name: check_held_out(rows, train, classes) for name, rows in held.items()}
-        if "validation" not in held and recipe.validation_fraction:
-            report_thin_data(train)
-        store, choices = self._choose_store(train)
-
-        from cnntrans_tf.pipeline import TrainingRun
-
-        budget = None if self.budget is None else parse_budget(self.budget)
-        run = TrainingRun(
-            entry, recipe, {"train": train, **held}, classes, store, self.seed, budget
+        classes = range(np.shape(y)[1]) if is_indicator(y) else None
+        run = train_model(
+            TrainingData(train, validation_data, test_data, classes), *configs, callbacks
         )
-        head, manifest = run.finish(wanted, overlap, callbacks)
-        manifest.training.update(choices)
-        self._adopt(head, store.backbone, dataclasses.replace(manifest, indicator=indicator))
+        self.model_ = run.model.updated(indicator=classes is not None)
         self.history_ = run.result.history
-        self.extraction_ = {name: rows.report for name, rows in run.features.items()}
-        if self.precision == "int8":  # Its export will be in float32.
-            rows = held.get("validation") or held.get("test") or precision_check.spliced(train)
-            precision_check.report_check(self.check_precision(rows), "int8", "float32")
+        self.extraction_ = {use: rows.report for use, rows in run.features.items()}
         if report:
-            run.write_report(Path(report), manifest)
+            reports.model_report.report_training(run, report)
         return self
 
-    def plan(self) -> tuple[HeadEntry, Recipe]:
-        """The head and the recipe of `fit`. It checks the settings without TensorFlow."""
-        check_seed(self.seed)
-        Placement(self.strategy)
-        if self.budget is not None:
-            parse_budget(self.budget)
-        if isinstance(self.layers, str):
-            allowed_loss(self.layers)
-        entry = find_head(self.head)
-        tuning = {} if self.fine_tune is None else {"fine_tune": self.fine_tune}
-        return entry, entry.recipe(self.recipe, {**(self.options or {}), **tuning})
-
-    def wanted_decision(self, train: Examples, classes: Sequence[Any]) -> Decision:
-        """What the settings fix of the decision rule, before any row is predicted."""
-        truth = encode_labels(required_labels(train), classes)
-        weights = class_weights(self.class_weight, truth, classes)
-        return Decision(
-            choose_metric(self.metric, truth), weights, min_confidence=self.min_confidence
+    def configs(self) -> tuple[TrainingConfig, BackboneConfig, Runtime]:
+        """The settings, checked without TensorFlow."""
+        settings = self.get_params()
+        if self.fine_tune is not None:
+            settings["options"] = {**(self.options or {}), "fine_tune": self.fine_tune}
+        return (
+            pick(TrainingConfig, settings),
+            pick(BackboneConfig, settings),
+            pick(Runtime, settings),
         )
+
+    def plan(self) -> tuple[HeadEntry, Recipe]:
+        """The head and the recipe of `fit`."""
+        return self.configs()[0].plan()
+
+    def wanted_decision(self, train: Examples, classes: Sequence[Label]) -> Decision:
+        """What the settings fix of the decision rule, before any row is predicted."""
+        return self.configs()[0].decision(train, classes)
 
     def open_store(self, backbone: PathLike | None = None, whole: bool = False) -> FeatureStore:
         """With `whole`, the backbone keeps all its layers."""
-        name = self.backbone if backbone is None else backbone
-        settings = (
-            self.max_length,
-            self.precision,
-            self.long_texts,
-            None if whole else self.layers,
+        _, config, runtime = self.configs()
+        name, layers = backbone or self.backbone, None if whole else self.layers
+        return open_store(dataclasses.replace(config, backbone=name, layers=layers), runtime)
+
+    @classmethod
+    def from_model(cls, model: TrainedModel) -> Self:
+        """Its settings are the model's, so that fitting a clone of it does the same again."""
+        facts, runtime = model.manifest.training, model.backbone.runtime
+        classifier = cls(
+            model.manifest.head,
+            min_confidence=model.decision.min_confidence,
+            recipe=Recipe(**facts["recipe"]) if facts.get("recipe") else "default",
+            precision=runtime.precision,
+            cache=runtime.cache,
+            **vars(model.backbone.config),
+            **{key: facts[key] for key in ("seed", "budget", "metric") if key in facts},
         )
-        return FeatureStore(Backbone(name, *settings, self.strategy), self.cache)
+        classifier.model_ = model
+        return classifier
 
     @classmethod
     def from_head(cls, head: "keras.Model", features: Features) -> Self:
         """A classifier of raw text, from a copy of a head that was trained on `features`."""
-        from cnntrans_tf.heads.inputs import check_head
-        from cnntrans_tf.saving.folder import portable_copy
-
-        if not isinstance(features, Features) or features.origin is None:
-            raise InputError("Give the `Features` from `extract` that the head was trained on.")
-        check_head(head, features.spec)
-        store, entry = features.origin.store, entry_for(head)
-        classifier = cls(
-            entry.name if entry else "custom",
-            store.backbone.checkpoint.name,
-            max_length=store.backbone.max_length,
-            long_texts=store.backbone.long_texts,
-            layers=store.backbone.layers,
-            precision=store.backbone.requested_precision,
-            cache=store.root if isinstance(store.root, Path) else str(store.root),
-        )
-        classifier._adopt(
-            portable_copy(head), store.backbone, describe_model(classifier.head, features)
-        )
-        return classifier
-
-    @property
-    def decision_(self) -> Decision:
-        """The rule from probabilities to labels, with the current `min_confidence`."""
-        check_is_fitted(self)
-        return dataclasses.replace(self.manifest_.decision, min_confidence=self.min_confidence)
-
-    @property
-    def scores_(self) -> dict[str, Any]:
-        return self.manifest_.scores
-
-    def predict_proba(self, X: Any) -> np.ndarray:
-        """Probabilities, `[rows, classes]`. The cache is read, and never written."""
-        return self._predictor.run(self._predictor.texts(X))[0]
-
-    def predict(self, X: Any) -> np.ndarray:
-        """A label for each row, or None below `min_confidence`. Several come in the form of `y`."""
-        probabilities = self.predict_proba(X)
-        if self.manifest_.indicator:
-            return self.decision_.answers(probabilities).astype(int)
-        return named_answers(probabilities, self.classes_, self.decision_)
-
-    def predict_top(self, X: Any, k: int = 3) -> tuple[np.ndarray, np.ndarray]:
-        """Each row's first `k` classes, and their probabilities."""
-        check_top_k(k)
-        probabilities = self.predict_proba(X)
-        numbers = self.decision_.ranked(probabilities, k)
-        return self.classes_[numbers], np.take_along_axis(probabilities, numbers, axis=1)
-
-    def predict_table(self, data: Any, top_k: int = 1) -> Table:
-        """A source's rows with `prediction` and `confidence`, made as `read()` asks for them."""
-        predictor = self._predictor
-        check_top_k(top_k)
-        if not isinstance(data, RowsToPredict):
-            data = RowsToPredict(data, preferred=self.manifest_.columns)
-        return predictor.table(data, top_k)
-
-    def predict_file(
-        self,
-        data: Any,
-        out: PathLike,
-        *,
-        top_k: int = 1,
-        columns: Columns | None = None,
-        dialect: Dialect | None = None,
-    ) -> int:
-        """Streams a source of any length into `out`, with its answers. Returns the row count."""
-        check_table_target(Path(out))
-        rows = RowsToPredict(data, columns, self._predictor.manifest.columns, dialect)
-        save_table(self.predict_table(rows, top_k), Path(out))
-        return rows.count or 0
-
-    def evaluate(
-        self, X: Any, y: Any = None, *, top_k: int = 1, report: PathLike | None = None
-    ) -> dict[str, Any]:
-        """Scores texts and labels, or a labelled source: `accuracy`, `macro_f1`, `rows` and more.
-
-        If the model was trained on some of the rows, `unseen` has the scores of the others.
-        """
-        decision, classes = self.decision_, self.manifest_.classes
-        check_top_k(top_k)
-        check_report_target(report)
-        examples = load_labelled(
-            X if y is None else (self._predictor.texts(X), y), self.manifest_.columns
-        )
-        examples = for_task(examples, decision.multi_label)
-        check_scorable(examples, classes)
-        if report:
-            from cnntrans_tf.reports.diagnosis import write_evaluation_report
-
-            probabilities = write_evaluation_report(
-                Path(report), examples, self._predictor.run, self.manifest_, decision
-            )
-        else:
-            probabilities = self.predict_proba(examples)
-        truth = encode_labels(required_labels(examples), classes)
-
-        def score(rows: Any) -> dict[str, Any]:
-            chosen = truth[rows], probabilities[rows]
-            return metrics.score_probabilities(*chosen, classes, decision, top_k)
-
-        seen = were_seen(examples, self.manifest_.seen)
-        unseen = score(~seen) if seen.any() and not seen.all() else None
-        return {**score(slice(None)), "rows_also_in_training": int(seen.sum()), "unseen": unseen}
-
-    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
-        """Accuracy, with no floor on confidence. With several labels, a row needs all right."""
-        if sample_weight is not None:
-            return super().score(X, y, sample_weight)
-        return self.evaluate(X, y)["accuracy"]
-
-    def save(self, path: PathLike) -> None:
-        """Writes a model folder. An existing model is replaced whole or not at all."""
-        decision = self.decision_
-        from cnntrans_tf.saving.folder import save_model
-
-        if self.backbone_.placement.is_chief:
-            save_model(path, dataclasses.replace(self.manifest_, decision=decision), self.head_)
+        return cls.from_model(TrainedModel.from_head(head, features))
 
     @classmethod
     def load(
@@ -344,100 +196,124 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
             precision: By default float32 or int8 for a model trained in it, and otherwise `auto`.
             cache: A cache to read rows from.
         """
-        manifest = read_manifest(path)
-        saved, recipe = manifest.backbone, manifest.training.get("recipe")
-        classifier = cls(
-            manifest.head,
-            backbone or saved["name"],
-            min_confidence=manifest.decision.min_confidence,
-            recipe=Recipe(**recipe) if recipe else "default",
-            max_length=saved["max_length"],
-            long_texts=saved.get("long_texts", "truncate"),
-            layers=saved.get("layers"),
-            precision=precision or precision_for(saved["precision"]),
-            cache=cache,
-            **{key: manifest.training[key] for key in _SETTINGS if key in manifest.training},
-        )
-        found = classifier.open_store().backbone
-        if found.checkpoint.fingerprint != saved["fingerprint"]:
-            raise InputError(
-                f"{path} was trained on other weights or another vocabulary than those now in "
-                f"{found.checkpoint.name}. Give the original with --backbone, or train again."
-            )
-        from cnntrans_tf.heads.inputs import check_head
-        from cnntrans_tf.saving.folder import load_head
+        return cls.from_model(TrainedModel.load(path, backbone, precision, cache))
 
-        head = load_head(path, manifest, found.checkpoint.architecture)
-        check_head(head, FeatureSpec(*found.shape, manifest.classes, manifest.decision.multi_label))
-        trained = saved["precision"]
-        if trained != found.precision and "int8" in (trained, found.precision) and not precision:
-            check = manifest.precision_checks.get(found.precision)
-            precision_check.report_check(check, trained, found.precision)
-        classifier.backbone = found.checkpoint.name
-        moved = {**saved, "name": found.checkpoint.name}
-        classifier._adopt(head, found, dataclasses.replace(manifest, backbone=moved))
-        return classifier
+    classes_ = property(lambda self: as_labels(self.manifest_.classes))
+    head_ = property(lambda self: self._model.head)
+    backbone_ = property(lambda self: self._model.backbone)
+    manifest_ = property(lambda self: self._model.manifest)
+    scores_ = property(lambda self: self.manifest_.scores)
+    decision_ = property(lambda self: self._model.decision)
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Probabilities, `[rows, classes]`. The cache is read, and never written."""
+        return self._model.predict_proba(self._model.texts(X))
+
+    def predict(self, X: Any) -> np.ndarray:
+        """A label for each row, or None below `min_confidence`. Several come in the form of `y`."""
+        predicted = self.decision_.predictions(self.predict_proba(X))
+        if self.manifest_.indicator:
+            return predicted.astype(int)
+        labels = self.decision_.task.decode(predicted, self.classes_)
+        return labels.astype(object) if self.min_confidence else labels
+
+    def predict_top(self, X: Any, k: int = 3) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's first `k` classes, and their probabilities."""
+        check_value("top_k", k, Count)
+        probabilities = self.predict_proba(X)
+        numbers = self.decision_.ranked(probabilities, k)
+        return self.classes_[numbers], np.take_along_axis(probabilities, numbers, axis=1)
+
+    def predict_table(self, data: Source, top_k: int = 1) -> Table:
+        """A source's rows with `prediction` and `confidence`, made as `read()` asks for them."""
+        if not isinstance(data, RowsToPredict):
+            data = RowsToPredict(data, preferred=self.manifest_.columns)
+        return self._model.predict_table(data, top_k)
+
+    def predict_file(
+        self,
+        data: Source,
+        out: PathLike,
+        *,
+        top_k: int = 1,
+        columns: Columns | None = None,
+        dialect: Dialect | None = None,
+    ) -> int:
+        """Streams a source of any length into `out`, with its labels. Returns the row count."""
+        check_table_target(Path(out))
+        rows = RowsToPredict(data, columns, self.manifest_.columns, dialect)
+        save_table(self.predict_table(rows, top_k), Path(out))
+        return rows.count or 0
+
+    def evaluate(
+        self, X: Any, y: Any = None, *, top_k: int = 1, report: PathLike | None = None
+    ) -> Scores:
+        """Scores texts and labels, or a labelled source: `accuracy`, `macro_f1`, `rows` and more.
+
+        If the model was trained on some of the rows, `unseen` has the scores of the others.
+        """
+        model = self._model
+        check_report_target(report)
+        examples = load_labelled(X if y is None else (model.texts(X), y), model.manifest.columns)
+        if report:
+            return reports.model_report.report_evaluation(model, examples, top_k, report)
+        return model.evaluate(examples, top_k)
+
+    def score(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> float:
+        """Accuracy, with no floor on confidence. With several labels, a row needs all right."""
+        if sample_weight is not None:
+            return super().score(X, y, sample_weight)
+        return self.evaluate(X, y)["accuracy"]
 
     def check_precision(self, data: Any, precision: str = "float32") -> dict[str, Any]:
-        """Compares the answers in `precision` with those in the training precision, on a sample.
+        """Compares the labels in `precision` with those in the training precision, on a sample.
 
         The result is kept with the model, and an export in that precision reports it.
         """
-        check = self._predictor.compare_precisions(data, precision)
-        self.manifest_.precision_checks[self.backbone_.with_precision(precision).precision] = check
-        return check
+        self.model_ = self._model.with_precision_check(self._model.texts(data), precision)
+        return self.manifest_.precision_checks[
+            self.backbone_.with_runtime(precision=precision).precision
+        ]
+
+    def save(self, path: PathLike) -> None:
+        """Writes a model folder. An existing model is replaced whole or not at all."""
+        self._model.save(path)
 
     def export(self, path: PathLike, precision: str = "float32", top_k: int = 1) -> Path:
         """Writes the next version for TF Serving under `path`, and returns its folder."""
-        manifest = dataclasses.replace(self.manifest_, decision=self.decision_)
-        check_top_k(top_k)
-        if not self.backbone_.placement.is_chief:
-            return Path(path)
-        return export_model(
-            path, self.backbone_.with_precision(precision), self.head_, manifest, top_k
-        )
+        return self._model.export(path, precision, top_k)
+
+    @property
+    def _model(self) -> TrainedModel:
+        """`model_`, under the two settings that may change after `fit`."""
+        check_is_fitted(self, "model_")
+        return self.model_.with_min_confidence(self.min_confidence).with_runtime(cache=self.cache)
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = dict(super().__getstate__())
+        if "model_" in state:
+            state["model_"] = pickling.to_state(self.model_)
+        if "extraction_" in state:
+            state["extraction_"] = {use: vars(report) for use, report in self.extraction_.items()}
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "manifest_" in state:
+            parts = [state.pop(name) for name in ("head_", "backbone_", "manifest_", "classes_")]
+            state["model_"] = pickling.from_release_0_1(*parts[:3])
+        elif "model_" in state:
+            state["model_"] = pickling.from_state(state["model_"])
+            for use, report in state.get("extraction_", {}).items():
+                state["extraction_"][use] = ExtractionReport(**report)
+        super().__setstate__(state)
 
     def __sklearn_clone__(self) -> Self:
         """A strategy stands for devices, and is shared and not copied."""
         settings = {name: value for name, value in self.get_params().items() if name != "strategy"}
         return type(self)(**copy.deepcopy(settings), strategy=self.strategy)
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.string = tags.input_tags.one_d_array = True
         tags.classifier_tags.multi_label = True
         return tags
-
-    def _choose_store(self, train: Examples) -> tuple[FeatureStore, dict[str, Any]]:
-        """Settles a `backbone` or `layers` of `auto`, and gives the scores behind each choice."""
-        choices = {}
-        opener = functools.partial(self.open_store, whole=isinstance(self.layers, str))
-        if str(self.backbone).partition(":")[0] == "auto":
-            from cnntrans_tf.training.backbone_choice import choose_backbone
-
-            store, choices["backbones"] = choose_backbone(
-                str(self.backbone), train, opener, self.seed
-            )
-        else:
-            store = opener()
-        if isinstance(self.layers, str):
-            from cnntrans_tf.training.depth_choice import choose_depth
-
-            store, choices["depths"] = choose_depth(self.layers, train, store, self.seed)
-        return store, choices
-
-    @property
-    def _predictor(self) -> Predictor:
-        decision = self.decision_
-        manifest = dataclasses.replace(self.manifest_, decision=decision)
-        return Predictor(self.head_, self.backbone_, manifest, self.cache)
-
-    def _adopt(self, head: "keras.Model", backbone: Backbone, manifest: Manifest) -> None:
-        self.head_ = head
-        self.backbone_ = backbone
-        self.manifest_ = manifest
-        self.classes_ = as_labels(manifest.classes)
-
-
-# What a loaded model takes from its manifest, so that fitting a clone of it does the same.
-_SETTINGS = ("seed", "budget", "metric")

@@ -1,7 +1,8 @@
 """The errors that stand for something which the user can fix."""
 
 import difflib
-from collections.abc import Iterable
+import importlib.util
+from collections.abc import Collection, Iterable
 
 
 class InputError(ValueError):
@@ -16,10 +17,12 @@ class DiskFullError(OSError):
     """A write found no room, and changed nothing."""
 
 
-def missing_extra(work: str, extra: str) -> InputError:
-    return InputError(
-        f"{work} needs the extra {extra!r}. In the project's folder, run: pip install '.[{extra}]'"
-    )
+def require_extra(work: str, extra: str, *modules: str) -> None:
+    if not all(map(importlib.util.find_spec, modules)):
+        raise InputError(
+            f"{work} needs the extra {extra!r}. In the project's folder, run: "
+            f"pip install '.[{extra}]'"
+        )
 
 
 def unknown_name(kind: str, name: object, known: Iterable[str], hint: str = "") -> InputError:
@@ -29,3 +32,8 @@ def unknown_name(kind: str, name: object, known: Iterable[str], hint: str = "") 
     guess = f" Did you mean {close[0]!r}?" if close else ""
     message = f"Unknown {kind} {name!r}.{guess} Choose from: {', '.join(choices)}. {hint}"
     return InputError(message.strip())
+
+
+def check_choice(kind: str, name: object, known: Collection[str]) -> None:
+    if name not in list(known):
+        raise unknown_name(kind, name, known)

@@ -3,12 +3,17 @@
 import dataclasses
 import math
 import numbers
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Mapping
+from typing import Annotated, Any
 
-from cnntrans_tf.errors import InputError, unknown_name
+from msgspec import Meta
+
+from cnntrans_tf.errors import InputError, check_choice
+from cnntrans_tf.runtime.validation import LARGEST, Count, Positive, Share, check_fields
 
 SCHEDULES = ("cosine", "inverse-sqrt", "constant")
+# A run is cut into this many Keras epochs, whatever its length. Each ends with a validation.
+VALIDATIONS = 12
 _REFERENCE_ROWS = 5000
 
 
@@ -20,36 +25,30 @@ class Recipe:
     `base_epochs` passes over 5,000 rows, more over fewer rows, and fewer over more.
     """
 
-    steps: int | None = None
-    epochs: float | None = None
-    base_epochs: float = 5
-    batch_size: int | None = 32
-    learning_rate: float = 1e-3
-    cnn_learning_rate: float | None = None
+    steps: Count | None = None
+    epochs: Positive | None = None
+    base_epochs: Positive = 5
+    batch_size: Count | None = 32
+    learning_rate: Positive = 1e-3
+    cnn_learning_rate: Positive | None = None
     schedule: str = "cosine"
-    warmup: float = 0.1
-    beta_2: float = 0.999
-    epsilon: float = 1e-7
-    weight_decay: float = 0.0
-    weight_decay_fall: float = 1.0
-    label_smoothing: float = 0.0
-    averaging: float = 0.0
-    validation_fraction: float = 0.1
-    patience: int | None = 4
+    warmup: Share = 0.1
+    beta_2: Share = 0.999
+    epsilon: Positive = 1e-7
+    weight_decay: Annotated[float, Meta(ge=0, le=LARGEST, description="0 or more")] = 0.0
+    weight_decay_fall: Positive = 1.0
+    label_smoothing: Share = 0.0
+    averaging: Share = 0.0
+    validation_fraction: Share = 0.1
+    patience: Count | None = 4
     fine_tune: int | str = 0
-    backbone_learning_rate: float | None = 2e-5
+    backbone_learning_rate: Positive | None = 2e-5
     head_options: Mapping[str, Any] = dataclasses.field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        if self.schedule not in SCHEDULES:
-            raise unknown_name("schedule", self.schedule, SCHEDULES)
+        check_choice("schedule", self.schedule, SCHEDULES)
         object.__setattr__(self, "fine_tune", tuned_layers(self.fine_tune))
-        for name, (wanted, accepts) in _RULES.items():
-            value = getattr(self, name)
-            if value is None and name in _OPTIONAL:
-                continue
-            if isinstance(value, bool) or not isinstance(value, numbers.Real) or not accepts(value):
-                raise InputError(f"{name} must be {wanted}, not {value!r}.")
+        check_fields(self)
 
     def updated(self, options: Mapping[str, Any] | None) -> "Recipe":
         """A copy with `options` set. Those that are not fields go to the head's constructor."""
@@ -74,7 +73,7 @@ class Recipe:
         return self.steps or math.ceil(epochs * rows / batch_size), batch_size
 
 
-def tuned_layers(value: Any) -> int | str:
+def tuned_layers(value: object) -> int | str:
     """How many layers to tune from the top, or `all`.
 
     >>> [tuned_layers(value) for value in (False, "2", True)]
@@ -92,26 +91,3 @@ def tuned_layers(value: Any) -> int | str:
 def tuning_rate(layers: int | str) -> float:
     """The default learning rate of tuned layers. Fewer of them bear a higher one."""
     return 5e-5 if layers == "all" else 1e-4
-
-
-def check_seed(seed: Any) -> None:
-    if not isinstance(seed, numbers.Integral) or not 0 <= int(seed) < 2**31:
-        raise InputError(f"The seed must be a whole number from 0 to 2**31 - 1, not {seed!r}.")
-
-
-_Rule = tuple[str, Callable[[Any], bool]]
-_COUNT: _Rule = ("a whole number above 0", lambda x: x > 0 and isinstance(x, numbers.Integral))
-_POSITIVE: _Rule = ("a number above 0", lambda x: 0 < x < math.inf)
-_SHARE: _Rule = ("a number from 0 to below 1", lambda x: 0 <= x < 1)
-_RULES: dict[str, _Rule] = {
-    **dict.fromkeys(["steps", "batch_size", "patience"], _COUNT),
-    **dict.fromkeys(["epochs", "base_epochs", "learning_rate", "cnn_learning_rate"], _POSITIVE),
-    **dict.fromkeys(["warmup", "beta_2", "label_smoothing", "averaging"], _SHARE),
-    "validation_fraction": _SHARE,
-    "epsilon": _POSITIVE,
-    "backbone_learning_rate": _POSITIVE,
-    "weight_decay_fall": _POSITIVE,
-    "weight_decay": ("0 or more", lambda x: 0 <= x < math.inf),
-}
-_OPTIONAL = {"steps", "epochs", "batch_size", "patience"}
-_OPTIONAL |= {"cnn_learning_rate", "backbone_learning_rate"}

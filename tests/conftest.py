@@ -2,33 +2,33 @@ import csv
 import gc
 import json
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
-import tiny_bert
 from hypothesis import settings
 
 import cnntrans_tf as ct
 from cnntrans_tf.backbone.checkpoint import find_checkpoint
 from cnntrans_tf.cli import main
 
+import tiny_bert
+
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+pytest.register_assert_rewrite("helpers")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
-# Tracing makes millions of objects, and Keras collects garbage often. Both are quicker this way.
-gc.set_threshold(50_000, 20, 20)
-
-
-def pytest_collection_finish():
-    gc.freeze()
 
 
 @pytest.fixture(scope="session", autouse=True)
-def _converted_weights(tmp_path_factory):
-    """One folder for all the test processes, and not the user's."""
+def _environment(tmp_path_factory):
+    import environment  # Only now, so that the process which hands tests out loads no TensorFlow.
+
+    environment.prepare()
+    # One folder of converted weights for all the test processes, and not the user's.
     base = tmp_path_factory.getbasetemp()
     shared = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
     os.environ["CNNTRANS_WEIGHTS"] = str(shared / "weights")
@@ -72,14 +72,28 @@ def features(corpus, settings_for_bert):
 
 @pytest.fixture(scope="session")
 def classifier(corpus, settings_for_bert):
-    options = {"steps": 60, "learning_rate": 3e-3}
-    return ct.TextClassifier("cnn-trans-enc", options=options, **settings_for_bert).fit(*corpus)
+    options = {"steps": 48, "learning_rate": 0.03}
+    return ct.TextClassifier("softmax", options=options, **settings_for_bert).fit(*corpus)
+
+
+@pytest.fixture(scope="session")
+def _saved(classifier, tmp_path_factory):
+    classifier.save(path := tmp_path_factory.mktemp("saved") / "model")
+    return path
 
 
 @pytest.fixture
-def model(classifier, tmp_path):
-    classifier.save(tmp_path / "model")
-    return tmp_path / "model"
+def model(_saved, tmp_path):
+    """The folder of `classifier`, in a copy that a test may damage."""
+    return shutil.copytree(_saved, tmp_path / "model")
+
+
+@pytest.fixture(scope="session")
+def light_model(corpus, settings_for_bert, tmp_path_factory):
+    """The folder of a model that runs no layer of its backbone, and so exports quickly."""
+    path = tmp_path_factory.mktemp("light") / "model"
+    ct.TextClassifier("ngrams", **settings_for_bert).fit(*corpus).save(path)
+    return path
 
 
 @pytest.fixture
@@ -123,14 +137,15 @@ def cnntrans(capsys):
 
 @pytest.fixture(scope="session")
 def _fork_server():
-    command = [sys.executable, Path(__file__).with_name("fixtures") / "fault_server.py"]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as it:
+    command = [sys.executable, Path(__file__).with_name("support") / "fork_server.py"]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen(command, env=os.environ | {"TF_ENABLE_ONEDNN_OPTS": "1"}, **pipes) as it:
         yield it
 
 
 @pytest.fixture
 def processes(_fork_server, cache):
-    """Runs jobs at once, each in a real process that has not yet started TensorFlow."""
+    """Runs jobs at once, each in a real process that will start TensorFlow with oneDNN on."""
 
     def run(*jobs):
         shared = {"CNNTRANS_CACHE": str(cache)}
@@ -144,11 +159,6 @@ def processes(_fork_server, cache):
     return run
 
 
-def output(result):
-    assert result["status"] == 0, result["stderr"]
-    return json.loads(result["stdout"])
-
-
 @pytest.fixture
 def stacks():
     """Makes `Features` of any shape, whose classes lie apart."""
@@ -160,3 +170,11 @@ def stacks():
         return ct.Features.from_arrays({"cls": values + random.normal(size=values.shape)}, labels)
 
     return make
+
+
+@pytest.fixture(autouse=True)
+def _short_collections():
+    """Keras collects garbage often, which is slow over all that earlier tests have left alive."""
+    yield
+    gc.collect()
+    gc.freeze()

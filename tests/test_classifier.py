@@ -1,12 +1,7 @@
-import json
-import os
-import shutil
-
 import keras
 import numpy as np
 import pandas as pd
 import pytest
-import tiny_bert
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV, cross_val_score
@@ -15,11 +10,12 @@ from sklearn.preprocessing import FunctionTransformer
 
 import cnntrans_tf as ct
 
+import tiny_bert
+
 
 @pytest.fixture
 def quick(settings_for_bert):
-    options = {"steps": 48, "learning_rate": 0.03}
-    return ct.TextClassifier("softmax", options=options, **settings_for_bert)
+    return ct.TextClassifier("kernel", **settings_for_bert)
 
 
 def test_it_classifies_new_texts(classifier):
@@ -41,12 +37,13 @@ def test_prediction_reads_the_cache_and_never_writes_it(classifier, corpus, sett
     np.testing.assert_allclose(together, alone, atol=1e-3)
 
 
+@pytest.mark.slow
 def test_scikit_learn(quick, corpus):
     texts, labels = pd.Series(corpus[0], index=range(500, 620)), np.array(corpus[1])
     assert clone(quick).get_params() == quick.get_params()
     assert cross_val_score(quick, corpus[0], corpus[1], cv=2).min() > 0.6
     pipeline = make_pipeline(FunctionTransformer(lambda column: column.str.upper()), quick)
-    grid = {"textclassifier__options": [{"steps": 1, "learning_rate": 1e-9}, quick.options]}
+    grid = {"textclassifier__options": [{"max_landmarks": 2}, None]}
     search = GridSearchCV(pipeline, grid, cv=2, scoring="neg_log_loss").fit(texts, labels)
     assert search.best_index_ == 1
     assert search.score(texts, labels) > -0.7
@@ -64,6 +61,7 @@ def test_labels_keep_their_type_and_column_through_a_reload(quick, corpus, tmp_p
     assert np.mean(loaded.predict_proba(corpus[0]).argmax(1) == columns) > 0.8
 
 
+@pytest.mark.slow
 def test_pairs(quick, corpus, classifier):
     pairs = pd.DataFrame({"first": "the", "second": corpus[0]})
     assert quick.fit(pairs, corpus[1]).score(pairs.to_numpy().tolist(), corpus[1]) > 0.7
@@ -85,14 +83,17 @@ def test_mistakes(quick, classifier):
 
 
 def test_classes_of_one_row_train_without_validation(quick, caplog):
+    quick.set_params(head="softmax", options={"steps": 48, "learning_rate": 0.03})
     quick.fit(["apple", "saw"], ["x", "y"])
     assert "cannot be validated" in caplog.text
     assert quick.scores_["validation"] is None
     assert quick.predict(["saw", "apple"]).tolist() == ["y", "x"]
 
 
-def test_test_rows_are_only_scored(quick, corpus, caplog):
-    plain = clone(quick).fit(*corpus).head_.get_weights()
+@pytest.mark.slow
+def test_test_rows_are_only_scored(quick, classifier, corpus, caplog):
+    quick.set_params(head="softmax", options=classifier.options)
+    plain = classifier.head_.get_weights()
     quick.fit(*corpus, test_data=([corpus[0][0], "my pear"], ["Fruit", "unheard of"]))
     for first, second in zip(plain, quick.head_.get_weights(), strict=True):
         np.testing.assert_array_equal(first, second)
@@ -125,74 +126,3 @@ def test_from_head_refuses_what_it_could_not_serve(features, shape, last, messag
     head = keras.Sequential([keras.Input(shape), keras.layers.Flatten(), last()])
     with pytest.raises(ct.InputError, match=message):
         ct.TextClassifier.from_head(head, features)
-
-
-def edit(model, **changes):
-    content = json.loads((model / "model.json").read_text())
-    (model / "model.json").write_text(json.dumps({**content, **changes}))
-
-
-@pytest.mark.parametrize(
-    ("damage", "message"),
-    [
-        (shutil.rmtree, "does not exist"),
-        (lambda model: (model / "model.json").unlink(), "has no model.json"),
-        (lambda model: (model / "model.json").write_text("{"), "damaged: model.json"),
-        (lambda model: (model / "model.json").write_text("[]"), "damaged: model.json"),
-        (lambda model: (model / "head.keras").unlink(), "head.keras is missing"),
-        (lambda model: (model / "head.keras").write_text("x"), "checksum"),
-        (lambda model: edit(model, classes="abc"), "damaged: model.json"),
-        (lambda model: edit(model, training={"recipe": {"x": 1}}), "damaged: model.json"),
-        (lambda model: edit(model, classes=["a", "b"]), "there are 2 classes"),
-        (lambda model: edit(model, format_version=99), "newer than this release"),
-    ],
-)
-def test_damaged_model_folders(model, damage, message):
-    damage(model)
-    with pytest.raises(ct.InputError, match=message):
-        ct.TextClassifier.load(model)
-
-
-def test_a_moved_backbone_is_accepted_and_a_changed_one_is_not(model, classifier, tmp_path):
-    moved = ct.TextClassifier.load(model, backbone=tiny_bert.write(tmp_path / "moved"))
-    np.testing.assert_allclose(moved.predict_proba(["a"]), classifier.predict_proba(["a"]))
-    with pytest.raises(ct.InputError, match="trained on other weights"):
-        ct.TextClassifier.load(model, backbone=tiny_bert.write(tmp_path / "other", seed=1))
-
-
-def test_a_model_works_at_another_precision(model, classifier, corpus):
-    rough = ct.TextClassifier.load(model, precision="bfloat16").predict_proba(corpus[0])
-    assert 0 < np.abs(rough - classifier.predict_proba(corpus[0])).mean() < 0.02
-
-
-@pytest.mark.parametrize("failing_rename", [1, 2, 3])
-def test_a_failed_save_leaves_the_model_as_it_was(model, classifier, monkeypatch, failing_rename):
-    before = {path: path.read_bytes() for path in model.iterdir()}
-    replace, calls = os.replace, []
-
-    def fail_once(source, target):
-        calls.append(target)
-        if len(calls) == failing_rename:
-            raise OSError("No space left on device")
-        replace(source, target)
-
-    monkeypatch.setattr(os, "replace", fail_once)
-    with pytest.raises(OSError, match="No space"):
-        classifier.save(model)
-    assert {path: path.read_bytes() for path in model.iterdir()} == before
-    assert [path.name for path in model.parent.iterdir()] == ["model"]
-
-
-def test_a_save_killed_between_its_renames_is_undone(model):
-    model.rename(model.with_name(".model.previous"))
-    assert len(ct.TextClassifier.load(model).classes_) == 3
-
-
-def test_saving_keeps_the_users_files(model, classifier, tmp_path):
-    (model / "notes").mkdir()
-    (model / "notes" / "a.txt").write_text("mine")
-    classifier.save(model)
-    assert (model / "notes" / "a.txt").read_text() == "mine"
-    (model / "notes" / "model.json").write_text('{"format": "layers-model"}')
-    with pytest.raises(ct.InputError, match="is not a model folder"):
-        classifier.save(model / "notes")

@@ -3,13 +3,14 @@
 import json
 import runpy
 import sys
-from pathlib import Path
 
 import pytest
 
 import cnntrans_tf as ct
 
-ROOT = Path(__file__).parents[1]
+from helpers import ROOT
+
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture

@@ -1,4 +1,5 @@
-"""Checkpoints, exact tokenisation and the tuned forward pass.
+"""Checkpoints, exact tokenisation and the forward pass."""
 
-`checkpoint`, `precision`, `batching` and `backbone` load TensorFlow only when work needs it.
-"""
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,16 +1,21 @@
-"""Grouping rows of like length into batches, and running a few batches at once."""
+"""Grouping rows of like length into batches."""
 
-import collections
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
+import dataclasses
 
 import numpy as np
 
 TOKEN_BUDGET = 2048
+# Rows are tokenised, and sorted by length, so many at a time. That bounds memory.
+CHUNK_ROWS = 4096
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
+
+@dataclasses.dataclass(frozen=True)
+class Batch:
+    """Some rows' features, padded where they are tokens, and their lengths before truncation."""
+
+    rows: np.ndarray
+    features: dict[str, np.ndarray]
+    full_lengths: np.ndarray
 
 
 def length_batches(lengths: np.ndarray, budget: int = TOKEN_BUDGET) -> list[np.ndarray]:
@@ -26,20 +31,3 @@ def length_batches(lengths: np.ndarray, budget: int = TOKEN_BUDGET) -> list[np.n
         batches.append(order[start : start + rows])
         start += rows
     return batches
-
-
-def overlapped(
-    work: Callable[[Item], Result], items: Iterable[Item], streams: int
-) -> Iterator[Result]:
-    """`map` on some threads, which go on a little way ahead while the caller uses a result."""
-    pending: collections.deque[Future[Result]] = collections.deque()
-    pool = ThreadPoolExecutor(streams)
-    try:
-        for item in items:
-            pending.append(pool.submit(work, item))
-            if len(pending) > 2 * streams:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
-    finally:
-        pool.shutdown(cancel_futures=True)

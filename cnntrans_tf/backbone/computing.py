@@ -1,19 +1,19 @@
 """Packed tokens to named features, in graph ops."""
 
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
 
 import tensorflow as tf
 
+from cnntrans_tf.backbone.encoder import Encoder
 from cnntrans_tf.backbone.feature_names import Feature
 from cnntrans_tf.backbone.packing import pad_rows
-from cnntrans_tf.backbone.tokenizer import window_counts
+from cnntrans_tf.backbone.tokenizers.tokenizer import window_counts
 
 
 def compute_features(
-    encoder: Callable[..., dict[str, Any]] | None,
+    encoder: Encoder | None,
     features: Mapping[str, Feature],
-    tokens: tuple[tf.Tensor, tf.Tensor, tf.Tensor],
+    tokens: Sequence[tf.Tensor],
     window: int = 0,
 ) -> dict[str, tf.Tensor]:
     """Values are in the cache's float16, so that a head sees in service what it saw in training.

@@ -1,6 +1,5 @@
 """The one BERT forward pass, shared by extraction, fine-tuning, prediction and export."""
 
-import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,11 +7,11 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from cnntrans_tf.backbone.checkpoint import Architecture
+from cnntrans_tf.backbone.architecture import Architecture
 from cnntrans_tf.backbone.feature_names import DEFAULT_FEATURES
 from cnntrans_tf.backbone.packing import Packing
 
-_BARE_GELU = ("gelu", "float32")
+_FOLDED_GELU = ("gelu", "float32")
 
 
 class Norm(keras.layers.Layer):
@@ -57,7 +56,7 @@ class Block(keras.layers.Layer):
         self.activation = architecture.activation
         self.query_scale = None if dropout is None else architecture.query_scale
         # In 16 bits the sum in that form would lose digits, and oneDNN fuses the stock one.
-        self.bare_gelu = dropout is None and (self.activation, self.compute_dtype) == _BARE_GELU
+        self.folded_gelu = dropout is None and (self.activation, self.compute_dtype) == _FOLDED_GELU
         self.folded_scale = architecture.query_scale if dropout is None else 1.0
         self.drop = keras.layers.Dropout(dropout, autocast=False) if dropout else None
         self.qkv = Linear(hidden, 3 * hidden, dtype=self.dtype_policy, name="qkv")
@@ -68,13 +67,14 @@ class Block(keras.layers.Layer):
         self.output_norm = Norm(hidden, architecture.epsilon, name="output_norm")
         self.built = True
 
-    def folded_factors(self) -> dict[str, Any]:
+    def folded_factors(self) -> dict[str, np.ndarray]:
         """What a checkpoint's weights are multiplied by, so that `call` can leave that out."""
-        query = np.repeat(
-            np.array([self.folded_scale, 1, 1], np.float32), self.project.bias.shape[0]
-        )
-        names = ["expand/kernel", "expand/bias", "contract/kernel"] * self.bare_gelu
-        return {"qkv/kernel": query, "qkv/bias": query, **dict.fromkeys(names, 0.5**0.5)}
+        query = np.repeat([self.folded_scale, 1, 1], self.project.bias.shape[0])
+        factors = {"qkv/kernel": query, "qkv/bias": query}
+        if self.folded_gelu:
+            for name in ("expand/kernel", "expand/bias", "contract/kernel"):
+                factors[name] = np.sqrt(0.5)
+        return {name: factor.astype(np.float32) for name, factor in factors.items()}
 
     def call(
         self, x: tf.Tensor, *, packing: Packing, training: bool = False, cls_only: bool = False
@@ -90,14 +90,11 @@ class Block(keras.layers.Layer):
         if self.query_scale:
             query *= self.query_scale
         weights = tf.nn.softmax(tf.matmul(query, key, transpose_b=True) + packing.attention_bias)
-        context = tf.matmul(drop(weights), value)
-        merged = (
-            tf.reshape(context, [-1, x.shape[-1]]) if cls_only else packing.merge_heads(context)
-        )
-        attended = self.project(merged)
-        x = self.attention_norm(tf.cast(drop(attended), tf.float32) + x)
+        heads = tf.matmul(drop(weights), value)
+        merged = tf.reshape(heads, [-1, x.shape[-1]]) if cls_only else packing.merge_heads(heads)
+        x = self.attention_norm(tf.cast(drop(self.project(merged)), tf.float32) + x)
         wide = self.expand(x)
-        if self.bare_gelu:  # gelu(x) = y (1 + erf y) / sqrt 2, where y = x / sqrt 2.
+        if self.folded_gelu:  # gelu(x) = y (1 + erf y) / sqrt 2, where y = x / sqrt 2.
             wide *= tf.math.erf(wide) + 1
         else:
             wide = tf.nn.gelu(wide, approximate=self.activation == "gelu_tanh")
@@ -175,9 +172,8 @@ class Encoder(keras.layers.Layer):
         pooled: dict[str, list[tf.Tensor]] = {kind: [] for kind in stacks}
         for layer in range(start, stop):
             pruned = cls_only and layer == stop - 1
-            x = self.blocks[layer - self.first](
-                x, packing=packing, training=training, cls_only=pruned
-            )
+            block = self.blocks[layer - self.first]
+            x = block(x, packing=packing, training=training, cls_only=pruned)
             states.append(x)
             for kind, vectors in pooled.items():
                 vectors.append(x if pruned else packing.pool(kind, x, inputs.get("segments")))
@@ -192,9 +188,9 @@ class Encoder(keras.layers.Layer):
         return self.norm(x)
 
     def get_config(self) -> dict[str, Any]:
-        own = {"first": self.first, "dropout": self.dropout}
-        return {
-            **super().get_config(),
-            "architecture": dataclasses.asdict(self.architecture),
-            **own,
+        own = {
+            "architecture": vars(self.architecture),
+            "first": self.first,
+            "dropout": self.dropout,
         }
+        return {**super().get_config(), **own}

@@ -2,6 +2,7 @@
 
 import dataclasses
 import re
+from collections.abc import Sequence
 
 from cnntrans_tf.errors import unknown_name
 
@@ -10,6 +11,9 @@ STACKS = ("cls", "mean", "max", "first", "second")
 # Stored whenever the backbone runs.
 DEFAULT_FEATURES = ("cls", "mean")
 KINDS = (*STACKS, "tokens", "ids")
+# The ways to pool a row's tokens, and the parts of a stack that a head can keep to.
+POOLINGS = STACKS[:3]
+SUBSETS = ("all", "upper-half", "middle-half", "every-second")
 _NAME = re.compile(rf"({'|'.join(KINDS[:-1])})(?:_([1-9][0-9]*))?|ids")
 
 
@@ -53,6 +57,11 @@ class Feature:
     def shape(self, hidden_dim: int) -> tuple[int | None, int]:
         """One row's shape. `ids` holds each token's id and segment."""
         return self.depth if self.is_stack else None, 2 if self.kind == "ids" else hidden_dim
+
+
+def tuning_sources(depth: int, stacks: Sequence[str] = ()) -> list[str]:
+    """What tuned layers read, above `depth` frozen ones, to make token states and `stacks`."""
+    return [f"{name}_{depth}" for name in ("tokens", *stacks)] if depth else ["ids"]
 
 
 def is_feature(name: str) -> bool:

@@ -23,7 +23,7 @@ class Packing:
         longest = tf.maximum(tf.reduce_max(lengths), 1)
         steps, heads = tf.range(longest), tf.range(num_heads)
         is_padding = steps >= lengths[:, None]
-        self.attention_bias = (tf.cast(is_padding, dtype) * _MASKED)[:, None, None, :]
+        self.attention_bias = tf.cast(tf.where(is_padding, _MASKED, 0.0), dtype)[:, None, None, :]
         # Padding repeats its row's last token, so one row's values never reach another's.
         token = self.starts[:, None] + tf.minimum(steps, lengths[:, None] - 1)
         query = token[:, None, :] * (3 * num_heads) + heads[:, None]

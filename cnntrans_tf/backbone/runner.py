@@ -1,28 +1,20 @@
 """Running batches through the backbone, on one device or several."""
 
-import dataclasses
 import queue
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
 
 import numpy as np
+import tensorflow as tf
 
-from cnntrans_tf.backbone import batching
-from cnntrans_tf.backbone.lanes import Forward
+from cnntrans_tf.backbone.batching import Batch, length_batches
+from cnntrans_tf.backbone.streams import Forward
+from cnntrans_tf.backbone.tokenizers.tokenizer import Tokens
 from cnntrans_tf.errors import InputError
-from cnntrans_tf.progress import log
+from cnntrans_tf.runtime.progress import log
+from cnntrans_tf.runtime.threads import overlapped
 
 # Tokens in a batch. On a CPU, more would push long rows' attention out of its cache.
 CPU_BUDGET, _GPU_BUDGET = 512, 16_384
-
-
-@dataclasses.dataclass(frozen=True)
-class Batch:
-    """Some rows' features, padded where they are tokens, and their lengths before truncation."""
-
-    rows: np.ndarray
-    features: dict[str, np.ndarray]
-    full_lengths: np.ndarray
 
 
 class Runner:
@@ -36,27 +28,23 @@ class Runner:
             self._free.put(forward)
         self._streams = len(forwards)
 
-    def run(self, parts: Iterable[Any]) -> Iterator[Batch]:
+    def run(self, parts: Iterable[Tokens]) -> Iterator[Batch]:
         """Every row of some `Tokens`, numbered through them all."""
 
-        def batches() -> Iterator[tuple[Any, np.ndarray, np.ndarray, int]]:
+        def batches() -> Iterator[tuple[Tokens, np.ndarray, np.ndarray, int]]:
             first = 0
             for tokens in parts:
                 starts = np.cumsum(tokens.lengths) - tokens.lengths
-                for rows in batching.length_batches(tokens.lengths, self.budget):
+                for rows in length_batches(tokens.lengths, self.budget):
                     yield tokens, starts, rows, first
                 first += len(starts)
 
-        for done in batching.overlapped(
-            lambda item: self._compute(*item), batches(), self._streams
-        ):
+        for done in overlapped(lambda item: self._compute(*item), batches(), self._streams):
             yield from done
 
     def _compute(
-        self, tokens: Any, starts: np.ndarray, rows: np.ndarray, first: int
+        self, tokens: Tokens, starts: np.ndarray, rows: np.ndarray, first: int
     ) -> list[Batch]:
-        import tensorflow as tf
-
         lengths = tokens.lengths[rows]
         size = len(rows) * int(lengths.max())
         if size > self.budget and len(rows) > 1:

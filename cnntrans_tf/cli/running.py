@@ -6,26 +6,32 @@ import os
 import sys
 from collections.abc import Iterator, Sequence
 
-from cnntrans_tf.atomic import to_json
+from cnntrans_tf.catalogue import import_heads
 from cnntrans_tf.cli.arguments import parse_arguments
 from cnntrans_tf.errors import InputError
-from cnntrans_tf.progress import log
-from cnntrans_tf.quiet import quiet_libraries
+from cnntrans_tf.runtime.placement import Placement
+from cnntrans_tf.runtime.progress import log
+from cnntrans_tf.runtime.startup import import_tensorflow
+from cnntrans_tf.storage.atomic import to_json
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     try:
         arguments = parse_arguments(argv)
-        from cnntrans_tf.cli import commands
-
+        os.environ["KERAS_BACKEND"] = "tensorflow"
+        os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
         if hasattr(sys.stdout, "reconfigure"):
             sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
         arguments.stdout = sys.stdout
-        with _logging(arguments.quiet), quiet_libraries():
-            # Standard output is for the result alone, whatever a library or a user's head prints.
-            with contextlib.redirect_stdout(sys.stderr):
-                result, text = commands.run(arguments)
-            _print(to_json(result) + "\n" if arguments.json else text)
+        # Standard output is for the result alone, whatever a library or a user's head prints.
+        with _logging(arguments.quiet), contextlib.redirect_stdout(sys.stderr):
+            for module in arguments.head_module:
+                import_tensorflow()
+                import_heads(module)
+            result, text = arguments.run(arguments)
+        if not Placement(arguments.strategy).is_chief:
+            text = "This worker is done. The chief has the results.\n"
+        print(to_json(result) + "\n" if arguments.json else text, end="", flush=True)
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
@@ -35,14 +41,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (InputError, OSError) as error:
         print(f"cnntrans: error: {error}", file=sys.stderr)
         if arguments.json:
-            _print(to_json({"error": str(error)}) + "\n")
+            print(to_json({"error": str(error)}), flush=True)
         return 2
     return 0
-
-
-def _print(text: str) -> None:
-    sys.stdout.write(text)
-    sys.stdout.flush()
 
 
 class _Formatter(logging.Formatter):

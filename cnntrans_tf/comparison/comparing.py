@@ -1,31 +1,48 @@
 """Which head is best on this data, and is the difference real?"""
 
 import dataclasses
-import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
+from msgspec import Meta
 
-from cnntrans_tf.atomic import check_writable, write_json
-from cnntrans_tf.backbone.backbone import Backbone
-from cnntrans_tf.backbone.checkpoint import DEFAULT_BACKBONE
+import cnntrans_tf as ct
+from cnntrans_tf import reports
+from cnntrans_tf.backbone.config import DEFAULT_BACKBONE, BackboneConfig
 from cnntrans_tf.catalogue import STACK_HEADS, find_head, head_names
 from cnntrans_tf.comparison.contenders import HeadContender
 from cnntrans_tf.comparison.cross_validation import check_folds, cross_validate
-from cnntrans_tf.comparison.result import FEWEST_SEEDS, Comparison, judge, too_few_seeds
+from cnntrans_tf.comparison.result import MIN_SEEDS, Comparison, judge, too_few_seeds
 from cnntrans_tf.comparison.runs import RunStore
 from cnntrans_tf.data import Examples, load_examples
-from cnntrans_tf.data.labels import require_single_labels, required_labels, training_classes
+from cnntrans_tf.data.checks import require_single_labels, training_classes
 from cnntrans_tf.errors import InputError
-from cnntrans_tf.placement import Placement
-from cnntrans_tf.progress import log
-from cnntrans_tf.recipe import Recipe, check_seed
+from cnntrans_tf.recipe import Recipe
 from cnntrans_tf.records import Features, FeatureStore
 from cnntrans_tf.records.extraction import extract_examples, spec_for
+from cnntrans_tf.records.store import open_store
+from cnntrans_tf.runtime.placement import Placement, Strategy
+from cnntrans_tf.runtime.progress import log
+from cnntrans_tf.runtime.settings import Runtime
+from cnntrans_tf.runtime.validation import check_value
+from cnntrans_tf.storage.atomic import write_json
+from cnntrans_tf.storage.paths import PathLike, check_writable
 
 RESULT_FILE = "comparison.json"
+
+
+@dataclasses.dataclass(frozen=True)
+class ComparisonConfig:
+    """The fields are `compare`'s arguments."""
+
+    heads: Sequence[str] | str | None = None
+    folds: int = 5
+    seeds: int = 5
+    recipe: str | Recipe = "default"
+    options: Mapping[str, Any] | None = None
+    out: PathLike | None = None
 
 
 def compare(
@@ -38,16 +55,18 @@ def compare(
     seed: int = 0,
     recipe: str | Recipe = "default",
     options: Mapping[str, Any] | None = None,
-    out: str | os.PathLike[str] | None = None,
-    cache: str | os.PathLike[str] | None = None,
-    backbone: str | os.PathLike[str] = DEFAULT_BACKBONE,
+    out: PathLike | None = None,
+    cache: PathLike | None = None,
+    backbone: PathLike = DEFAULT_BACKBONE,
     max_length: int | None = None,
     precision: str = "auto",
     long_texts: str = "truncate",
     layers: int | None = None,
-    strategy: Any = "auto",
+    strategy: Strategy = "auto",
 ) -> Comparison:
     """Cross-validates heads on the same folds, and tests their differences.
+
+    The arguments that are not listed here are `BackboneConfig`'s and `Runtime`'s.
 
     Args:
         data: `Features`, a labelled file, or texts. A dictionary of those by name is pooled, and
@@ -56,79 +75,75 @@ def compare(
         heads: As for `TextClassifier`. By default the five stack heads, and any of your own.
         folds: Stratified folds for each seed.
         seeds: How many seeds, counting up from `seed`. A verdict needs five.
-        seed: The first seed.
         recipe: `default`, `paper` or a `Recipe`.
         options: Changes to every head's recipe. A key such as `softmax.epochs` changes one head's.
         out: A folder for the runs, `comparison.json` and `report.html`. Runs in it are reused.
-        cache: As for `extract`, and so are `backbone`, `max_length`, `precision`, `layers` and
-            `long_texts`. `Features` are extracted already, and need none of them.
-        strategy: As for `extract`. Each head trains under it.
     """
-    placement = Placement(strategy)
-    # With `auto`, a head goes where its features' backbone is.
-    contenders = _contenders(
-        heads, recipe, options or {}, None if strategy == "auto" else placement
+    return compare_heads(
+        _data_sets(data, labels),
+        ComparisonConfig(heads, folds, seeds, recipe, options, out),
+        BackboneConfig(backbone, max_length, long_texts, layers),
+        Runtime(precision, strategy, cache, seed),
     )
-    if not isinstance(seeds, int | np.integer) or seeds < 1:
-        raise InputError(f"The number of seeds must be 1 or more, not {seeds!r}.")
-    check_seed(seed)
-    sets = _data_sets(data, labels)
+
+
+def compare_heads(
+    sets: Mapping[str, Examples | Features],
+    config: ComparisonConfig,
+    backbone: BackboneConfig,
+    runtime: Runtime,
+) -> Comparison:
+    # With `auto`, a head goes where its features' backbone is.
+    contenders = _contenders(config, None if runtime.strategy == "auto" else runtime.placement)
+    check_value("seeds", config.seeds, Annotated[int, Meta(ge=1, description="1 or more")])
     for name, rows in sets.items():
-        check_folds(rows.units, _label_names(rows), folds, name)
-    folder = None if out is None else Path(out)
+        check_folds(rows.split_groups, _label_names(rows), config.folds, name)
+    folder = None if config.out is None else Path(config.out)
     if folder:
         check_writable(folder / RESULT_FILE)
-    if seeds < FEWEST_SEEDS:
-        log.warning("%s", too_few_seeds(seeds))
+    if config.seeds < MIN_SEEDS:
+        log.warning(too_few_seeds(config.seeds))
 
-    features = {name: rows for name, rows in sets.items() if isinstance(rows, Features)}
-    if len(features) < len(sets):
-        store = FeatureStore(
-            Backbone(backbone, max_length, precision, long_texts, layers, strategy), cache
-        )
-        features = {name: _extracted(rows, store, contenders) for name, rows in sets.items()}
-    runs, numbers = (
-        RunStore(folder / "runs" if folder else None, placement),
-        range(seed, seed + seeds),
-    )
+    features = {
+        name: rows
+        if isinstance(rows, Features)
+        else _extract(rows, open_store(backbone, runtime), contenders)
+        for name, rows in sets.items()
+    }
+    runs = RunStore(folder / "runs" if folder else None, runtime.placement)
+    seeds = range(runtime.seed, runtime.seed + config.seeds)
     outcomes = {
-        name: cross_validate(rows, contenders, folds, numbers, runs, name)
+        name: cross_validate(rows, contenders, config.folds, seeds, runs, name)
         for name, rows in features.items()
     }
     first = next(iter(features.values())).backbone
     settings = {
-        "first_seed": seed,
+        "first_seed": runtime.seed,
         "backbone": first.describe() if first else None,
         "recipes": {name: dataclasses.asdict(item.recipe) for name, item in contenders.items()},
     }
     result = judge(outcomes, settings)
-    if folder and placement.is_chief:
-        from cnntrans_tf.reports import write_comparison_page
-
+    if folder and runtime.placement.is_chief:
         write_json(folder / RESULT_FILE, result.to_dict())
-        write_comparison_page(result.to_dict(), folder / "report.html")
+        reports.write_comparison_page(result.to_dict(), folder / "report.html")
     return result
 
 
-def _extracted(
-    rows: Examples | Features, store: FeatureStore, contenders: Mapping[str, HeadContender]
+def _extract(
+    rows: Examples, store: FeatureStore, contenders: Mapping[str, HeadContender]
 ) -> Features:
     """Plans every head first, so that a bad option fails early and one extraction serves all."""
-    if isinstance(rows, Features):
-        return rows
-    from cnntrans_tf.training import plan_training
-
-    spec = spec_for(rows, store.backbone, training_classes(rows))
-    plans = (plan_training(c.entry, c.recipe, spec, store.backbone) for c in contenders.values())
+    store.backbone.placement.start()
+    spec = spec_for(rows, store.backbone, rows.classes())
+    plans = (
+        ct.training.plan_training(c.entry, c.recipe, spec, store.backbone)
+        for c in contenders.values()
+    )
     return extract_examples(rows, store, names=[name for plan in plans for name in plan.reads])
 
 
-def _contenders(
-    heads: Sequence[str] | str | None,
-    recipe: str | Recipe,
-    options: Mapping[str, Any],
-    placement: Placement | None,
-) -> dict[str, HeadContender]:
+def _contenders(config: ComparisonConfig, placement: Placement | None) -> dict[str, HeadContender]:
+    heads = config.heads
     if isinstance(heads, str):
         heads = [name.strip() for name in heads.split(",") if name.strip()]
     own = [name for name in head_names() if find_head(name).module]
@@ -137,13 +152,15 @@ def _contenders(
     if not names or len(set(names)) < len(names):
         raise InputError(f"Name each head to compare once, not {names}.")
     chosen: dict[str, dict[str, Any]] = {name: {} for name in ["", *names]}
-    for key, value in options.items():
+    for key, value in (config.options or {}).items():
         head, _, option = key.rpartition(".")
         if head not in chosen:
             raise InputError(f"The option {key!r} is for a head that is not among {names}.")
         chosen[head][option] = value
     return {
-        name: HeadContender(entry, entry.recipe(recipe, {**chosen[""], **chosen[name]}), placement)
+        name: HeadContender(
+            entry, entry.recipe(config.recipe, chosen[""] | chosen[name]), placement
+        )
         for name, entry in zip(names, entries, strict=True)
     }
 
@@ -164,7 +181,7 @@ def _label_names(rows: Examples | Features) -> np.ndarray:
     if isinstance(rows, Examples):
         require_single_labels(rows, "A comparison")
         training_classes(rows)
-        return required_labels(rows)
-    if rows.spec.multi_label or rows.targets.min(initial=0) < 0 or not len(rows):
+        return rows.required_labels
+    if rows.task.multi_label or rows.targets.min(initial=0) < 0 or not len(rows):
         raise InputError("A comparison needs rows, each with one label among the spec's classes.")
     return np.array(rows.classes, object)[rows.targets]

@@ -8,16 +8,16 @@ import math
 from pathlib import Path
 from typing import Any
 
+import cnntrans_tf as ct
 from cnntrans_tf.catalogue import HeadEntry
 from cnntrans_tf.comparison.runs import Run
-from cnntrans_tf.hashing import digest
-from cnntrans_tf.placement import Placement
 from cnntrans_tf.recipe import Recipe
 from cnntrans_tf.records import Features, FeatureSpec
-from cnntrans_tf.version import __version__
+from cnntrans_tf.runtime.placement import Placement
+from cnntrans_tf.storage.hashing import digest
 
 # The built-in heads and their training, which every result depends on.
-_SHARED_CODE = ("heads/*.py", "layers/*.py", "ridge/*.py", "sizes.py", "training/*.py")
+_SHARED_CODE = ("heads", "layers", "tasks", "training")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,42 +28,33 @@ class HeadContender:
 
     def identity(self, spec: FeatureSpec) -> str:
         """Changes with the settings, the built model, and the source of its code."""
-        from cnntrans_tf.training import plan_training
-
-        frozen = Recipe(head_options=self.recipe.head_options)
-        head = plan_training(self.entry, frozen, spec).head
-        paths = (
-            path for pattern in _SHARED_CODE for path in Path(__file__).parents[1].glob(pattern)
+        frozen = dataclasses.replace(
+            self.entry.default, fine_tune=0, head_options=self.recipe.head_options
         )
+        head = ct.training.plan_training(self.entry, frozen, spec).head
+        root = Path(ct.__file__).parent
+        paths = (path for folder in _SHARED_CODE for path in (root / folder).rglob("*.py"))
         theirs = [self.entry.builder, *map(type, head._flatten_layers())]
         code = {path.read_text(encoding="utf-8") for path in paths}
         code |= {_source(item) for item in theirs if not _module(item).startswith("keras.")}
         settings = [_settings(layer.get_config()) for layer in head.layers]
         shapes = [tuple(weight.shape) for weight in head.weights]
-        return digest(
-            [
-                __version__,
-                self.entry.fitting,
-                dataclasses.asdict(self.recipe),
-                sorted(code),
-                settings,
-                shapes,
-            ]
-        )
+        how = [ct.__version__, self.entry.trainer, dataclasses.asdict(self.recipe)]
+        return digest([how, sorted(code), settings, shapes])
 
     def run(self, train: Features, test: Features, seed: int) -> Run:
-        from cnntrans_tf.heads.inputs import predict
-        from cnntrans_tf.training import train_head
-
         gc.collect()  # The run before left a model and its graphs, which hold reference cycles.
-        result = train_head(self.entry, self.recipe, train, seed, self.placement, progress=False)
+        result = ct.training.train_head(
+            self.entry, self.recipe, train, seed, self.placement, progress=False
+        )
         # A head that is solved in closed form has no trainable weights.
         weights = result.head.trainable_weights or result.head.weights
         parameters = sum(math.prod(weight.shape) for weight in weights)
-        return Run(predict(result.head, test).argmax(axis=1), parameters, result.seconds)
+        chosen = ct.heads.inputs.predict(result.head, test).argmax(axis=1)
+        return Run(chosen, parameters, result.seconds)
 
 
-def _module(item: Any) -> str:
+def _module(item: object) -> str:
     return getattr(item, "__module__", None) or ""
 
 

@@ -10,9 +10,9 @@ from cnntrans_tf.comparison.runs import Run, RunStore
 from cnntrans_tf.data.checks import distinct_texts
 from cnntrans_tf.data.splits import check_fold_count
 from cnntrans_tf.errors import InputError
-from cnntrans_tf.hashing import digest
-from cnntrans_tf.progress import progress_bar
 from cnntrans_tf.records import Features, FeatureSpec
+from cnntrans_tf.runtime.progress import progress_bar
+from cnntrans_tf.storage.hashing import digest
 
 
 class Contender(Protocol):
@@ -72,9 +72,8 @@ def cross_validate(
                         bar.total -= 1  # Counting it as done would shorten the time estimate.
                     else:
                         run = contender.run(features.take(train), features.take(test), seed)
-                        store.save(
-                            key, run, {"data": name, "head": head, "seed": seed, "fold": fold}
-                        )
+                        note = {"data": name, "head": head, "seed": seed, "fold": fold}
+                        store.save(key, run, note)
                         bar.update()
                     runs[head][place].append(run)
     return Outcome(features, test_rows, runs, reused)

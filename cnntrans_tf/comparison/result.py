@@ -13,7 +13,7 @@ from cnntrans_tf.comparison.cross_validation import Outcome
 FORMAT_VERSION = 1
 ALPHA = 0.05
 ASO_THRESHOLD = 0.2
-FEWEST_SEEDS = 5
+MIN_SEEDS = 5
 
 
 @dataclasses.dataclass(frozen=True)
@@ -58,8 +58,8 @@ class _Tally:
 
 def too_few_seeds(seeds: int) -> str:
     return (
-        f"No verdict: a test of significance needs at least {FEWEST_SEEDS} runs of each head, "
-        f"one for each seed, and this has {seeds}. Use --seeds {FEWEST_SEEDS}."
+        f"No verdict: a test of significance needs at least {MIN_SEEDS} runs of each head, "
+        f"one for each seed, and this has {seeds}. Use --seeds {MIN_SEEDS}."
     )
 
 
@@ -83,11 +83,11 @@ def judge(outcomes: Mapping[str, Outcome], settings: Mapping[str, Any] | None = 
     pairs = []
     for a, b in couples:
         gaps = [x.correct - y.correct for x, y in zip(tallies[a], tallies[b], strict=True)]
-        keys = [outcome.features.units for outcome in sets]
+        keys = [outcome.features.split_groups for outcome in sets]
         interval = metrics.paired_interval(gaps, keys, ALPHA / len(couples))
         eps_min = aso[a][b]
         assert eps_min is not None
-        wins = seeds >= FEWEST_SEEDS and eps_min < ASO_THRESHOLD and interval[0] > 0
+        wins = seeds >= MIN_SEEDS and eps_min < ASO_THRESHOLD and interval[0] > 0
         pairs.append(
             {
                 "a": a,
@@ -103,7 +103,7 @@ def judge(outcomes: Mapping[str, Outcome], settings: Mapping[str, Any] | None = 
         "rows": {name: len(outcome.features) for name, outcome in outcomes.items()},
         "folds": len(sets[0].test_rows[0]),
         "seeds": seeds,
-        "enough_seeds": seeds >= FEWEST_SEEDS,
+        "enough_seeds": seeds >= MIN_SEEDS,
         "alpha": ALPHA,
         "aso_threshold": ASO_THRESHOLD,
         "reused_runs": sum(outcome.reused for outcome in sets),
@@ -115,15 +115,17 @@ def judge(outcomes: Mapping[str, Outcome], settings: Mapping[str, Any] | None = 
 
 
 def _tally(outcome: Outcome, head: str) -> _Tally:
-    truth, classes = outcome.features.targets, outcome.features.classes
+    truth = outcome.features.targets
+    task = outcome.features.task
+    classes = outcome.features.spec.num_classes
     correct = np.zeros(len(truth))
     by_seed = []
     for parts, runs in zip(outcome.test_rows, outcome.runs[head], strict=True):
         scores = []
         for rows, run in zip(parts, runs, strict=True):
-            correct[rows] += run.predictions == truth[rows]
-            score = metrics.score(truth[rows], run.predictions, classes)
-            scores.append((score["accuracy"], score["macro_f1"]))
+            agreement = task.agreement(truth[rows], run.predictions, classes)
+            correct[rows] += agreement.right
+            scores.append((agreement.score("accuracy"), agreement.score("macro-f1")))
         by_seed.append(np.mean(scores, axis=0))
     every = [run for runs in outcome.runs[head] for run in runs]
     seconds = float(np.mean([run.seconds for run in every]))
@@ -148,7 +150,7 @@ def _summary(tallies: Sequence[_Tally]) -> dict[str, Any]:
 def _verdict(best: str, pairs: list[dict[str, Any]], seeds: int) -> tuple[str | None, str]:
     if not pairs:
         return None, f"No verdict: {best} is the only head. Name two or more with --heads."
-    if seeds < FEWEST_SEEDS:
+    if seeds < MIN_SEEDS:
         return None, too_few_seeds(seeds)
     beaten = [pair["b"] for pair in pairs if pair["winner"] == best]
     level = [pair["b"] for pair in pairs if pair["a"] == best and not pair["winner"]]

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from cnntrans_tf.atomic import write_json
-from cnntrans_tf.placement import Placement
-from cnntrans_tf.progress import log
+from cnntrans_tf.runtime.placement import Placement
+from cnntrans_tf.runtime.progress import log
+from cnntrans_tf.storage.atomic import write_json
 
 FORMAT_VERSION = 1
 

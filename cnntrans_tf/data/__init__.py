@@ -1,16 +1,9 @@
-"""Files and Python values to `Examples`. Only TFDS makes this load TensorFlow."""
+"""Files and Python values to `Examples`. Only TFDS makes this load TensorFlow.
 
-from cnntrans_tf.data.dialect import Dialect
-from cnntrans_tf.data.examples import Columns, Examples, as_examples
-from cnntrans_tf.data.reading import load_examples, read_examples
-from cnntrans_tf.data.summary import summarize
+A file goes through `content` (bytes), `formats` (a table), `columns`, `labels` and `examples`, in
+that order. `reading` calls each once.
+"""
 
-__all__ = [
-    "Columns",
-    "Dialect",
-    "Examples",
-    "as_examples",
-    "load_examples",
-    "read_examples",
-    "summarize",
-]
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,17 +1,22 @@
-"""Checks of one set of rows against another, made before any long work."""
+"""Whether rows are fit for their use."""
 
 import collections
+import dataclasses
+import itertools
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from cnntrans_tf.data.examples import Examples
-from cnntrans_tf.data.labels import check_scorable, every_label, required_labels
+from cnntrans_tf.data.labels import Label, as_tuples, class_numbers
+from cnntrans_tf.data.limits import MAX_CLASSES
 from cnntrans_tf.errors import InputError
-from cnntrans_tf.progress import log
+from cnntrans_tf.runtime.progress import log
+from cnntrans_tf.tasks.task import UNSEEN, Task
 
 FEW_ROWS = 50
+_MIN_ID_ROWS = 20
+_MAX_WORDS = 7
 
 
 def check_pairing(examples: Examples, paired: bool) -> None:
@@ -28,53 +33,73 @@ def check_paired(has_pairs: bool, paired: bool, source: str) -> None:
         )
 
 
-def check_held_out(examples: Examples, train: Examples, classes: Sequence[Any]) -> int:
-    """Checks validation or test rows, and returns how many of them are also training rows."""
-    check_pairing(examples, train.pairs is not None)
-    check_scorable(examples, classes)
-    overlap = int(np.isin(examples.keys, train.keys).sum())
-    if overlap:
-        log.warning(
-            "%d of the %d rows of %s are also training rows, which flatters their score.",
-            *(overlap, len(examples), examples.source),
+def training_classes(examples: Examples) -> tuple[Label, ...]:
+    """The sorted classes of data that a classifier can be trained on."""
+    classes = examples.classes()
+    if not classes:
+        raise InputError(f"No row of {examples.source} has a label. Give some.")
+    if len(classes) < 2:
+        raise InputError(
+            f"Every label in {examples.source} is {classes[0]!r}, so there is only one class. "
+            "Add rows of another class, or name the right column with --label."
         )
-    if examples.groups is not None and train.groups is not None:
-        groups = set(train.groups) - {""}
-        if shared := sum(group in groups for group in examples.groups):
-            log.warning(
-                "%d of the %d rows of %s share a group with training rows, "
-                "which flatters their score.",
-                *(shared, len(examples), examples.source),
-            )
-    return overlap
+    if len(classes) > MAX_CLASSES:
+        raise InputError(
+            f"{examples.source} has {len(classes):,} classes, and the limit is {MAX_CLASSES:,}. "
+            "Check --label, which may be an id or free text, or merge some classes."
+        )
+    return classes
 
 
-def distinct_texts(keys: np.ndarray, labels: np.ndarray) -> collections.Counter[Any]:
+def scorable(examples: Examples, task: Task, classes: Sequence[Label]) -> Examples:
+    """The rows, with their labels in the task's form. It reports those not among `classes`."""
+    labels = examples.every_label()
+    if examples.multi_label and not task.multi_label:
+        raise InputError(
+            f"The model gives one label for each row, but {examples.source} has lists of labels. "
+            "Give one label for each, or use --single-label to take each cell whole."
+        )
+    unseen = list(itertools.compress(labels, class_numbers(labels, classes) == UNSEEN))
+    names = ", ".join(map(repr, sorted(set(unseen))[:10]))
+    if len(unseen) == len(labels) > 0:
+        raise InputError(
+            f"No label in {examples.source} is one of the model's classes: found {names}, expected "
+            f"{', '.join(map(repr, classes[:10]))}. Spell them alike, or check --label."
+        )
+    if unseen:
+        log.warning(
+            f"{len(unseen)} row(s) of {examples.source} have a label that training never saw "
+            f"({names}), and count as errors."
+        )
+    if examples.task is task:
+        return examples
+    return dataclasses.replace(examples, labels=as_tuples([[label] for label in labels]))
+
+
+def require_single_labels(examples: Examples, work: str) -> None:
+    if examples.multi_label:
+        raise InputError(
+            f"{work} needs one label in each row, but {examples.source} has several. Use train, "
+            "or --single-label to take each combination as one class."
+        )
+
+
+def report_odd_labels(examples: Examples) -> None:
+    """Warns of a label column that looks like something else."""
+    labels = examples.every_label()
+    distinct = [str(label) for label in set(labels)]
+    wordy = sum(len(label.split()) > _MAX_WORDS for label in distinct) > len(distinct) / 2
+    unique = len(labels) >= _MIN_ID_ROWS and len(distinct) > 0.8 * len(labels)
+    if unique or (wordy and len(distinct) > max(5, len(labels) / 5)):
+        spaced = sum(label.count(" ") > 1 for label in distinct) > len(distinct) / 2
+        log.warning(
+            f"{examples.source}: the label column {examples.columns.label!r} looks like "
+            f"{'free text' if spaced else 'an id'}, with {len(distinct)} different values in "
+            f"{len(examples)} rows. Check --label."
+        )
+
+
+def distinct_texts(keys: np.ndarray, labels: np.ndarray) -> collections.Counter[Label]:
     """How many different texts each label has."""
     pairs = dict.fromkeys(zip(keys.tolist(), labels.tolist(), strict=True))
     return collections.Counter(label for _, label in pairs)
-
-
-def report_thin_data(train: Examples) -> None:
-    """Warns of too few rows, and of classes that cannot be held out."""
-    units = len(np.unique(train.units))
-    if units < 2:
-        raise InputError(
-            f"All rows of {train.source} are one text or one group, so none can be held out. "
-            "Add other rows, or check --group."
-        )
-    if units < FEW_ROWS:
-        log.warning(
-            "There are only %d different %s, so the model will be rough and its score uncertain.",
-            *(units, "texts" if train.groups is None else "groups"),
-        )
-    labels = required_labels(train)
-    repeats = [len(row) for row in labels] if train.multi_label else 1
-    counts = distinct_texts(np.repeat(train.units, repeats), every_label(labels))
-    lone = [label for label, count in counts.items() if count == 1]
-    if lone:
-        log.warning(
-            "%d class(es) have a single text or group, which is trained on "
-            "and cannot be validated: %s.",
-            *(len(lone), ", ".join(map(repr, lone[:10]))),
-        )

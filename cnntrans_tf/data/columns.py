@@ -1,13 +1,44 @@
 """Deciding which columns hold the text and the label."""
 
+import dataclasses
 import re
 import statistics
 
 from cnntrans_tf.data import column_names as usual
 from cnntrans_tf.data.column_names import simple
-from cnntrans_tf.data.examples import Columns, Names, parts
 from cnntrans_tf.data.table import Table, as_text
 from cnntrans_tf.errors import InputError
+
+Names = str | tuple[str, ...]
+
+
+def parts(names: Names | None) -> tuple[str, ...]:
+    return (names,) if isinstance(names, str) else names or ()
+
+
+@dataclasses.dataclass(frozen=True)
+class Columns:
+    """The columns that hold the text, the second text of a pair, the label and the group.
+
+    Each is a name, or a place from 1. A text may be a list of them, which are joined.
+    `multi_label` says whether a label cell lists several labels. By default that is guessed.
+    """
+
+    text: Names | None = None
+    text_pair: Names | None = None
+    label: str | None = None
+    group: str | None = None
+    multi_label: bool | None = None
+
+    def __post_init__(self) -> None:
+        for field in ("text", "text_pair", "label", "group"):
+            if isinstance(value := getattr(self, field), list | tuple):
+                value = tuple(map(str, value)) if len(value) != 1 else str(value[0])
+            object.__setattr__(self, field, str(value) if isinstance(value, int) else value)
+
+    @property
+    def texts(self) -> list[str]:
+        return [*parts(self.text), *parts(self.text_pair)]
 
 
 def expected_names(*sets: Columns | None) -> set[str]:
@@ -18,12 +49,13 @@ def expected_names(*sets: Columns | None) -> set[str]:
 
 
 def find_columns(
-    table: Table, named: Columns, preferred: Columns | None = None, labelled: bool = True
+    table: Table, named: Columns | None, preferred: Columns | None = None, labelled: bool = True
 ) -> Columns:
     """Completes the columns that the user `named`.
 
     `preferred` are a model's training columns, which are taken where the table has them.
     """
+    named = named or Columns()
     text = _required(table, named.text, "--text")
     pair = _required(table, named.text_pair, "--text-pair")
     label = _required_one(table, named.label, "--label")
@@ -38,7 +70,7 @@ def find_columns(
 
     if len(set(taken())) < len(taken()):
         raise InputError("--text, --text-pair, --label and --group must name different columns.")
-    for hint in (preferred, table.roles):
+    for hint in (preferred, Columns(table.roles.get("text"), label=table.roles.get("label"))):
         if hint is None or not (table.named or _holds_texts(table, hint)):
             continue
         text = _match_all(free(), hint.text) if text is None else text
@@ -56,9 +88,7 @@ def find_columns(
         text = _find_text(table, free())
     if labelled and label is None:
         label = _find_label(table, free())
-    several = (
-        preferred.multi_label if preferred and named.multi_label is None else named.multi_label
-    )
+    several = (preferred or named).multi_label if named.multi_label is None else named.multi_label
     return Columns(text, pair, label if labelled else None, group, several)
 
 
@@ -158,7 +188,7 @@ def _only(table: Table, found: list[str], role: str) -> str:
     if not table.sample:
         raise InputError(f"{table.source} is empty below its header. Add one row for each text.")
     if not found:
-        lines = " It was read as plain lines: see --format." * (table.format == "lines")
+        lines = " It was read as plain lines: see --format." if table.format == "lines" else ""
         raise InputError(
             f"{table.source}: cannot find the {role} column among {_listed(table.columns)}. "
             f"Name it with --{role}.{lines}"
@@ -168,7 +198,7 @@ def _only(table: Table, found: list[str], role: str) -> str:
 
 
 def _ambiguous(table: Table, found: list[str], role: str) -> InputError:
-    joining = " --text A,B joins two, and --text-pair makes a pair." * (role == "text")
+    joining = " --text A,B joins two, and --text-pair makes a pair." if role == "text" else ""
     shown = (
         f"{name!r:.40} (such as {''.join(_values(table, name)[:1])!r:.30})" for name in found[:20]
     )

@@ -1,39 +1,41 @@
 """The bytes of a file or a pipe, unpacked and decoded, from the start as often as needed."""
 
-import bz2
 import codecs
 import contextlib
 import functools
-import gzip
 import io
 import itertools
 import logging
-import lzma
 import re
 import sys
-import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
 
+import chardet
+from xopen import xopen
+
 from cnntrans_tf.data import limits
-from cnntrans_tf.data.encodings import find_encoding
-from cnntrans_tf.data.table import Guesses
+from cnntrans_tf.data.guesses import Guesses
 from cnntrans_tf.errors import InputError
 
-PACKINGS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
-_SIGNATURES = {".gz": rb"\x1f\x8b", ".bz2": rb"BZh\d1AY&SY", ".xz": rb"\xfd7zXZ\0"}
+COMPRESSIONS = (".gz", ".bz2", ".xz")
 _BLOCK = 2**18
+_SAMPLE_BYTES = 100_000
+# Unicode, and what Windows, Excel and old Macs write. Rarer ones would win on a few odd bytes.
+_ENCODINGS = ["utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be"]
+_ENCODINGS += [f"cp{page}" for page in (*range(1250, 1259), 874, 932, 949, 850, 866)]
+_ENCODINGS += ["mac-roman", "koi8-r", "gb18030", "big5", "euc-jp"]
 
 
 def suffix(path: Path) -> str:
-    """The ending that names the format, also under a packing's.
+    """The ending that names the format, also under a compression's.
 
     >>> suffix(Path("Data.TSV.gz"))
     '.tsv'
     """
     name = Path(path.name.lower())
-    return Path(name.stem).suffix if name.suffix in PACKINGS else name.suffix
+    return Path(name.stem).suffix if name.suffix in COMPRESSIONS else name.suffix
 
 
 class Content:
@@ -48,44 +50,42 @@ class Content:
         self.source = "standard input" if str(path) == "-" else str(path)
         self.guesses = Guesses(self.source)
         self._encoding = encoding
-        self._pipe: _Pipe | None = None
-        with self._errors():
-            if str(path) == "-" or not path.is_file():
-                self._pipe = _Pipe(sys.stdin.buffer if str(path) == "-" else path.open("rb"))
-        self.release = self._pipe.release if self._pipe and streaming else None
+        self._pipe = self._read() if str(path) == "-" or not path.is_file() else None
+        self._keeping = True
+        self.release = self._release if self._pipe and streaming else None
         self.start = next(self.blocks(), b"")
 
     def blocks(self) -> Iterator[bytes]:
-        with self._errors(), self._open() as stored:
-            first = stored.peek(10)
-            packing = next((k for k, mark in _SIGNATURES.items() if re.match(mark, first)), None)
-            stream, size = PACKINGS[packing](stored) if packing else stored, 0
-            while block := stream.read(_BLOCK):
-                size += len(block)
-                limits.check_expansion(size, stored.tell(), self.source)
-                yield block
+        if self._pipe is None or not self._keeping:
+            return self._pipe or self._read()
+        self._pipe, blocks = itertools.tee(self._pipe)
+        return blocks
 
     def seekable(self) -> BinaryIO:
         """For formats whose index is at the end."""
-        if self._pipe is None and self.path.suffix.lower() not in PACKINGS:
+        if self._pipe is None and self.path.suffix.lower() not in COMPRESSIONS:
             return self.path.open("rb")
         return io.BytesIO(b"".join(self.blocks()))
 
     @functools.cached_property
     def encoding(self) -> str:
+        # Only lines that are not ASCII tell encodings apart, and the first may be far down.
         # This pass also refuses a file that expands too far, before any row is kept.
-        found, sure = find_encoding(itertools.islice(self.blocks(), 1 if self.release else None))
+        sample = b""
+        for block in itertools.islice(self.blocks(), 1 if self.release else None):
+            if len(sample) < _SAMPLE_BYTES and not block.isascii():
+                sample += b"".join(line for line in block.splitlines(True) if not line.isascii())
         if self._encoding:
             return self._encoding
+        found = _guess_encoding(self.start, sample)
         if found is None:
             raise InputError(
                 f"{self.source} is not text. Give CSV, TSV, JSON, Parquet, an Excel workbook or "
                 "lines of text, or name its encoding with --encoding."
             )
-        if not sure:
-            self.guesses.report(f"not UTF-8, so read as {found}. --encoding names another.")
-        elif found != "utf-8":
-            self.guesses.report(f"read as {found}.", logging.INFO)
+        if found != "utf-8":
+            level = logging.INFO if found.startswith("utf") else logging.WARNING
+            self.guesses.report(f"not UTF-8, so read as {found}. --encoding names another.", level)
         return found
 
     def chunks(self) -> Iterator[str]:
@@ -111,24 +111,30 @@ class Content:
             if newline is None and (end := re.search(r"\r*\n|\r(?=[^\r\n])", text)):
                 newline = "" if end[0] == "\r" else "\n"
             *lines, rest = io.StringIO(text, newline=newline or "").readlines() or [""]
-            limits.check_field(
-                max(map(len, [*lines[:1], rest])), f"{self.source}, line {count + 1}"
-            )
+            longest = max(map(len, [*lines[:1], rest]))
+            limits.check_field(longest, f"{self.source}, line {count + 1}")
             count += len(lines)
             yield from lines
         if rest.strip("\x1a"):  # DOS's mark for the end of a file.
             yield rest
 
-    def _open(self) -> io.BufferedReader:
-        return io.BufferedReader(_Replay(self._pipe)) if self._pipe else self.path.open("rb")
+    def _release(self) -> None:
+        self._keeping = False
 
-    @contextlib.contextmanager
-    def _errors(self) -> Iterator[None]:
+    def _read(self) -> Iterator[bytes]:
         try:
-            yield
-        except FileNotFoundError:
-            raise InputError(f"There is no file {self.source}. Check the path.") from None
-        except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
+            with contextlib.ExitStack() as stack:
+                piped = str(self.path) == "-"
+                file = sys.stdin.buffer if piped else stack.enter_context(self.path.open("rb"))
+                stored, size = _Counted(file), 0
+                stream = xopen(io.BufferedReader(stored), "rb", threads=0)
+                while block := stream.read(_BLOCK):
+                    size += len(block)
+                    limits.check_expansion(size, stored.count, self.source)
+                    yield block
+        except InputError:
+            raise
+        except Exception as error:  # Each decompressor has errors of its own.
             if getattr(error, "strerror", None):
                 raise InputError(f"Cannot read {self.source}: {error}. Check the file.") from error
             raise InputError(
@@ -136,39 +142,38 @@ class Content:
             ) from error
 
 
-def _line_ends(text: str) -> int:
-    return text.count("\n") or text.count("\r")
+class _Counted(io.RawIOBase):
+    """A stream that counts its bytes, as a pipe cannot. With no name, its content alone tells
+    `xopen` how it is compressed."""
 
-
-class _Pipe:
     def __init__(self, stream: BinaryIO) -> None:
         self.stream = stream
-        self.kept = bytearray()
-        self.keeping = True
-
-    def release(self) -> None:
-        self.keeping = False
-
-
-class _Replay(io.RawIOBase):
-    """What was kept of a pipe, and then the rest of it."""
-
-    def __init__(self, pipe: _Pipe) -> None:
-        self._pipe = pipe
-        self._position = 0
+        self.count = 0
 
     def readable(self) -> bool:
         return True
 
-    def tell(self) -> int:
-        return self._position
-
     def readinto(self, buffer: Any) -> int:
-        data = self._pipe.kept[self._position : self._position + len(buffer)]
-        if not data:
-            data = bytearray(self._pipe.stream.read(len(buffer)))
-            if self._pipe.keeping:
-                self._pipe.kept += data
+        data = self.stream.read(len(buffer))
         buffer[: len(data)] = data
-        self._position += len(data)
+        self.count += len(data)
         return len(data)
+
+
+def _guess_encoding(start: bytes, sample: bytes) -> str | None:
+    """chardet's guess, but for two cases in which it would garble the text."""
+    lines = sample.decode("utf-8", "surrogateescape").split("\n")
+    sound = [not re.search("[\udc80-\udcff]", line[:_SAMPLE_BYTES]) for line in lines if line]
+    # UTF-8 stays so with a few control characters, and with a broken line, which is then named.
+    if start.count(0) <= max(1, len(start) / 50) and 10 * sum(sound) >= len(sound):
+        return "utf-8"
+    found = chardet.detect(start if 0 in start else sample, include_encodings=_ENCODINGS)
+    # A lone pound sign or curly quote is too little to go by.
+    western = not re.search(rb"[\x80-\xff]{4}|[\x81\x8d\x8f\x90\x9d]", sample)
+    if found["confidence"] < 0.05 and western:
+        return "cp1252"
+    return found["encoding"] and codecs.lookup(found["encoding"]).name
+
+
+def _line_ends(text: str) -> int:
+    return text.count("\n") or text.count("\r")

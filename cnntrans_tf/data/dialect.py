@@ -1,10 +1,29 @@
-"""What a user can say about a file, where it should not be guessed."""
+"""The formats of files, and what a user can say about one where it should not be guessed."""
 
 import dataclasses
+from typing import NamedTuple
 
 from cnntrans_tf.errors import InputError, unknown_name
 
-FORMATS = ("csv", "tsv", "json", "parquet", "xlsx", "fasttext", "label-first", "lines")
+
+class Format(NamedTuple):
+    """`reader` is a function in `formats`, from a file's content and its dialect to a `Table`."""
+
+    reader: str
+    endings: tuple[str, ...] = ()
+    signature: bytes | None = None  # A file's first four bytes.
+
+
+FORMATS = {
+    "csv": Format("delimited:open_delimited", (".csv",)),
+    "tsv": Format("delimited:open_delimited", (".tsv", ".tab")),
+    "json": Format("json_rows:open_json", (".json", ".jsonl", ".ndjson")),
+    "parquet": Format("parquet:open_parquet", (".parquet",), b"PAR1"),
+    "xlsx": Format("workbook:open_workbook", (), b"PK\x03\x04"),
+    "fasttext": Format("plain:open_plain"),
+    "label-first": Format("plain:open_plain"),
+    "lines": Format("plain:open_plain"),
+}
 QUOTES = ("standard", "literal")
 _SEPARATORS = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";", "space": " "}
 
@@ -32,7 +51,7 @@ class Dialect:
     def __post_init__(self) -> None:
         if self.format == "jsonl":
             object.__setattr__(self, "format", "json")
-        if self.format not in (None, *FORMATS):
+        if self.format is not None and self.format not in FORMATS:
             raise unknown_name("format", self.format, FORMATS)
         if self.quotes not in (None, *QUOTES):
             raise unknown_name("way with quotes", self.quotes, QUOTES)

@@ -1,87 +1,113 @@
 """Any source to a `Table`: the one place that tells formats apart."""
 
+import dataclasses
+import itertools
 import logging
 import os
+import pkgutil
 import re
+import sys
 from collections.abc import Set
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
+from cnntrans_tf.data import formats
 from cnntrans_tf.data.content import Content, suffix
-from cnntrans_tf.data.dialect import Dialect
-from cnntrans_tf.data.formats import delimited, in_memory, plain, tfds
+from cnntrans_tf.data.dialect import FORMATS, Dialect
+from cnntrans_tf.data.formats import delimited, plain
 from cnntrans_tf.data.formats.folder import open_folder
-from cnntrans_tf.data.formats.json_rows import open_json
-from cnntrans_tf.data.formats.parquet import open_parquet
-from cnntrans_tf.data.formats.workbook import open_workbook
-from cnntrans_tf.data.table import Table
-from cnntrans_tf.errors import InputError
+from cnntrans_tf.data.guesses import empty_error
+from cnntrans_tf.data.table import Table, as_cell
+from cnntrans_tf.errors import InputError, require_extra
+from cnntrans_tf.runtime.startup import import_tensorflow
 
-_ENDINGS = {".csv": "csv", ".tsv": "tsv", ".tab": "tsv", ".parquet": "parquet"}
-_ENDINGS |= dict.fromkeys([".json", ".jsonl", ".ndjson"], "json")
-_SIGNATURES = {b"PAR1": "parquet", b"PK\x03\x04": "xlsx", b"\xd0\xcf\x11\xe0": "xls"}
+# A file, a folder, `-`, `tfds:NAME`, a pandas frame or a `tf.data` data set.
+Source: TypeAlias = Any
+
+_OLD_WORKBOOK = b"\xd0\xcf\x11\xe0"
 _JSON = re.compile(r'\s*(\{\s*"[^\n]*"\s*:|\[\s*(\{|\[\s*["\d]|"[^\n]*"\s*[,\]]))')
 
 
-def is_source(data: Any) -> bool:
+def is_frame(data: object) -> bool:
+    return "pandas" in sys.modules and isinstance(data, sys.modules["pandas"].DataFrame)
+
+
+def is_dataset(data: object) -> bool:
+    return "tensorflow" in sys.modules and isinstance(data, sys.modules["tensorflow"].data.Dataset)
+
+
+def is_source(data: object) -> bool:
     """Whether `data` is something that `open_table` takes, and not a list of texts."""
-    tabular = in_memory.is_frame(data) or in_memory.is_dataset(data)
-    return tabular or isinstance(data, str | os.PathLike)
+    return is_frame(data) or is_dataset(data) or isinstance(data, str | os.PathLike)
 
 
 def open_table(
-    data: Any, dialect: Dialect | None = None, expected: Set[str] = frozenset(), use: str = "train"
+    data: Source,
+    dialect: Dialect | None = None,
+    expected: Set[str] = frozenset(),
+    use: str = "train",
 ) -> Table:
-    """Opens a file, a folder, `-`, `tfds:NAME`, a pandas frame or a `tf.data` data set.
+    """`expected` are simple names that mark a row as the header.
 
-    Args:
-        data: The source.
-        dialect: What should not be guessed.
-        expected: Simple names that mark a row as the header.
-        use: `train`, `validation`, `test` or `predict`. It picks a TFDS split, and for `predict`
-            a pipe is not kept in memory.
+    `use` is `train`, `validation`, `test` or `predict`. It picks a TFDS split, and for `predict` a
+    pipe is not kept in memory.
     """
     dialect = dialect or Dialect()
-    if in_memory.is_frame(data):
-        return in_memory.open_frame(data)
-    if in_memory.is_dataset(data):
-        return in_memory.open_dataset(data)
-    if isinstance(data, str) and data.startswith(tfds.PREFIX):
-        return tfds.open_tfds(data, use)
+    if is_frame(data):
+        return _open_frame(data)
+    if is_dataset(data):
+        return formats.tf_data.open_dataset(data)
+    if isinstance(data, str) and data.startswith("tfds:"):
+        require_extra("Reading TensorFlow Datasets", "tfds", "tensorflow_datasets")
+        import_tensorflow()
+        return formats.tfds.open_tfds(data, use)
     if data != "-" and not os.path.lexists(data):
-        hint = " If this is a text, put it in a list." * (" " in str(data))
+        hint = " If this is a text, put it in a list." if " " in str(data) else ""
         raise InputError(f"There is no file {str(data)!r:.200}. Check the path.{hint}")
     if Path(data).is_dir():
         return open_folder(Path(data), dialect.encoding)
     content = Content(Path(data), dialect.encoding, streaming=use == "predict")
-    kind = dialect.format or _SIGNATURES.get(content.start[:4]) or _ENDINGS.get(suffix(Path(data)))
     if not content.start:
-        raise InputError(f"{content.source} is empty. It needs one row for each text.")
-    if kind == "xls":
+        raise empty_error(content.source)
+    name = dialect.format or _declared_format(content) or _guess_format(content, dialect, expected)
+    if name is None:
+        return delimited.open_delimited(content, dialect, expected)
+    reader = pkgutil.resolve_name(f"{formats.__name__}.{FORMATS[name].reader}")
+    return reader(content, dataclasses.replace(dialect, format=name), expected)
+
+
+def _declared_format(content: Content) -> str | None:
+    """What the first bytes say, or else the name."""
+    if content.start.startswith(_OLD_WORKBOOK):
         raise InputError(
             f"{content.source} is an old or encrypted Excel workbook. Save it as .xlsx or CSV."
         )
-    if kind == "parquet":
-        return open_parquet(content)
-    if kind == "xlsx":
-        return open_workbook(content, dialect, expected)
-    return _open_text(content, kind, dialect, expected)
+    signed = (name for name, kind in FORMATS.items() if kind.signature == content.start[:4])
+    named = (name for name, kind in FORMATS.items() if suffix(content.path) in kind.endings)
+    return next(itertools.chain(signed, named), None)
 
 
-def _open_text(content: Content, kind: str | None, dialect: Dialect, expected: Set[str]) -> Table:
-    if kind == "json" or (kind is None and _JSON.match(next(content.chunks())[:1000])):
-        return open_json(content, dialect.header, expected)
-    if kind in ("fasttext", "label-first", "lines"):
-        return plain.open_plain(content, kind)
+def _guess_format(content: Content, dialect: Dialect, expected: Set[str]) -> str | None:
+    """What the first lines look like. None is a table, whose separator is still to be found."""
+    if _JSON.match(next(content.chunks())[:1000]):
+        return "json"
     head = delimited.head_lines(content)
-    if kind is None and not dialect.separator and plain.is_fasttext(head):
-        return plain.open_plain(content, "fasttext")
-    if table := delimited.open_delimited(content, head, kind, dialect, expected):
-        return table
+    if not dialect.separator and plain.is_fasttext(head):
+        return "fasttext"
+    if delimited.is_table(head, dialect, expected):
+        return None
     if plain.is_label_first(head):
         content.guesses.report("each line's first word is its label. --format lines says not.")
-        return plain.open_plain(content, "label-first")
-    content.guesses.report(
-        "each line is one text. --format or --separator says otherwise.", logging.INFO
-    )
-    return plain.open_plain(content, "lines")
+        return "label-first"
+    guess = "each line is one text. --format or --separator says otherwise."
+    content.guesses.report(guess, logging.INFO)
+    return "lines"
+
+
+def _open_frame(frame: Source) -> Table:
+    names = [str(name) for name in frame.columns]
+    if len(set(names)) < len(names):
+        raise InputError("The frame has two columns of one name. Rename one of them.")
+    cells = frame.astype(object).where(frame.notna(), None).to_numpy()
+    rows = [dict(zip(names, map(as_cell, row), strict=True)) for row in cells]
+    return Table.of("the frame", "frame", names, rows)

@@ -4,12 +4,16 @@ import dataclasses
 import functools
 import itertools
 import json
-import logging
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Self
 
-from cnntrans_tf.data.examples import Columns
-from cnntrans_tf.progress import log
+import numpy as np
+
+from cnntrans_tf.data.guesses import Guesses, list_places
+from cnntrans_tf.errors import InputError
+
+if TYPE_CHECKING:
+    import pyarrow
 
 Row = dict[str, Any]
 SAMPLE_ROWS = 2000
@@ -17,19 +21,6 @@ SAMPLE_ROWS = 2000
 
 class Number(str):
     """A number as it was spelt: the label `1.10` is not `1.1`."""
-
-
-class Guesses(list[str]):
-    """What was guessed about one source. Each guess is logged once, however often it is read."""
-
-    def __init__(self, source: str) -> None:
-        super().__init__()
-        self.source = source
-
-    def report(self, guess: str, level: int = logging.WARNING) -> None:
-        if guess not in self:
-            self.append(guess)
-            log.log(level, "%s: %s", self.source, guess)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -40,7 +31,7 @@ class Table:
         named: Whether the columns' names are the source's, and not made from their places.
         typed: Whether the cells are Python's values, whose labels are taken as they are.
         release: Set for a pipe, which can be read again only until this is called.
-        roles: The columns that the source itself marks as the text and the label.
+        roles: The columns that the source itself marks as the `text` and the `label`.
         splits: The sources of a data set's other official splits, by their use.
         schema: The Arrow types of a Parquet file.
         names: What to call each row in a message, where its number would not help.
@@ -54,16 +45,15 @@ class Table:
     named: bool = True
     typed: bool = False
     release: Callable[[], None] | None = None
-    roles: Columns | None = None
+    roles: Mapping[str, str | None] = dataclasses.field(default_factory=dict)
     splits: Mapping[str, str] = dataclasses.field(default_factory=dict)
-    schema: Any = None
+    schema: "Iterable[pyarrow.Field]" = ()
     names: Sequence[str] = ()
 
     @classmethod
-    def of(
-        cls, source: str, kind: str, columns: list[str], rows: list[Row], **more: Any
-    ) -> "Table":
-        return cls(Guesses(source), kind, columns, lambda: enumerate(rows, 1), "row", **more)
+    def of(cls, source: str, kind: str, columns: list[str], rows: list[Row]) -> Self:
+        """Rows that are in memory already."""
+        return cls(Guesses(source), kind, columns, lambda: enumerate(rows, 1), "row", typed=True)
 
     @property
     def source(self) -> str:
@@ -93,18 +83,19 @@ class Table:
         return list_places(self.unit, names, count)
 
 
-def list_places(unit: str, places: Sequence[Any], count: int | None = None) -> str:
-    """The first places of `count`, for a message.
+def as_cell(value: Any) -> Any:
+    """A value of NumPy's or TensorFlow's as a plain one."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, list | tuple | set):
+        return list(map(as_cell, value))
+    try:
+        return value.decode() if isinstance(value, bytes) else value
+    except UnicodeDecodeError as error:
+        raise InputError(f"{value!r:.60} is not UTF-8. Decode the texts first.") from error
 
-    >>> list_places("line", [4, 5]), list_places("row", [7], count=30)
-    ('lines 4, 5', 'rows 7 and 29 more')
-    """
-    count, shown = count or len(places), places[:20]
-    more = f" and {count - len(shown):,} more" if count > len(shown) else ""
-    return f"{unit}{'s' * (count > 1)} {', '.join(map(str, shown))}{more}"
 
-
-def as_text(value: Any) -> str:
+def as_text(value: object) -> str:
     """A cell as text, and '' for a missing one."""
     if isinstance(value, str):
         return str(value)
@@ -113,7 +104,7 @@ def as_text(value: Any) -> str:
     return as_json(value) if isinstance(value, bool | list | dict) else str(value)
 
 
-def as_json(value: Any) -> str:
+def as_json(value: object) -> str:
     if isinstance(value, Number):
         return str(value)
     if isinstance(value, dict):

@@ -4,17 +4,19 @@ import csv
 import io
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TextIO
+from typing import Any, TextIO
 
-from cnntrans_tf.atomic import atomic_file, check_writable
+from xopen import xopen
+
+from cnntrans_tf.data import formats
 from cnntrans_tf.data.column_names import is_number
-from cnntrans_tf.data.content import PACKINGS, suffix
+from cnntrans_tf.data.content import COMPRESSIONS, suffix
 from cnntrans_tf.data.formats.delimited import SEPARATORS
-from cnntrans_tf.data.formats.parquet import write_parquet
-from cnntrans_tf.data.formats.workbook import write_workbook
 from cnntrans_tf.data.table import Row, Table, as_json, as_text
 from cnntrans_tf.errors import InputError
-from cnntrans_tf.progress import log
+from cnntrans_tf.runtime.progress import log
+from cnntrans_tf.storage.atomic import atomic_file
+from cnntrans_tf.storage.paths import check_writable
 
 _TEXT = {"": "csv", ".txt": "csv", ".csv": "csv", ".tsv": "tsv", ".tab": "tsv"}
 _TEXT |= {".json": "json", ".jsonl": "jsonl", ".ndjson": "jsonl"}
@@ -36,12 +38,13 @@ def save_table(table: Table, path: Path) -> None:
     ending = path.suffix.lower()
     with atomic_file(path) as draft:
         if ending == ".xlsx":
-            write_workbook(draft, table.columns, _flat_rows(table))
+            formats.workbook.write_workbook(draft, table.columns, _flat_rows(table))
         elif ending == ".parquet":
-            write_parquet(draft, table.columns, _flat_rows(table), table.schema)
+            formats.parquet.write_parquet(draft, table.columns, _flat_rows(table), table.schema)
         else:
-            options = {"encoding": "utf-8", "errors": "backslashreplace", "newline": ""}
-            with PACKINGS.get(ending, open)(draft, "wt", **options) as stream:
+            packing = ending[1:] if ending in COMPRESSIONS else None
+            options: dict[str, Any] = {"errors": "backslashreplace", "newline": "", "threads": 0}
+            with xopen(draft, "wt", format=packing, **options) as stream:
                 write_table(table, stream, _TEXT[suffix(path)])
 
 
@@ -51,7 +54,7 @@ def write_table(table: Table, stream: TextIO, kind: str = "csv") -> None:
     elif kind == "json":
         stream.write("[")
         for place, (_, row) in enumerate(table.read()):
-            stream.write(f"{',' * bool(place)}\n{as_json(row)}")
+            stream.write((",\n" if place else "\n") + as_json(row))
         stream.write("\n]\n")
     else:
         _write_delimited(table, stream, SEPARATORS[kind])
@@ -74,9 +77,8 @@ def _write_delimited(table: Table, stream: TextIO, separator: str) -> None:
         formulas += sum(c.startswith(("=", "+", "-", "@")) and not is_number(c) for c in cells)
     if formulas:
         log.warning(
-            "%d cell(s) start like a formula, and are written unchanged. To open them safely in a "
-            "spreadsheet, write .xlsx or import the columns as text.",
-            formulas,
+            f"{formulas} cell(s) start like a formula, and are written unchanged. To open them "
+            "safely in a spreadsheet, write .xlsx or import the columns as text."
         )
 
 

@@ -23,9 +23,8 @@ class Blend(SpecModel):
         names = dict.fromkeys(name for head in heads for name in input_names(head))
         inputs = {name: feature_input(spec, name) for name in names}
         outputs = [head(as_inputs(head, inputs)) for head in heads]
-        super().__init__(
-            spec, inputs, LogitBlend(spec.multi_label, name="mix")(outputs), {}, **kwargs
-        )
+        logits = LogitBlend(spec.multi_label, name="mix")(outputs)
+        super().__init__(spec, inputs, logits, {}, **kwargs)
         self.members = heads
 
     def get_config(self) -> dict[str, Any]:

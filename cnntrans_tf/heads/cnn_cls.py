@@ -3,6 +3,7 @@
 from typing import Any
 
 import keras
+from keras import KerasTensor
 
 from cnntrans_tf import layers
 from cnntrans_tf.heads.head import Head
@@ -23,7 +24,7 @@ class CNNCLS(Head):
         input_dropout: float = 0.0,
         **kwargs: Any,
     ) -> None:
-        def body(x: keras.KerasTensor, policy: keras.DTypePolicy) -> keras.KerasTensor:
+        def body(x: KerasTensor, policy: keras.DTypePolicy) -> KerasTensor:
             module = layers.CNNCLS(model_dim, None, kernel_size, cnn_dropout, dtype=policy)
             return keras.layers.Flatten(dtype=policy)(module(x))
 

@@ -3,11 +3,12 @@
 from typing import Any
 
 import keras
+from keras import KerasTensor
 
 from cnntrans_tf.heads.head import Head
 from cnntrans_tf.heads.spec_model import Spec
 from cnntrans_tf.layers import FirstEncoderLayer, SecondEncoderLayer
-from cnntrans_tf.sizes import default_output_dim
+from cnntrans_tf.layers.sizes import default_output_dim
 
 
 class EncoderHead(Head):
@@ -42,7 +43,7 @@ class EncoderHead(Head):
         shared: dict[str, Any] = {"model_dim": model_dim, "num_heads": num_heads}
         shared.update(dropout=dropout, initialization=initialization)
 
-        def body(x: keras.KerasTensor, policy: keras.DTypePolicy) -> keras.KerasTensor:
+        def body(x: KerasTensor, policy: keras.DTypePolicy) -> KerasTensor:
             hidden = x.shape[-1]
             width = default_output_dim(hidden) if output_dim is None else output_dim
             first, second = (round(feed_forward_ratio * size) for size in (hidden, width))

@@ -5,9 +5,10 @@ from typing import Any
 
 import keras
 
-from cnntrans_tf.backbone.checkpoint import Architecture, Checkpoint
+import cnntrans_tf as ct
+from cnntrans_tf.backbone.architecture import Architecture
+from cnntrans_tf.backbone.checkpoint import Checkpoint
 from cnntrans_tf.backbone.feature_names import Feature
-from cnntrans_tf.backbone.loading import load_for_tuning
 from cnntrans_tf.heads.inputs import as_inputs, input_names
 from cnntrans_tf.layers import TunedLayers
 
@@ -58,7 +59,7 @@ class FineTuned(keras.Model):
         """`head` on a copy of the checkpoint's top `layers`, or of `all` of it."""
         count = checkpoint.architecture.num_layers if isinstance(layers, str) else layers
         model = cls(head, checkpoint.architecture, count)
-        load_for_tuning(model.top.encoder, checkpoint)
+        ct.backbone.loading.load_for_tuning(model.top.encoder, checkpoint)
         return model
 
     def get_config(self) -> dict[str, Any]:

@@ -4,12 +4,13 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import keras
+from keras import KerasTensor
 
 from cnntrans_tf.errors import InputError
 from cnntrans_tf.heads.spec_model import Spec, SpecModel, checked_spec, feature_input
 from cnntrans_tf.layers import LastLayer, LayerSubset, Standardization
 
-Body = Callable[[keras.KerasTensor, keras.DTypePolicy], keras.KerasTensor]
+Body = Callable[[KerasTensor, keras.DTypePolicy], KerasTensor]
 
 
 class Head(SpecModel):
@@ -32,7 +33,7 @@ class Head(SpecModel):
         *,
         layers: str | Sequence[int] = "all",
         name: str | None = None,
-        dtype: Any = None,
+        dtype: str | keras.DTypePolicy | None = None,
         trainable: bool = True,
     ) -> None:
         spec = checked_spec(spec)

@@ -5,7 +5,7 @@ from typing import Any
 
 import keras
 import numpy as np
-import tensorflow as tf
+from keras import KerasTensor, ops
 
 from cnntrans_tf.backbone.feature_names import KINDS, is_feature
 from cnntrans_tf.errors import InputError
@@ -15,7 +15,8 @@ from cnntrans_tf.records import Features, FeatureSpec
 _ADAPT_ROWS = 20_000
 _TUNED_ADAPT_ROWS = 512  # Each of them runs through the tuned layers.
 
-Batch = Mapping[str, Any]
+
+Values = Mapping[str, KerasTensor]  # A batch's features, by name.
 
 
 def input_names(head: keras.Model) -> tuple[str, ...]:
@@ -34,7 +35,7 @@ def input_names(head: keras.Model) -> tuple[str, ...]:
     raise InputError(f"Name the head's inputs after the features {KINDS}, not {names}.")
 
 
-def as_inputs(head: keras.Model, batch: Batch) -> Any:
+def as_inputs(head: keras.Model, batch: Values) -> Any:
     """The features that the head reads, in the structure of its inputs."""
     values = [batch[name] for name in input_names(head)]
     if isinstance(head, keras.Sequential):
@@ -42,7 +43,7 @@ def as_inputs(head: keras.Model, batch: Batch) -> Any:
     return keras.tree.pack_sequence_as(head.input, values)
 
 
-def arrange(head: keras.Model, batch: Batch) -> Any:
+def arrange(head: keras.Model, batch: Values) -> Any:
     """`as_inputs`, for values in the types that the cache keeps."""
     return as_inputs(head, {name: _widened(name, batch[name]) for name in input_names(head)})
 
@@ -58,7 +59,8 @@ def check_head(head: keras.Model, spec: FeatureSpec) -> None:
                 f"The head takes rows of shape {sizes}, but the features are {shape}. "
                 "Build it from `features.spec`."
             )
-        probe[name] = random.normal(size=(4, shape[0] or 3, shape[1])) * (name != "ids")
+        size = (4, shape[0] or 3, shape[1])
+        probe[name] = np.zeros(size) if name == "ids" else random.normal(size=size)
     shapes = [tuple(tensor.shape[1:]) for tensor in head.outputs]
     if shapes != [(spec.num_classes,)]:
         raise InputError(
@@ -73,15 +75,15 @@ def check_head(head: keras.Model, spec: FeatureSpec) -> None:
             f"{spec.classes!r:.200}. Give the features that it was trained on."
         )
     output = np.asarray(probabilities(head, probe))
-    whole = np.allclose(output.sum(axis=1), 1, atol=0.02)
-    if not (np.all((output >= 0) & (output <= 1)) and (whole or spec.multi_label)):
-        ending = "sigmoid" if spec.multi_label else "softmax"
+    # Only probabilities come back unchanged from the task's logits.
+    if not np.allclose(spec.task.probabilities(spec.task.logits(output)), output, 0.02, 1e-6):
+        ending = spec.task.activation
         raise InputError(f"The head's outputs are not probabilities. End it with a {ending}.")
 
 
-def probabilities(head: keras.Model, batch: Batch) -> tf.Tensor:
+def probabilities(head: keras.Model, batch: Values) -> KerasTensor:
     output = head(arrange(head, batch), training=False)
-    return tf.cast(keras.tree.flatten(output)[0], tf.float32)
+    return ops.cast(keras.tree.flatten(output)[0], "float32")
 
 
 def predict(head: keras.Model, features: Features) -> np.ndarray:
@@ -98,7 +100,7 @@ def adapt(head: keras.Model, features: Features) -> None:
     order = np.random.default_rng(0).permutation(len(features))
     sample = features.take(order[: _TUNED_ADAPT_ROWS if top else _ADAPT_ROWS])
 
-    def batches() -> Iterator[Batch]:
+    def batches() -> Iterator[Values]:
         for _, batch in sample.batches(input_names(head)):
             made = top({name: _widened(name, batch[name]) for name in top.sources}) if top else {}
             yield {**batch, **made}
@@ -106,12 +108,12 @@ def adapt(head: keras.Model, features: Features) -> None:
     _adapt(head.head if top else head, batches)
 
 
-def _adapt(head: keras.Model, batches: Callable[[], Iterator[Batch]]) -> None:
+def _adapt(head: keras.Model, batches: Callable[[], Iterator[Values]]) -> None:
     for layer in head.layers:
         if isinstance(layer, Standardization):
             lead = keras.Function(head.inputs, layer.input)
             layer.adapt(lead(keras.tree.flatten(arrange(head, batch))) for batch in batches())
 
 
-def _widened(name: str, values: Any) -> tf.Tensor:
-    return tf.cast(values, tf.int32 if name == "ids" else tf.float32)
+def _widened(name: str, values: KerasTensor) -> KerasTensor:
+    return ops.cast(values, "int32" if name == "ids" else "float32")

@@ -3,10 +3,12 @@
 from typing import Any
 
 import keras
+from keras import KerasTensor
 
 from cnntrans_tf.heads.head import Head
 from cnntrans_tf.heads.spec_model import Spec
-from cnntrans_tf.sizes import STRIDE, convolved_length
+from cnntrans_tf.layers.adaptive_max_pooling import AdaptiveMaxPooling
+from cnntrans_tf.layers.sizes import STRIDE, convolved_length
 
 _KERNEL_SIZES = (5, 10, 15)
 
@@ -28,7 +30,7 @@ class KimCNN(Head):
         input_dropout: float = 0.0,
         **kwargs: Any,
     ) -> None:
-        def body(x: keras.KerasTensor, policy: keras.DTypePolicy) -> keras.KerasTensor:
+        def body(x: KerasTensor, policy: keras.DTypePolicy) -> KerasTensor:
             hidden = x.shape[-1]
             length = pooled_dim or convolved_length(hidden, max(_KERNEL_SIZES))
             signal = keras.layers.Reshape((hidden, 1), dtype=policy)(x)
@@ -37,8 +39,7 @@ class KimCNN(Head):
                 convolution = keras.layers.Conv1D(
                     1, min(size, hidden), strides=STRIDE, activation="tanh", dtype=policy
                 )
-                pooling = keras.layers.AdaptiveMaxPooling1D(length, dtype=policy)
-                maps.append(pooling(convolution(signal)))
+                maps.append(AdaptiveMaxPooling(length, dtype=policy)(convolution(signal)))
             joined = keras.layers.Concatenate(axis=1, dtype=policy)(maps)
             return keras.layers.Flatten(dtype=policy)(joined)
 

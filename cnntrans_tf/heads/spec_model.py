@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import keras
+from keras import KerasTensor
 
 from cnntrans_tf.errors import InputError
 from cnntrans_tf.heads.inputs import adapt
@@ -16,24 +17,23 @@ Spec = FeatureSpec | dict[str, Any]
 class SpecModel(keras.Model):
     """A Functional model that is built at once from a spec and its constructor's `options`.
 
-    It ends `logits` with a softmax, or with a sigmoid where a row may have several labels.
+    It ends `logits` with the task's activation.
     """
 
     def __init__(
         self,
         spec: FeatureSpec,
-        inputs: Mapping[str, keras.KerasTensor],
-        logits: keras.KerasTensor,
+        inputs: Mapping[str, KerasTensor],
+        logits: KerasTensor,
         options: dict[str, Any],
         name: str | None = None,
         trainable: bool = True,
     ) -> None:
         # Keras's cross-entropy finds the logits behind this activation, and so stays stable.
-        activation = "sigmoid" if spec.multi_label else "softmax"
-        outputs = keras.layers.Activation(activation, dtype="float32", name="probabilities")(logits)
+        last = keras.layers.Activation(spec.task.activation, dtype="float32", name="probabilities")
         first = next(iter(inputs.values()))
         given = first if len(inputs) == 1 else dict(inputs)
-        super().__init__(inputs=given, outputs=outputs, name=name, trainable=trainable)
+        super().__init__(inputs=given, outputs=last(logits), name=name, trainable=trainable)
         self.spec = spec
         self.options = options
 
@@ -62,6 +62,6 @@ def checked_spec(spec: Spec) -> FeatureSpec:
     return spec
 
 
-def feature_input(spec: FeatureSpec, name: str) -> keras.KerasTensor:
+def feature_input(spec: FeatureSpec, name: str) -> KerasTensor:
     feature = spec.feature(name)
     return keras.Input(feature.shape(spec.hidden_dim), dtype=feature.dtype, name=name)

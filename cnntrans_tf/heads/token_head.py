@@ -3,6 +3,7 @@
 from typing import Any
 
 import keras
+from keras import KerasTensor
 
 from cnntrans_tf.errors import InputError
 from cnntrans_tf.heads.head import Head
@@ -46,7 +47,7 @@ class TokenHead(Head):
                 f"more, and dense_layers ({dense_layers}) must be 1 or more."
             )
 
-        def body(x: keras.KerasTensor, policy: keras.DTypePolicy) -> keras.KerasTensor:
+        def body(x: KerasTensor, policy: keras.DTypePolicy) -> KerasTensor:
             for _ in range(encoder_layers):
                 x = TokenEncoderBlock(num_heads, dropout, dtype=policy)(x)
             if conv_layers:

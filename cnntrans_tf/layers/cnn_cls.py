@@ -3,10 +3,11 @@
 from typing import Any
 
 import keras
-import tensorflow as tf
+from keras import KerasTensor, ops
 
-from cnntrans_tf import sizes
 from cnntrans_tf.errors import InputError
+from cnntrans_tf.layers import sizes
+from cnntrans_tf.layers.sizes import Shape
 from cnntrans_tf.layers.stack_convolution import convolve_and_pool
 
 # Matches the paths of this layer's weights, which have a learning rate of their own.
@@ -48,7 +49,7 @@ class CNNCLS(keras.layers.Layer):
         self.dropout = dropout
         self.drop = keras.layers.Dropout(dropout, dtype=self.dtype_policy, name="drop")
 
-    def build(self, input_shape: tuple[int | None, ...]) -> None:
+    def build(self, input_shape: Shape) -> None:
         layers, hidden = sizes.stack_shape(input_shape, "CNNCLS")
         groups = sizes.default_groups(layers) if self.groups is None else self.groups
         if groups < 1 or layers % groups:
@@ -65,20 +66,20 @@ class CNNCLS(keras.layers.Layer):
             shape=(groups, channels), initializer="zeros", name="cnn_cls_bias"
         )
 
-    def call(self, inputs: tf.Tensor, training: bool = False) -> tf.Tensor:
+    def call(self, inputs: KerasTensor, training: bool = False) -> KerasTensor:
         return self.call_together([self], inputs, training)[0]
 
     @staticmethod
     def call_together(
-        modules: list["CNNCLS"], inputs: tf.Tensor, training: bool
-    ) -> list[tf.Tensor]:
+        modules: list["CNNCLS"], inputs: KerasTensor, training: bool
+    ) -> list[KerasTensor]:
         """What each of several built modules of one size gives, from one fused convolution."""
-        kernels = [tf.cast(module.kernel, inputs.dtype) for module in modules]
-        biases = [tf.cast(module.bias, inputs.dtype) for module in modules]
-        maps = tf.unstack(convolve_and_pool(inputs, kernels, biases, modules[0].pooled_dim))
+        kernels = [ops.cast(module.kernel, inputs.dtype) for module in modules]
+        biases = [ops.cast(module.bias, inputs.dtype) for module in modules]
+        maps = ops.unstack(convolve_and_pool(inputs, kernels, biases, modules[0].pooled_dim))
         return [m.drop(x, training=training) for m, x in zip(modules, maps, strict=True)]
 
-    def compute_output_shape(self, input_shape: tuple[int | None, ...]) -> tuple[Any, Any, int]:
+    def compute_output_shape(self, input_shape: Shape) -> tuple[int | None, int, int]:
         layers, hidden = sizes.stack_shape(input_shape, "CNNCLS")
         length = sizes.convolved_length(hidden, self.kernel_size)
         return input_shape[0], layers, sizes.attention_sizes(length, self.output_dim)[0]

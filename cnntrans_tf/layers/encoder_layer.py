@@ -3,10 +3,10 @@
 from typing import Any
 
 import keras
-import tensorflow as tf
+from keras import KerasTensor
 
-from cnntrans_tf import sizes
-from cnntrans_tf.errors import unknown_name
+from cnntrans_tf.errors import check_choice
+from cnntrans_tf.layers import sizes
 from cnntrans_tf.layers.stack_attention import StackAttention
 
 EPSILON = 1e-6
@@ -29,8 +29,7 @@ class EncoderLayer(keras.layers.Layer):
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        if initialization not in INITIALIZATIONS:
-            raise unknown_name("initialization", initialization, INITIALIZATIONS)
+        check_choice("initialization", initialization, INITIALIZATIONS)
         self.model_dim = model_dim
         self.num_heads = num_heads
         self.feed_forward_dim = feed_forward_dim
@@ -55,12 +54,8 @@ class EncoderLayer(keras.layers.Layer):
         # A residual branch that ends in zeros starts by adding nothing.
         start = "zeros" if self.initialization == "identity" else "glorot_uniform"
         wide = output_dim if self.feed_forward_dim is None else self.feed_forward_dim
-        self.projection = self._dense(
-            "projection",
-            input_dim,
-            output_dim,
-            kernel_initializer=start if residual else "glorot_uniform",
-        )
+        first = start if residual else "glorot_uniform"
+        self.projection = self._dense("projection", input_dim, output_dim, kernel_initializer=first)
         self.attention_norm = self._norm("attention_norm", output_dim)
         self.expand = self._dense("expand", output_dim, wide, use_bias=True, activation="relu")
         self.contract = self._dense(
@@ -68,7 +63,7 @@ class EncoderLayer(keras.layers.Layer):
         )
         self.output_norm = self._norm("output_norm", output_dim)
 
-    def _feed_forward(self, x: tf.Tensor, training: bool) -> tf.Tensor:
+    def _feed_forward(self, x: KerasTensor, training: bool) -> KerasTensor:
         x = self.attention_norm(x)
         return self.output_norm(x + self.drop(self.contract(self.expand(x)), training=training))
 

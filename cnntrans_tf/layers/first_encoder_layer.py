@@ -3,12 +3,13 @@
 from typing import Any
 
 import keras
-import tensorflow as tf
+from keras import KerasTensor, ops
 
-from cnntrans_tf import sizes
-from cnntrans_tf.errors import unknown_name
+from cnntrans_tf.errors import check_choice
+from cnntrans_tf.layers import sizes
 from cnntrans_tf.layers.cnn_cls import CNNCLS
 from cnntrans_tf.layers.encoder_layer import EncoderLayer
+from cnntrans_tf.layers.sizes import Shape
 
 
 @keras.saving.register_keras_serializable(package="cnntrans_tf")
@@ -39,39 +40,38 @@ class FirstEncoderLayer(EncoderLayer):
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        if qkv not in ("cnn", "linear"):
-            raise unknown_name("qkv", qkv, ("cnn", "linear"))
+        check_choice("qkv", qkv, ("cnn", "linear"))
         self.qkv = qkv
         self.kernel_size = kernel_size
         self.cnn_dropout = cnn_dropout
 
-    def build(self, input_shape: tuple[int | None, ...]) -> None:
+    def build(self, input_shape: Shape) -> None:
         layers, hidden = sizes.stack_shape(input_shape, "FirstEncoderLayer")
         width = self._build_attention(layers, hidden, self.kernel_size)
         if self.qkv == "linear":
             self._build_linear_maps(hidden, width)
         else:
-            options = {"kernel_size": self.kernel_size, "dropout": self.cnn_dropout}
+            policy = self.dtype_policy
             self.maps = [
-                CNNCLS(width, **options, dtype=self.dtype_policy, name=name)  # type: ignore[arg-type]
+                CNNCLS(width, None, self.kernel_size, self.cnn_dropout, dtype=policy, name=name)
                 for name in ("query", "key", "value")
             ]
             for module in self.maps:
                 module.build(input_shape)
         self._build_output(width, hidden, residual=True)
 
-    def call(self, inputs: tf.Tensor, training: bool = False) -> tf.Tensor:
+    def call(self, inputs: KerasTensor, training: bool = False) -> KerasTensor:
         _, layers, hidden = inputs.shape
-        x = tf.reshape(inputs, [-1, hidden])
+        x = ops.reshape(inputs, [-1, hidden])
         if self.qkv == "linear":
             qkv = [linear(x) for linear in self.maps]
         else:
             maps = CNNCLS.call_together(self.maps, inputs, training)
-            qkv = [tf.reshape(part, [-1, self.attention.model_dim]) for part in maps]
+            qkv = [ops.reshape(part, [-1, self.attention.model_dim]) for part in maps]
         x += self.drop(self.projection(self.attention(qkv)), training=training)
-        return tf.reshape(self._feed_forward(x, training), [-1, layers, hidden])
+        return ops.reshape(self._feed_forward(x, training), [-1, layers, hidden])
 
-    def compute_output_shape(self, input_shape: tuple[int | None, ...]) -> tuple[int | None, ...]:
+    def compute_output_shape(self, input_shape: Shape) -> Shape:
         return input_shape
 
     def get_config(self) -> dict[str, Any]:

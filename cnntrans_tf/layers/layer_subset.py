@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from typing import Any
 
 import keras
-import tensorflow as tf
+from keras import KerasTensor, ops
 
-from cnntrans_tf.sizes import chosen_layers, stack_shape
+from cnntrans_tf.layers.sizes import Shape, chosen_layers, stack_shape
 
 
 @keras.saving.register_keras_serializable(package="cnntrans_tf")
@@ -21,11 +21,11 @@ class LayerSubset(keras.layers.Layer):
         super().__init__(**kwargs)
         self.layers = layers if isinstance(layers, str) else tuple(layers)
 
-    def call(self, inputs: tf.Tensor) -> tf.Tensor:
+    def call(self, inputs: KerasTensor) -> KerasTensor:
         numbers = chosen_layers(self.layers, inputs.shape[1])
-        return tf.gather(inputs, [number - 1 for number in numbers], axis=1)
+        return ops.take(inputs, [number - 1 for number in numbers], axis=1)
 
-    def compute_output_shape(self, input_shape: tuple[int | None, ...]) -> tuple[int | None, ...]:
+    def compute_output_shape(self, input_shape: Shape) -> Shape:
         count, hidden = stack_shape(input_shape, "LayerSubset")
         return input_shape[0], len(chosen_layers(self.layers, count)), hidden
 

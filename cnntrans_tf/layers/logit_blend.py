@@ -4,7 +4,9 @@ from collections.abc import Sequence
 from typing import Any
 
 import keras
-import tensorflow as tf
+from keras import KerasTensor, ops
+
+from cnntrans_tf.tasks.decision import find_task
 
 
 @keras.saving.register_keras_serializable(package="cnntrans_tf")
@@ -24,12 +26,9 @@ class LogitBlend(keras.layers.Layer):
         self.kernel = self.add_weight((count, classes), even, trainable=False, name="kernel")
         self.bias = self.add_weight((classes,), "zeros", trainable=False, name="bias")
 
-    def call(self, inputs: Sequence[tf.Tensor]) -> tf.Tensor:
-        stacked = tf.stack(list(inputs), axis=1)
-        logits = tf.math.log(tf.maximum(stacked, 1e-30))
-        if self.multi_label:
-            logits -= tf.math.log(tf.maximum(1 - stacked, 1e-7))
-        return tf.reduce_sum(logits * self.kernel.value, axis=1) + self.bias.value
+    def call(self, inputs: Sequence[KerasTensor]) -> KerasTensor:
+        logits = find_task(self.multi_label).logits(ops.stack(list(inputs), axis=1), ops)
+        return ops.sum(logits * self.kernel, axis=1) + self.bias
 
     def compute_output_shape(self, input_shape: Sequence[tuple[int, ...]]) -> tuple[int, ...]:
         return input_shape[0]

@@ -3,9 +3,10 @@
 from typing import Any
 
 import keras
-import tensorflow as tf
+from keras import KerasTensor, ops
 
 from cnntrans_tf.errors import InputError
+from cnntrans_tf.layers.sizes import Shape
 
 
 @keras.saving.register_keras_serializable(package="cnntrans_tf")
@@ -47,20 +48,20 @@ class MaskedConvolutions(keras.layers.Layer):
             for _ in range(num_layers)
         ]
 
-    def build(self, input_shape: tuple[int | None, ...]) -> None:
+    def build(self, input_shape: Shape) -> None:
         for convolution in self.convolutions:
             convolution.build(input_shape)
             input_shape = self.compute_output_shape(input_shape)
 
-    def call(self, inputs: tf.Tensor, mask: tf.Tensor | None = None) -> tf.Tensor:
+    def call(self, inputs: KerasTensor, mask: KerasTensor | None = None) -> KerasTensor:
         x, outputs = inputs, []
         for convolution in self.convolutions:
             # The product also sheds the mask, which Conv1D would warn that it cannot carry.
-            x = convolution(x if mask is None else x * tf.cast(mask, x.dtype)[..., None])
+            x = convolution(x if mask is None else x * ops.cast(mask, x.dtype)[..., None])
             outputs.append(x)
         return x + outputs[0] if self.skip and self.num_layers > 1 else x
 
-    def compute_output_shape(self, input_shape: tuple[int | None, ...]) -> tuple[int | None, ...]:
+    def compute_output_shape(self, input_shape: Shape) -> Shape:
         return *input_shape[:2], self.filters
 
     def get_config(self) -> dict[str, Any]:

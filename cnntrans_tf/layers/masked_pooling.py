@@ -1,13 +1,14 @@
 """Pooling a row's tokens into one vector."""
 
+import math
 from typing import Any
 
 import keras
-import tensorflow as tf
+from keras import KerasTensor, ops
 
-from cnntrans_tf.errors import unknown_name
-
-POOLINGS = ("cls", "mean", "max")
+from cnntrans_tf.backbone.feature_names import POOLINGS
+from cnntrans_tf.errors import check_choice
+from cnntrans_tf.layers.sizes import Shape
 
 
 @keras.saving.register_keras_serializable(package="cnntrans_tf")
@@ -20,26 +21,25 @@ class MaskedPooling(keras.layers.Layer):
 
     def __init__(self, pooling: str = "mean", **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        if pooling not in POOLINGS:
-            raise unknown_name("pooling", pooling, POOLINGS)
+        check_choice("pooling", pooling, POOLINGS)
         self.pooling = pooling
 
-    def call(self, inputs: tf.Tensor, mask: tf.Tensor | None = None) -> tf.Tensor:
+    def call(self, inputs: KerasTensor, mask: KerasTensor | None = None) -> KerasTensor:
         if self.pooling == "cls":
             return inputs[:, 0]
-        kept = (tf.ones_like(inputs[..., 0], tf.bool) if mask is None else mask)[..., None]
+        kept = (ops.ones_like(inputs[..., 0], "bool") if mask is None else mask)[..., None]
         if self.pooling == "max":
-            largest = tf.reduce_max(tf.where(kept, inputs, inputs.dtype.min), axis=1)
-            return tf.where(tf.reduce_any(kept, axis=1), largest, tf.zeros_like(largest))
+            largest = ops.max(ops.where(kept, inputs, ops.cast(-math.inf, inputs.dtype)), axis=1)
+            return ops.where(ops.any(kept, axis=1), largest, ops.zeros_like(largest))
         # In float32, since a sum over 512 tokens can pass float16's range.
-        total = tf.reduce_sum(tf.where(kept, tf.cast(inputs, tf.float32), 0.0), axis=1)
-        count = tf.reduce_sum(tf.cast(kept, tf.float32), axis=1)
-        return tf.cast(total / tf.maximum(count, 1), inputs.dtype)
+        total = ops.sum(ops.where(kept, ops.cast(inputs, "float32"), 0.0), axis=1)
+        count = ops.sum(ops.cast(kept, "float32"), axis=1)
+        return ops.cast(total / ops.maximum(count, 1), inputs.dtype)
 
-    def compute_mask(self, inputs: Any, mask: Any = None) -> None:
+    def compute_mask(self, inputs: KerasTensor, mask: KerasTensor | None = None) -> None:
         return None
 
-    def compute_output_shape(self, input_shape: tuple[int | None, ...]) -> tuple[int | None, ...]:
+    def compute_output_shape(self, input_shape: Shape) -> Shape:
         return input_shape[0], input_shape[2]
 
     def get_config(self) -> dict[str, Any]:

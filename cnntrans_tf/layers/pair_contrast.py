@@ -1,17 +1,19 @@
 """Comparing the two texts of a pair."""
 
 import keras
-import tensorflow as tf
+from keras import KerasTensor, ops
+
+from cnntrans_tf.layers.sizes import Shape
 
 
 @keras.saving.register_keras_serializable(package="cnntrans_tf")
 class PairContrast(keras.layers.Layer):
     """`[a, b]` to `[|a - b|, a * b]`, where a and b are the halves of `[batch, blocks, hidden]`."""
 
-    def call(self, inputs: tf.Tensor) -> tf.Tensor:
+    def call(self, inputs: KerasTensor) -> KerasTensor:
         half = inputs.shape[1] // 2
         first, second = inputs[:, :half], inputs[:, half:]
-        return tf.concat([tf.abs(first - second), first * second], axis=1)
+        return ops.concatenate([ops.abs(first - second), first * second], axis=1)
 
-    def compute_output_shape(self, input_shape: tuple[int | None, ...]) -> tuple[int | None, ...]:
+    def compute_output_shape(self, input_shape: Shape) -> Shape:
         return input_shape

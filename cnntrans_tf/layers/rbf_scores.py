@@ -4,7 +4,9 @@ from typing import Any
 
 import keras
 import numpy as np
-import tensorflow as tf
+from keras import KerasTensor, ops
+
+from cnntrans_tf.layers.sizes import Shape
 
 # Inputs are standardised. Landmarks are whole multiples of 1 / STEPS, and so fit a byte each.
 STEPS = 24
@@ -35,27 +37,27 @@ class RBFScores(keras.layers.Layer):
         self.coefficients = add("coefficients", self.count, self.units)
         self.bias = add("bias", self.units)
 
-    def call(self, inputs: tf.Tensor) -> tf.Tensor:
+    def call(self, inputs: KerasTensor) -> KerasTensor:
         _, blocks, hidden = inputs.shape
-        x = tf.maximum(tf.minimum(inputs, LIMIT), -LIMIT)
-        weighted = x * (self.block_weights.value / hidden)[:, None]
-        own = tf.reduce_sum(weighted * x, axis=[1, 2])[:, None]
-        flat = tf.reshape(weighted, [-1, blocks * hidden])
-        products = tf.matmul(flat, self.landmarks.value, transpose_b=True)
-        kernel = tf.exp(2 * products - own - self.norms.value)
-        return tf.matmul(kernel, self.coefficients.value) + self.bias.value
+        x = ops.maximum(ops.minimum(inputs, LIMIT), -LIMIT)
+        weighted = x * ops.expand_dims(self.block_weights / hidden, 1)
+        own = ops.sum(weighted * x, axis=[1, 2])[:, None]
+        flat = ops.reshape(weighted, [-1, blocks * hidden])
+        products = ops.einsum("bd,nd->bn", flat, self.landmarks)  # It copies no landmark.
+        kernel = ops.exp(2 * products - own - self.norms)
+        return ops.matmul(kernel, self.coefficients) + self.bias
 
-    def save_own_variables(self, store: Any) -> None:
+    def save_own_variables(self, store: dict[str, np.ndarray]) -> None:
         for weight in self.weights:
             value = weight.numpy()
             store[weight.name] = quantized(value) if weight is self.landmarks else value
 
-    def load_own_variables(self, store: Any) -> None:
+    def load_own_variables(self, store: dict[str, np.ndarray]) -> None:
         for weight in self.weights:
             value = np.asarray(store[weight.name], np.float32)
             weight.assign(np.divide(value, STEPS, out=value) if weight is self.landmarks else value)
 
-    def compute_output_shape(self, input_shape: tuple[int | None, ...]) -> tuple[int | None, int]:
+    def compute_output_shape(self, input_shape: Shape) -> tuple[int | None, int]:
         return input_shape[0], self.units
 
     def get_config(self) -> dict[str, Any]:

@@ -3,10 +3,11 @@
 from typing import Any
 
 import keras
-import tensorflow as tf
+from keras import KerasTensor, ops
 
-from cnntrans_tf import sizes
+from cnntrans_tf.layers import sizes
 from cnntrans_tf.layers.encoder_layer import EncoderLayer
+from cnntrans_tf.layers.sizes import Shape
 
 
 @keras.saving.register_keras_serializable(package="cnntrans_tf")
@@ -32,27 +33,27 @@ class SecondEncoderLayer(EncoderLayer):
         super().__init__(**kwargs)
         self.output_dim = output_dim
 
-    def build(self, input_shape: tuple[int | None, ...]) -> None:
+    def build(self, input_shape: Shape) -> None:
         layers, hidden = sizes.stack_shape(input_shape, "SecondEncoderLayer")
         width = self._build_attention(layers, hidden, sizes.KERNEL_SIZE)
         self._build_linear_maps(hidden, width)
         if self.initialization == "identity":
             # With K equal to Q, a layer is its own best match. Attention then keeps the layers
-            # apart, and the projection can weigh each one on its own.
-            self.maps[1].kernel.assign(self.maps[0].kernel)
-            self.attention.kernels[1].assign(self.attention.kernels[0])
+            # apart, and the projection can weigh each one on its own. JAX needs true copies.
+            self.maps[1].kernel.assign(ops.copy(self.maps[0].kernel))
+            self.attention.kernels[1].assign(ops.copy(self.attention.kernels[0]))
         self._build_output(
-            layers * width, self.compute_output_shape(input_shape)[-1], residual=False
+            layers * width, self.compute_output_shape(input_shape)[1], residual=False
         )
 
-    def call(self, inputs: tf.Tensor, training: bool = False) -> tf.Tensor:
+    def call(self, inputs: KerasTensor, training: bool = False) -> KerasTensor:
         _, layers, hidden = inputs.shape
-        x = tf.reshape(inputs, [-1, hidden])
+        x = ops.reshape(inputs, [-1, hidden])
         x = self.attention([linear(x) for linear in self.maps])
-        x = self.projection(tf.reshape(x, [-1, layers * self.attention.model_dim]))
+        x = self.projection(ops.reshape(x, [-1, layers * self.attention.model_dim]))
         return self._feed_forward(self.drop(x, training=training), training)
 
-    def compute_output_shape(self, input_shape: tuple[int | None, ...]) -> tuple[Any, int]:
+    def compute_output_shape(self, input_shape: Shape) -> tuple[int | None, int]:
         _, hidden = sizes.stack_shape(input_shape, "SecondEncoderLayer")
         width = sizes.default_output_dim(hidden) if self.output_dim is None else self.output_dim
         return input_shape[0], width

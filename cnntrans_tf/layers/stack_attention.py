@@ -3,7 +3,9 @@
 from typing import Any
 
 import keras
-import tensorflow as tf
+from keras import KerasTensor, ops
+
+from cnntrans_tf.layers.sizes import Shape
 
 
 class StackAttention(keras.layers.Layer):
@@ -19,20 +21,22 @@ class StackAttention(keras.layers.Layer):
         self.model_dim = model_dim
         self.num_heads = num_heads
 
-    def build(self, input_shape: Any = None) -> None:
+    def build(self, input_shape: Shape | None = None) -> None:
         shape = (self.model_dim, self.model_dim)
         self.kernels = [
             self.add_weight(shape=shape, initializer="glorot_uniform", name=f"{name}_kernel")
             for name in ("query", "key", "value")
         ]
 
-    def call(self, inputs: list[tf.Tensor]) -> tf.Tensor:
+    def call(self, inputs: list[KerasTensor]) -> KerasTensor:
         size = self.model_dim // self.num_heads
         by_head = [-1, self.num_layers, self.num_heads, size]
         query, key, value = (
-            tf.transpose(tf.reshape(tf.matmul(x, kernel), by_head), [0, 2, 1, 3])
+            ops.transpose(ops.reshape(ops.matmul(x, kernel), by_head), [0, 2, 1, 3])
             for x, kernel in zip(inputs, self.kernels, strict=True)
         )
-        weights = tf.nn.softmax(tf.matmul(query, key, transpose_b=True) * size**-0.5)
-        context = tf.transpose(tf.matmul(weights, value), [0, 2, 1, 3])
-        return tf.reshape(context, [-1, self.model_dim])
+        scores = ops.matmul(query, ops.swapaxes(key, 2, 3)) * size**-0.5
+        # Over one layer the softmax is 1, and Keras's would warn of that.
+        weights = ops.softmax(scores) if self.num_layers > 1 else ops.exp(0 * scores)
+        context = ops.transpose(ops.matmul(weights, value), [0, 2, 1, 3])
+        return ops.reshape(context, [-1, self.model_dim])

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import keras
-import tensorflow as tf
+from keras import KerasTensor, ops
 
 
 @keras.saving.register_keras_serializable(package="cnntrans_tf")
@@ -18,15 +18,15 @@ class StackBlocks(keras.layers.Layer):
         super().__init__(**kwargs)
         self.merge = merge
 
-    def call(self, inputs: Sequence[tf.Tensor]) -> tf.Tensor:
+    def call(self, inputs: Sequence[KerasTensor]) -> KerasTensor:
         if self.merge == 1:
-            return tf.concat(list(inputs), axis=1)
+            return ops.concatenate(list(inputs), axis=1)
         means = [
-            tf.reduce_mean(stack[:, max(0, end - self.merge) : end], axis=1)
+            ops.mean(stack[:, max(0, end - self.merge) : end], axis=1)
             for stack in inputs
             for end in range(stack.shape[1], 0, -self.merge)[::-1]
         ]
-        return tf.stack(means, axis=1)
+        return ops.stack(means, axis=1)
 
     def compute_output_shape(self, input_shape: Sequence[Any]) -> tuple[int | None, int, int]:
         batch, _, hidden = input_shape[0]

@@ -5,9 +5,11 @@ from typing import Any
 
 import keras
 import numpy as np
-import tensorflow as tf
+from keras import KerasTensor, ops
+from numpy.typing import ArrayLike
 
 from cnntrans_tf.errors import InputError
+from cnntrans_tf.layers.sizes import Shape
 
 # The lowest layers' [CLS] vectors have large entries that hardly vary between texts. Without a
 # floor on the spread, the rounding of those entries in bfloat16 would be blown up into a signal.
@@ -26,12 +28,12 @@ class Standardization(keras.layers.Layer):
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(**{**kwargs, "autocast": False})
 
-    def build(self, input_shape: tuple[int | None, ...]) -> None:
+    def build(self, input_shape: Shape) -> None:
         options = {"shape": input_shape[1:], "trainable": False, "autocast": False}
         self.mean = self.add_weight(initializer="zeros", dtype="float32", name="mean", **options)
         self.scale = self.add_weight(initializer="ones", dtype="float32", name="scale", **options)
 
-    def adapt(self, data: np.ndarray | Iterable[Any]) -> None:
+    def adapt(self, data: np.ndarray | Iterable[ArrayLike]) -> None:
         """Takes the statistics from an array of rows, or from batches of them."""
         count, total, squares = 0, np.zeros(()), np.zeros(())
         for batch in [data] if isinstance(data, np.ndarray) else data:
@@ -47,12 +49,13 @@ class Standardization(keras.layers.Layer):
         self.mean.assign(mean)
         self.scale.assign((variance + (RELATIVE_FLOOR * mean) ** 2 + ABSOLUTE_FLOOR**2) ** -0.5)
 
-    def call(self, inputs: tf.Tensor) -> tf.Tensor:
-        scaled = (tf.cast(inputs, tf.float32) - self.mean) * self.scale
-        return tf.cast(scaled, self.compute_dtype)
+    def call(self, inputs: KerasTensor) -> KerasTensor:
+        scaled = (ops.cast(inputs, "float32") - self.mean) * self.scale
+        return ops.cast(scaled, self.compute_dtype)
 
-    def compute_output_shape(self, input_shape: tuple[int | None, ...]) -> tuple[int | None, ...]:
+    def compute_output_shape(self, input_shape: Shape) -> Shape:
         return input_shape
 
     def get_config(self) -> dict[str, Any]:
+        """Unless this is overridden, Keras refuses a layer whose `dtype` is a policy object."""
         return super().get_config()

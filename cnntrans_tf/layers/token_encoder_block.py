@@ -3,10 +3,11 @@
 from typing import Any
 
 import keras
-import tensorflow as tf
+from keras import KerasTensor
 
 from cnntrans_tf.errors import InputError
 from cnntrans_tf.layers.encoder_layer import EPSILON
+from cnntrans_tf.layers.sizes import Shape
 
 
 @keras.saving.register_keras_serializable(package="cnntrans_tf")
@@ -48,13 +49,13 @@ class TokenEncoderBlock(keras.layers.Layer):
             layer.build(input_shape)
 
     def call(
-        self, inputs: tf.Tensor, mask: tf.Tensor | None = None, training: bool = False
-    ) -> tf.Tensor:
+        self, inputs: KerasTensor, mask: KerasTensor | None = None, training: bool = False
+    ) -> KerasTensor:
         attended = self.attention(inputs, inputs, value_mask=mask, training=training)
         x = self.attention_norm(inputs + self.drop(attended, training=training))
         return self.output_norm(x + self.drop(self.contract(self.expand(x)), training=training))
 
-    def compute_output_shape(self, input_shape: tuple[int | None, ...]) -> tuple[int | None, ...]:
+    def compute_output_shape(self, input_shape: Shape) -> Shape:
         return input_shape
 
     def get_config(self) -> dict[str, Any]:

@@ -5,18 +5,17 @@ from collections.abc import Sequence
 from typing import Any
 
 import keras
-import tensorflow as tf
+from keras import KerasTensor, ops
 
-from cnntrans_tf.backbone.checkpoint import Architecture
-from cnntrans_tf.backbone.encoder import Encoder
-from cnntrans_tf.backbone.feature_names import Feature
-from cnntrans_tf.backbone.packing import pack_rows, pad_rows
+import cnntrans_tf as ct
+from cnntrans_tf.backbone.architecture import Architecture
+from cnntrans_tf.backbone.feature_names import POOLINGS, Feature, tuning_sources
 from cnntrans_tf.errors import InputError
 
 _SCOPE = "tuned_backbone"
 # Matches the paths of this layer's weights, which have a learning rate of their own.
 WEIGHT_PATTERN = rf"(.*/)?{_SCOPE}/.*"
-_TUNABLE = ("cls", "mean", "max", "tokens")
+_TUNABLE = (*POOLINGS, "tokens")
 
 
 @keras.saving.register_keras_serializable(package="cnntrans_tf")
@@ -25,7 +24,7 @@ class TunedLayers(keras.layers.Layer):
 
     It takes a dictionary with `sources`. Tuning every layer starts from `ids`, and includes the
     embeddings. Otherwise it starts from the token states of the layer below, and a stack keeps
-    the frozen layers' vectors under the tuned ones.
+    the frozen layers' vectors under the tuned ones. Like the backbone, it needs TensorFlow.
     """
 
     def __init__(
@@ -53,32 +52,31 @@ class TunedLayers(keras.layers.Layer):
         self.depth = architecture.num_layers - count
         self.stacks = tuple(name for name in features if name != "tokens")
         with keras.name_scope(_SCOPE):
-            self.encoder = Encoder(architecture, self.depth, dropout, dtype=self.dtype_policy)
+            make = ct.backbone.encoder.Encoder
+            self.encoder = make(architecture, self.depth, dropout, dtype=self.dtype_policy)
         self.built = True
 
     @property
     def sources(self) -> list[str]:
-        return (
-            [f"{name}_{self.depth}" for name in ("tokens", *self.stacks)] if self.depth else ["ids"]
-        )
+        return tuning_sources(self.depth, self.stacks)
 
-    def call(self, inputs: dict[str, tf.Tensor], training: bool = False) -> dict[str, tf.Tensor]:
-        source = self.sources[0]
-        packed, lengths = pack_rows(inputs[source], self._feature(source).padding)
+    def call(
+        self, inputs: dict[str, KerasTensor], training: bool = False
+    ) -> dict[str, KerasTensor]:
+        source, packing = self.sources[0], ct.backbone.packing
+        packed, lengths = packing.pack_rows(inputs[source], self._feature(source).padding)
         tokens = (
             {"states": packed} if self.depth else {"ids": packed[:, 0], "segments": packed[:, 1]}
         )
-        outputs = self.encoder(
-            {**tokens, "lengths": lengths}, stacks=self.stacks, training=training
-        )
+        outputs = self.encoder(tokens | {"lengths": lengths}, stacks=self.stacks, training=training)
         result = {name: outputs[name] for name in self.stacks}
         for name in self.stacks if self.depth else ():
-            result[name] = tf.concat([inputs[f"{name}_{self.depth}"], result[name]], axis=1)
+            result[name] = ops.concatenate([inputs[f"{name}_{self.depth}"], result[name]], axis=1)
         if "tokens" in self.features:
-            result["tokens"] = pad_rows(outputs["states"][-1], lengths)
+            result["tokens"] = packing.pad_rows(outputs["states"][-1], lengths)
         return result
 
-    def compute_output_spec(self, inputs: Any, training: bool = False) -> dict[str, Any]:
+    def compute_output_spec(self, inputs: object, training: bool = False) -> dict[str, KerasTensor]:
         hidden = self.architecture.hidden_dim
         return {
             name: keras.KerasTensor((None, *self._feature(name).shape(hidden)), "float32")

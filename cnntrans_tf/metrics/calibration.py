@@ -1,15 +1,16 @@
 """Making probabilities mean what they say, and measuring whether they do."""
 
 import dataclasses
+import functools
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.optimize import minimize
-from scipy.special import expit, log_softmax, softmax
+import scipy
+
+from cnntrans_tf.tasks.task import Fit, Task
 
 _BIAS_SPREAD = 0.3
 _BINS = 15
-_TINY = 1e-30
 
 
 @dataclasses.dataclass(frozen=True)
@@ -19,42 +20,25 @@ class Calibration:
     `loss` is the summed log loss on the rows that it was fitted to.
     """
 
+    task: Task
     weights: np.ndarray
     bias: np.ndarray
     loss: float
-    multi_label: bool
 
     def probabilities(self, scores: Sequence[np.ndarray]) -> np.ndarray:
         logits = sum((w * s for w, s in zip(self.weights, scores, strict=True)), self.bias)
-        return (expit(logits) if self.multi_label else softmax(logits, axis=1)).astype(np.float32)
+        return self.task.probabilities(logits).astype(np.float32)
 
 
 def fit_calibration(
-    scores: Sequence[np.ndarray], truth: np.ndarray, bias: bool = True
+    task: Task, scores: Sequence[np.ndarray], targets: np.ndarray, bias: bool = True
 ) -> Calibration:
-    """The weights, none negative, under which models' held-out `scores` best explain `truth`.
+    """The weights, none negative, under which models' held-out `scores` best explain `targets`.
 
-    `truth` is class numbers, or a 0/1 matrix, whose labels are fitted one by one. As in Platt's
-    method, it is smoothed by about one row's worth, so that a few rows that are all right do not
-    make a model certain. Without `bias`, one model's ranking of the classes stays as it is.
+    As in Platt's method, those are smoothed by about one row's worth, so that a few rows that are
+    all right do not make a model certain. Without `bias`, one model's ranking of the classes stays.
     """
-    classes = scores[0].shape[1]
-    if truth.ndim == 1:
-        weights, offsets, loss = _fit(scores, truth, bias)
-        return Calibration(np.repeat(weights[:, None], classes, axis=1), offsets, loss, False)
-    zeros = np.zeros(len(truth), np.float32)
-    fits = [
-        _fit([np.stack([zeros, s[:, c]], axis=1) for s in scores], truth[:, c].astype(int), bias)
-        for c in range(classes)
-    ]
-    each, pairs, losses = zip(*fits, strict=True)
-    return Calibration(np.stack(each, axis=1), np.diff(pairs)[:, 0], sum(losses), True)
-
-
-def as_scores(probabilities: np.ndarray, multi_label: bool) -> np.ndarray:
-    """The logits behind probabilities."""
-    logs = np.log(np.maximum(probabilities, _TINY))
-    return logs - np.log(np.maximum(1 - probabilities, 1e-7)) if multi_label else logs
+    return Calibration(task, *task.calibrate(functools.partial(_fit, bias=bias), scores, targets))
 
 
 def reliability(confidence: np.ndarray, right: np.ndarray) -> np.ndarray:
@@ -71,9 +55,7 @@ def calibration_error(confidence: np.ndarray, right: np.ndarray) -> float:
     return float(np.average(np.abs(expected - actual), weights=counts))
 
 
-def _fit(
-    scores: Sequence[np.ndarray], truth: np.ndarray, bias: bool
-) -> tuple[np.ndarray, np.ndarray, float]:
+def _fit(scores: Sequence[np.ndarray], truth: np.ndarray, bias: bool) -> Fit:
     rows, classes = scores[0].shape
     models, places = len(scores), np.arange(rows)
     spreads = np.array([np.ptp(values, axis=1).mean() or 1 for values in scores], np.float64)
@@ -89,32 +71,23 @@ def _fit(
 
     def objective(point: np.ndarray) -> tuple[float, np.ndarray]:
         weights, offsets = unpack(point)
-        logits = sum(
-            (np.float32(w) * s for w, s in zip(weights, scores, strict=True)),
-            offsets.astype(np.float32),
-        )
-        logs = log_softmax(logits, axis=1)
+        terms = (np.float32(w) * s for w, s in zip(weights, scores, strict=True))
+        logs = scipy.special.log_softmax(sum(terms, offsets.astype(np.float32)), axis=1)
         right, every = logs[places, truth].mean(dtype=float), logs.mean(dtype=float)
         loss, slope = -(1 - doubt) * right - doubt * every, np.exp(logs) - doubt / classes
         slope[places, truth] -= 1 - doubt
         gradient = np.array([np.vdot(slope, values) for values in scores]) / spreads / rows
         if not bias:
             return loss, gradient
-        own, by_class = (
-            step * point[models + 1 :] / _BIAS_SPREAD**2 / rows,
-            slope.mean(axis=0, dtype=float),
-        )
+        own = step * point[models + 1 :] / _BIAS_SPREAD**2 / rows
+        by_class = slope.mean(axis=0, dtype=float)
         loss += own @ (step * point[models + 1 :]) / 2
         return loss, np.concatenate([gradient, [by_class @ prior], step * (by_class + own)])
 
     start = np.concatenate([np.full(models, 2 / models), np.zeros(classes + 1 if bias else 0)])
     bounds = [(0.0 if bias else 0.02, 400.0)] * models + [(-20.0, 20.0)] * (len(start) - models)
-    result = minimize(
-        objective,
-        start,
-        jac=True,
-        method="L-BFGS-B",
-        bounds=bounds,
-        options={"maxfun": 80, "ftol": 1e-7},
+    limits = {"maxfun": 80, "ftol": 1e-7}
+    result = scipy.optimize.minimize(
+        objective, start, jac=True, method="L-BFGS-B", bounds=bounds, options=limits
     )
     return *unpack(result.x), rows * float(result.fun)

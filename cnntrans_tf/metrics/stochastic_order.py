@@ -1,16 +1,15 @@
 """Almost Stochastic Order (del Barrio et al. 2018; Dror, Shlomov and Reichart 2019)."""
 
-from typing import Any
-
 import numpy as np
-from scipy.stats import norm
+import scipy
+from numpy.typing import ArrayLike
 
 from cnntrans_tf.errors import InputError
 
 RESAMPLES = 1000
 
 
-def violation_ratio(a: Any, b: Any) -> float:
+def violation_ratio(a: ArrayLike, b: ArrayLike) -> float:
     """The share of the squared distance between the quantile functions where B is above A.
 
     It is 0 if A is better at every quantile, 1 if B is, and 0.5 if the two are the same.
@@ -21,7 +20,9 @@ def violation_ratio(a: Any, b: Any) -> float:
     return float(_ratios(_scores(a).reshape(1, -1), _scores(b).reshape(1, -1))[0])
 
 
-def aso(a: Any, b: Any, alpha: float = 0.05, comparisons: int = 1, seed: int = 0) -> float:
+def aso(
+    a: ArrayLike, b: ArrayLike, alpha: float = 0.05, comparisons: int = 1, seed: int = 0
+) -> float:
     """`eps_min`, an upper confidence bound on the violation ratio. Below 0.2, A beats B.
 
     Args:
@@ -39,10 +40,12 @@ def aso(a: Any, b: Any, alpha: float = 0.05, comparisons: int = 1, seed: int = 0
         )
     random = np.random.default_rng(seed)
     spread = _ratios(_resample(_scores(a), random), _resample(_scores(b), random)).std()
-    return float(np.clip(violation_ratio(a, b) + norm.ppf(1 - alpha / comparisons) * spread, 0, 1))
+    return float(
+        np.clip(violation_ratio(a, b) + scipy.special.ndtri(1 - alpha / comparisons) * spread, 0, 1)
+    )
 
 
-def _scores(values: Any) -> np.ndarray:
+def _scores(values: ArrayLike) -> np.ndarray:
     scores = np.atleast_2d(np.asarray(values, float))
     if scores.ndim != 2 or not scores.size or not np.isfinite(scores).all():
         raise InputError("Give one finite score for each run, and at least one run.")

@@ -1,57 +1,32 @@
 """Computing the cache's missing rows on Apache Beam."""
 
-import dataclasses
+import contextlib
+import functools
 import gzip
 import json
 import threading
 import time
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
 
+import apache_beam as beam
 import numpy as np
+from apache_beam.options.pipeline_options import PipelineOptions
+from upath import UPath
 
-from cnntrans_tf.atomic import atomic_file
-from cnntrans_tf.backbone.backbone import Backbone
+from cnntrans_tf.backbone.config import BackboneConfig
 from cnntrans_tf.data import Examples
-from cnntrans_tf.errors import InputError, missing_extra
-from cnntrans_tf.records.store import FeatureStore
-from cnntrans_tf.remote import AnyPath, any_path, remove_tree
+from cnntrans_tf.errors import InputError
+from cnntrans_tf.records.store import FeatureStore, open_store
+from cnntrans_tf.runtime.settings import Runtime
+from cnntrans_tf.storage.atomic import atomic_file
+from cnntrans_tf.storage.paths import AnyPath, any_path
 
 # A bundle is about ten minutes of one slow core on BERT-base, and its rows make one shard.
 _BUNDLE_TOKENS = 100_000
-_FEWEST_BUNDLES = 8
+_MIN_BUNDLES = 8
 _loading = threading.Lock()
-_stores: dict["StoreAddress", FeatureStore] = {}
-
-
-def check_beam() -> None:
-    try:
-        import apache_beam  # noqa: F401
-    except ImportError as error:
-        raise missing_extra("--runner", "beam") from error
-
-
-@dataclasses.dataclass(frozen=True)
-class StoreAddress:
-    """What a worker needs to open the driver's store. A precision of `auto` is settled before."""
-
-    cache: str
-    backbone: str
-    fingerprint: str
-    settings: tuple[Any, ...]
-
-    def store(self) -> FeatureStore:
-        """One for the process, so that its weights load once."""
-        if self not in _stores:
-            backbone = Backbone(self.backbone, *self.settings)
-            if backbone.checkpoint.fingerprint != self.fingerprint:
-                raise InputError(
-                    f"A worker has other files for the backbone {self.backbone} than the driver. "
-                    "Give every machine the same copy."
-                )
-            _stores[self] = FeatureStore(backbone, self.cache)
-        return _stores[self]
+_open_store = functools.cache(open_store)
 
 
 def compute_on_beam(
@@ -65,19 +40,15 @@ def compute_on_beam(
 
     The texts reach the workers as files, which are removed afterwards.
     """
-    import apache_beam as beam
-    from apache_beam.options.pipeline_options import PipelineOptions
-
     backbone, started = store.backbone, time.perf_counter()
-    settings = (backbone.max_length, backbone.precision, backbone.long_texts, backbone.layers)
-    address = StoreAddress(
-        str(store.root), backbone.checkpoint.name, backbone.checkpoint.fingerprint, settings
-    )
-    staging = store.staging_folder() / uuid.uuid4().hex
+    # A precision of `auto` is settled here, so that all workers agree.
+    runtime = Runtime(backbone.precision, cache=str(store.root))
+    address = backbone.config, runtime, backbone.checkpoint.fingerprint
+    staging = store.folder() / "staging" / uuid.uuid4().hex
     try:
         pipeline = beam.Pipeline(options=PipelineOptions(list(options)))
         bundles = list(_stage(examples, wanted, lengths, staging))
-        _ = pipeline | beam.Create(bundles) | beam.Reshuffle() | beam.Map(run_bundle, address)
+        _ = pipeline | beam.Create(bundles) | beam.Reshuffle() | beam.Map(run_bundle, *address)
         state = pipeline.run().wait_until_finish()
     except (InputError, OSError):
         raise
@@ -88,7 +59,8 @@ def compute_on_beam(
             "stay, and the same command goes on from them."
         ) from error
     finally:
-        remove_tree(staging)
+        with contextlib.suppress(OSError):
+            UPath(staging).fs.rm(str(staging), recursive=True)
     if state not in (None, "DONE"):
         raise InputError(f"The Beam pipeline ended as {state}. See its log, and run it again.")
     return time.perf_counter() - started
@@ -97,7 +69,7 @@ def compute_on_beam(
 def _stage(
     examples: Examples, wanted: Mapping[str, np.ndarray], lengths: np.ndarray, folder: AnyPath
 ) -> Iterator[str]:
-    size = min(_BUNDLE_TOKENS, int(lengths.sum()) // _FEWEST_BUNDLES + 1)
+    size = min(_BUNDLE_TOKENS, int(lengths.sum()) // _MIN_BUNDLES + 1)
     cuts = np.flatnonzero(np.diff(np.cumsum(lengths) // size)) + 1
     for number, rows in enumerate(np.split(np.arange(len(examples)), cuts)):
         part = examples.take(rows)
@@ -108,7 +80,7 @@ def _stage(
         yield str(path)
 
 
-def run_bundle(name: str, address: StoreAddress) -> None:
+def run_bundle(name: str, config: BackboneConfig, runtime: Runtime, fingerprint: str) -> None:
     """Safe to retry: each shard is noted beside the bundle before it appears, and is made once."""
     bundle = any_path(name)
     content = json.loads(gzip.decompress(bundle.read_bytes()))
@@ -122,12 +94,16 @@ def run_bundle(name: str, address: StoreAddress) -> None:
     if not wanted:
         return
 
-    def note(feature: str, shard: AnyPath) -> None:
-        with atomic_file(notes[feature]) as draft:
+    def note(shard: AnyPath) -> None:
+        with atomic_file(notes[shard.parent.name]) as draft:
             draft.write_bytes(str(shard).encode())
 
     with _loading:  # A worker runs several bundles at once, on threads.
-        store = address.store()
-        tokens = store.backbone.tokenize(examples)
-        runner = store.backbone.runner(tuple(wanted), len(tokens.ids))
-    store.write(examples.keys, list(runner.run([tokens])), wanted, note)
+        store = _open_store(config, runtime)
+    if store.backbone.checkpoint.fingerprint != fingerprint:
+        raise InputError(
+            f"A worker has other files for the backbone {config.backbone} than the driver. "
+            "Give every machine the same copy."
+        )
+    batches = list(store.backbone.engine.run(examples, tuple(wanted)))
+    store.write(examples.keys, batches, wanted, note)

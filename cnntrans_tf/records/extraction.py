@@ -1,119 +1,112 @@
 """Texts to `Features`, through the cache."""
 
-import os
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from cnntrans_tf.backbone.backbone import Backbone
-from cnntrans_tf.backbone.checkpoint import DEFAULT_BACKBONE, MULTILINGUAL_BACKBONE
+from cnntrans_tf.backbone.config import DEFAULT_BACKBONE, MULTILINGUAL_BACKBONE, BackboneConfig
 from cnntrans_tf.backbone.feature_names import DEFAULT_FEATURES
 from cnntrans_tf.data import Columns, Examples, load_examples
-from cnntrans_tf.data.labels import all_classes, encode_labels
-from cnntrans_tf.errors import InputError
-from cnntrans_tf.progress import log
-from cnntrans_tf.records.beam import check_beam
+from cnntrans_tf.data.labels import Label
+from cnntrans_tf.errors import InputError, require_extra
 from cnntrans_tf.records.features import Features, Origin, as_names
-from cnntrans_tf.records.filling import report_truncation
+from cnntrans_tf.records.filling import fill, report_truncation
 from cnntrans_tf.records.sources import open_sources
 from cnntrans_tf.records.spec import FeatureSpec
-from cnntrans_tf.records.store import FeatureStore
+from cnntrans_tf.records.store import FeatureStore, open_store
+from cnntrans_tf.runtime.placement import Strategy
+from cnntrans_tf.runtime.progress import log
+from cnntrans_tf.runtime.settings import Runtime
+from cnntrans_tf.storage.paths import PathLike
 
-MOST_UNKNOWN = 0.05
-_SAMPLE_ROWS = 300
+_MAX_UNKNOWN = 0.05
+_UNKNOWN_ROWS, _LENGTH_ROWS = 300, 4096  # The sizes of samples.
 
 
 def extract(
     texts: Any,
     labels: Any = None,
     *,
-    backbone: str | os.PathLike[str] = DEFAULT_BACKBONE,
+    backbone: PathLike = DEFAULT_BACKBONE,
     max_length: int | None = None,
     precision: str = "auto",
-    cache: str | os.PathLike[str] | None = None,
+    cache: PathLike | None = None,
     columns: Columns | None = None,
-    classes: Sequence[Any] | None = None,
+    classes: Sequence[Label] | None = None,
     features: str | Sequence[str] = DEFAULT_FEATURES,
-    groups: Any = None,
+    groups: ArrayLike | None = None,
     long_texts: str = "truncate",
     layers: int | None = None,
-    strategy: Any = "auto",
+    strategy: Strategy = "auto",
     beam: Sequence[str] | None = None,
 ) -> Features:
     """Runs the backbone on the texts that the cache lacks, and returns a view of all of them.
 
+    The arguments that are not listed here are `BackboneConfig`'s and `Runtime`'s. Heads that are
+    trained on the features use the `strategy` too.
+
     Args:
         texts: Texts or pairs, or a labelled source: a path, `tfds:NAME`, a frame or a data set.
         labels: One for each text. A file brings its own.
-        backbone: A Hugging Face name, a KerasHub preset or a folder.
-        max_length: Tokens kept of each row. By default 512, or the backbone's limit if lower.
-        precision: `auto`, `float32`, `bfloat16`, `float16` or `int8`.
-        cache: The cache's folder. By default `$CNNTRANS_CACHE`, or else `./tfrecords`.
         columns: A file's columns, where they should not be guessed.
         classes: The classes in output order. Give the training set's when you extract a test set.
         features: Those to have ready, such as `tokens`. Any other is extracted when it is first
             read, which runs the backbone again.
         groups: One for each text. Splits and folds keep a group on one side.
-        long_texts: `truncate`, or `windows` to run a long text in parts and pool them.
-        layers: Runs only so many of the first layers.
-        strategy: `auto`, `one-device`, `mirrored`, `multi-worker` or a `tf.distribute.Strategy`.
-            Heads that are trained on the features use it too.
         beam: Apache Beam's pipeline options, such as `["--runner=FlinkRunner"]`, to compute there.
     """
-    if beam is not None:
-        check_beam()
     examples = load_examples(texts, labels, columns, need_labels=None).with_groups(groups)
-    store = FeatureStore(
-        Backbone(backbone, max_length, precision, long_texts, layers, strategy), cache
-    )
+    config = BackboneConfig(backbone, max_length, long_texts, layers)
+    store = open_store(config, Runtime(precision, strategy, cache))
     return extract_examples(examples, store, classes, features, beam)
-
-
-def spec_for(examples: Examples, backbone: Backbone, classes: Sequence[Any]) -> FeatureSpec:
-    return FeatureSpec(*backbone.shape, classes, examples.multi_label, examples.pairs is not None)
 
 
 def extract_examples(
     examples: Examples,
     store: FeatureStore,
-    classes: Sequence[Any] | None = None,
+    classes: Sequence[Label] | None = None,
     names: str | Sequence[str] = DEFAULT_FEATURES,
     beam: Sequence[str] | None = None,
 ) -> Features:
+    if beam is not None:
+        require_extra("--runner", "beam", "apache_beam")
     if not len(examples):
         raise InputError(f"There are no rows in {examples.source}. Give at least one text.")
     if classes is None:
-        classes = [] if examples.labels is None else all_classes(examples.labels)
-    spec = spec_for(examples, store.backbone, classes)
-    report_unknown_words(examples, store.backbone)
-    sources, report = open_sources(store, examples, as_names(names), beam)
-    report_truncation(report.truncated, report.rows, report.longest, store.backbone)
-    return Features(
-        spec,
-        examples.keys,
-        None if examples.labels is None else encode_labels(examples.labels, spec.classes),
-        sources,
-        np.arange(len(examples)),
-        Origin(store, examples, report),
-    )
+        classes = [] if examples.labels is None else examples.classes()
+    backbone, names = store.backbone, as_names(names)
+    spec = spec_for(examples, backbone, classes)
+    _report_unknown_words(examples, backbone)
+    locations, report = fill(store, examples, names, beam)
+    report_truncation(report.truncated, report.rows, report.longest, backbone)
+    sources = open_sources(backbone, examples, names, locations)
+    labels = None if examples.labels is None else examples.targets(spec.classes)
+    rows, origin = np.arange(len(examples)), Origin(store, examples, report)
+    return Features(spec, examples.keys, labels, sources, rows, origin)
 
 
-def unknown_share(examples: Examples, backbone: Backbone) -> float:
-    """The share of a sample's tokens that the vocabulary has no word for."""
-    sample = examples.take(range(0, len(examples), max(1, len(examples) // _SAMPLE_ROWS)))
-    ids = np.concatenate(backbone.token_ids(sample))[:, 0]
+def spec_for(examples: Examples, backbone: Backbone, classes: Sequence[Label]) -> FeatureSpec:
+    return FeatureSpec(*backbone.shape, classes, examples.multi_label, examples.pairs is not None)
+
+
+def mean_length(examples: Examples, backbone: Backbone) -> float:
+    """The tokens that a row keeps, on average over a sample."""
+    sample = examples.take(range(0, len(examples), 1 + len(examples) // _LENGTH_ROWS))
+    return float(np.minimum(backbone.engine.count_tokens(sample), backbone.max_tokens).mean())
+
+
+def _report_unknown_words(examples: Examples, backbone: Backbone) -> None:
+    sample = examples.take(range(0, len(examples), max(1, len(examples) // _UNKNOWN_ROWS)))
+    ids = np.concatenate(backbone.engine.token_ids(sample))[:, 0]
     cls, sep, unknown = backbone.checkpoint.vocabulary.special_ids
-    return float(np.sum(ids == unknown) / max(1, np.sum((ids != cls) & (ids != sep))))
-
-
-def report_unknown_words(examples: Examples, backbone: Backbone) -> None:
-    share, name = unknown_share(examples, backbone), backbone.checkpoint.name
-    if share > MOST_UNKNOWN:
-        advice = (
-            "" if name == MULTILINGUAL_BACKBONE else f" Try --backbone {MULTILINGUAL_BACKBONE}."
-        )
+    share = np.sum(ids == unknown) / max(1, np.sum((ids != cls) & (ids != sep)))
+    if share > _MAX_UNKNOWN:
+        name, other = backbone.checkpoint.name, MULTILINGUAL_BACKBONE
+        advice = "" if name == other else f" Try --backbone {other}."
         log.warning(
-            "%.0f%% of the tokens of %s become [UNK], which %s cannot tell apart.%s",
-            *(100 * share, examples.source, name, advice),
+            f"{share:.0%} of the tokens of {examples.source} become [UNK], which {name} cannot "
+            f"tell apart.{advice}"
         )

@@ -1,26 +1,24 @@
 """Computing the rows that the cache lacks."""
 
 import dataclasses
-import itertools
 import logging
 import shutil
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
+import cnntrans_tf as ct
+from cnntrans_tf.backbone import batching
 from cnntrans_tf.backbone.backbone import Backbone
+from cnntrans_tf.backbone.batching import Batch
 from cnntrans_tf.backbone.feature_names import DEFAULT_FEATURES
-from cnntrans_tf.backbone.runner import Batch
 from cnntrans_tf.data.examples import Examples
 from cnntrans_tf.errors import InputError
-from cnntrans_tf.progress import format_size, log, progress_bar
-from cnntrans_tf.records.beam import compute_on_beam
 from cnntrans_tf.records.store import FeatureStore, Locations
+from cnntrans_tf.runtime.progress import format_size, log, progress_bar
 
-# Rows are sorted by length within a window of keys. That bounds memory, and mixes the labels.
-WINDOW_ROWS = 4096
 SHARD_SECONDS = 45.0
 SHARD_BYTES = 2**28
 _RECORD_OVERHEAD = 170  # A record's other fields, its framing and its entry in the index.
@@ -48,21 +46,24 @@ def fill(
     names: Sequence[str] = DEFAULT_FEATURES,
     beam: Sequence[str] | None = None,
 ) -> tuple[dict[str, Locations], ExtractionReport]:
-    """Makes sure that the stored features `names` of every row are cached, and says where.
+    """Makes sure that what the features `names` need of every row is cached, and says where.
 
     With `beam`, a pipeline of those options computes them. Several workers each take a share, and
     then whatever else they still lack, which is nothing if they have one cache.
     """
     backbone, placement = store.backbone, store.backbone.placement
+    if names := sorted({backbone.feature(name).stored for name in names} - {"ids"}):
+        names = list(dict.fromkeys([*DEFAULT_FEATURES, *names]))
     locations = {name: store.locate(name, examples.keys) for name in names}
     computed, tokens, seconds = 0, 0, 0.0
-    for shared in [True] * (placement.workers > 1) + [False]:
+    for shared in [True, False] if placement.workers > 1 else [False]:
         lacking = {name: ~where.found for name, where in locations.items() if not where.found.all()}
         absent = np.flatnonzero(np.any([*lacking.values(), np.zeros(len(examples), bool)], axis=0))
+        # In the order of their keys, so that each shard has a mix of the labels.
         missing = absent[np.unique(examples.keys[absent], return_index=True)[1]]
         if shared:  # By key, since a worker that starts late finds fewer rows missing.
             owners = [int(key[-8:], 16) % placement.workers for key in examples.keys[missing]]
-            missing = missing[np.equal(owners, placement.cluster.index)]
+            missing = missing[np.equal(owners, placement.index)]
         if len(missing):
             wanted = {name: mask[missing] for name, mask in lacking.items()}
             work = _compute(store, examples.take(missing), wanted, beam)
@@ -74,13 +75,15 @@ def fill(
     if not all(where.found.all() for where in locations.values()):
         raise OSError(f"Rows written to {store.root} cannot be read back. Check that disk.")
     store.mark_used(locations.values())
-    lengths = locations[names[0]].entries["tokens"] if names else count_tokens(examples, backbone)
+    lengths = (
+        locations["cls"].entries["tokens"] if names else backbone.engine.count_tokens(examples)
+    )
     report = ExtractionReport(
         rows=len(examples),
         computed=computed,
         cached=len(examples) - computed if names else 0,
         tokens=tokens,
-        truncated=int(np.sum(lengths > backbone.most_tokens)),
+        truncated=int(np.sum(lengths > backbone.max_tokens)),
         longest=int(lengths.max()),
         seconds=seconds,
         precision=backbone.precision,
@@ -89,30 +92,13 @@ def fill(
     return locations, report
 
 
-def count_tokens(examples: Examples, backbone: Backbone) -> np.ndarray:
-    """Each row's token count before truncation."""
-    return np.concatenate([backbone.count_tokens(part) for _, part in windows(examples)])
-
-
-def mean_length(examples: Examples, backbone: Backbone) -> float:
-    """The tokens that a row keeps, on average over a sample."""
-    sample = examples.take(range(0, len(examples), 1 + len(examples) // WINDOW_ROWS))
-    return float(np.minimum(backbone.count_tokens(sample), backbone.most_tokens).mean())
-
-
 def report_truncation(count: int, rows: int, longest: int, backbone: Backbone) -> None:
     if count:
+        advice = " See --max-length and --long-texts." if backbone.windows == 1 else ""
         log.warning(
-            "%d of %d texts were truncated to %d tokens. The longest has %d.%s",
-            *(count, rows, backbone.most_tokens, longest),
-            " See --max-length and --long-texts." * (backbone.windows == 1),
+            f"{count} of {rows} texts were truncated to {backbone.max_tokens} tokens. "
+            f"The longest has {longest}.{advice}"
         )
-
-
-def windows(examples: Examples) -> Iterator[tuple[int, Examples]]:
-    """Consecutive parts of `examples`, each with its first row's number."""
-    for start in range(0, len(examples), WINDOW_ROWS):
-        yield start, examples.take(range(start, min(start + WINDOW_ROWS, len(examples))))
 
 
 def _compute(
@@ -122,26 +108,24 @@ def _compute(
     beam: Sequence[str] | None,
 ) -> tuple[int, float]:
     """Returns the tokens that were run, and the seconds that took after start-up."""
-    backbone = store.backbone
+    engine = store.backbone.engine
     store.prepare()
     # Counted first, because time and the size of token states follow tokens and not rows.
-    parts = (backbone.tokenize(part) for _, part in windows(examples))
-    first = next(parts)
-    lengths = np.concatenate([first.lengths, *(tokens.lengths for tokens in parts)])
+    lengths = np.concatenate([tokens.lengths for tokens in engine.tokenize(examples)])
     _announce(store, lengths, wanted)
     if beam is not None:
-        return int(lengths.sum()), compute_on_beam(store, examples, wanted, lengths, beam)
-    runner, started = backbone.runner(tuple(wanted), lengths.sum()), time.perf_counter()
-    rest = (backbone.tokenize(part) for _, part in itertools.islice(windows(examples), 1, None))
+        seconds = ct.records.beam.compute_on_beam(store, examples, wanted, lengths, beam)
+        return int(lengths.sum()), seconds
+    batches, started = engine.run(examples, tuple(wanted)), time.perf_counter()
     with progress_bar("Extracting", int(lengths.sum()), "token") as bar:
         pending: list[Batch] = []
         deadline, size, done = time.monotonic() + SHARD_SECONDS, 0, 0
-        for batch in runner.run(itertools.chain([first], rest)):
+        for batch in batches:
             pending.append(batch)
             size += sum(value.nbytes for value in batch.features.values())
             done += len(batch.rows)
             bar.update(int(lengths[batch.rows].sum()))
-            whole = done % WINDOW_ROWS == 0 or done == len(examples)
+            whole = done % batching.CHUNK_ROWS == 0 or done == len(examples)
             if whole or time.monotonic() >= deadline or size >= SHARD_BYTES:
                 store.write(examples.keys, pending, wanted)
                 pending, deadline, size = [], time.monotonic() + SHARD_SECONDS, 0
@@ -167,7 +151,6 @@ def _announce(store: FeatureStore, lengths: np.ndarray, wanted: dict[str, np.nda
         )
     log.log(
         logging.WARNING if total > _NOTABLE_BYTES else logging.INFO,
-        "Extracting %d rows with %s in %s. They will take %s in %s (%s).",
-        *(len(lengths), backbone.checkpoint.name, backbone.precision),
-        *(format_size(total), store.root, parts),
+        f"Extracting {len(lengths)} rows with {backbone.checkpoint.name} in {backbone.precision}. "
+        f"They will take {format_size(total)} in {store.root} ({parts}).",
     )

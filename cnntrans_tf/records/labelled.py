@@ -1,14 +1,16 @@
 """Labelled TFRecords, in input order, for pipelines that do not use this package."""
 
-import os
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 
-from cnntrans_tf.atomic import atomic_folder, check_replaceable, write_json
+import cnntrans_tf as ct
 from cnntrans_tf.backbone.feature_names import STACKS
 from cnntrans_tf.records.features import Features
-from cnntrans_tf.records.shards import encode_example
+from cnntrans_tf.storage.atomic import atomic_folder, write_json
+from cnntrans_tf.storage.paths import PathLike, check_replaceable
+from cnntrans_tf.tasks.task import UNSEEN
 
 FORMAT = "cnntrans_tf.records"
 FORMAT_VERSION = 1
@@ -16,34 +18,20 @@ _DESCRIPTION = "dataset.json"
 _SHARD_ROWS = 2048
 
 
-def check_labelled_target(path: str | os.PathLike[str]) -> None:
+def check_labelled_target(path: PathLike) -> None:
     check_replaceable(Path(path), _DESCRIPTION, FORMAT, "a folder of labelled records")
 
 
-def write_labelled(features: Features, path: str | os.PathLike[str]) -> Path:
+def write_labelled(features: Features, path: PathLike) -> Path:
     """Writes `part-*.tfrecord` and `dataset.json`, in the format of `tfrecords/README.md`."""
-    import tensorflow as tf
-
     path = Path(path)
     check_labelled_target(path)
     names = [name for name in features.sources if name in STACKS]
     with atomic_folder(path, ours=(_DESCRIPTION, "part-*.tfrecord")) as draft:
         for number, start in enumerate(range(0, len(features), _SHARD_ROWS)):
             part = features.take(slice(start, start + _SHARD_ROWS))
-            values = {name: part.read(name) for name in names}
-            with tf.io.TFRecordWriter(str(draft / f"part-{number:05}.tfrecord")) as writer:
-                for row, label in enumerate(part.targets.tolist()):
-                    numbers = np.flatnonzero(label).tolist() if part.spec.multi_label else [label]
-                    name = ",".join(str(part.classes[number]) for number in numbers if number >= 0)
-                    fields: dict[str, bytes | list[int]] = {
-                        "key": bytes(part.keys[row]),
-                        "label": numbers,
-                        "label_name": name.encode("utf-8", "replace"),
-                        **{
-                            key: value[row].astype("<f2").tobytes() for key, value in values.items()
-                        },
-                    }
-                    writer.write(encode_example(fields))
+            file = draft / f"part-{number:05}.tfrecord"
+            ct.records.tfrecords.write_examples(file, _rows(part, names))
         description = {
             "format": FORMAT,
             "format_version": FORMAT_VERSION,
@@ -55,3 +43,16 @@ def write_labelled(features: Features, path: str | os.PathLike[str]) -> Path:
         }
         write_json(draft / _DESCRIPTION, description)
     return path
+
+
+def _rows(part: Features, names: list[str]) -> Iterator[dict[str, bytes | list[int]]]:
+    values = {name: part.read(name).astype("<f2") for name in names}
+    rows, numbers = part.task.entries(part.targets)
+    for row, own in enumerate(np.split(numbers, np.searchsorted(rows, range(1, len(part))))):
+        name = ",".join(str(part.classes[number]) for number in own if number != UNSEEN)
+        yield {
+            "key": bytes(part.keys[row]),
+            "label": own.tolist(),
+            "label_name": name.encode("utf-8", "replace"),
+            **{key: value[row].tobytes() for key, value in values.items()},
+        }

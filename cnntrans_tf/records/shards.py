@@ -3,13 +3,14 @@
 import io
 import zipfile
 import zlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from cnntrans_tf.atomic import atomic_file, publish, scratch
-from cnntrans_tf.hashing import file_digest
-from cnntrans_tf.remote import AnyPath
+import cnntrans_tf as ct
+from cnntrans_tf.storage.atomic import atomic_file, publish, scratch
+from cnntrans_tf.storage.hashing import file_digest
+from cnntrans_tf.storage.paths import AnyPath
 
 INDEX_TYPE = np.dtype(
     [("key", "S32"), ("offset", "<i8"), ("size", "<i8"), ("crc32", "<u4"), ("tokens", "<i4")]
@@ -20,18 +21,6 @@ _BEFORE, _AFTER = 12, 4
 Layouts = dict[int, tuple[int, tuple[int, ...]]]
 
 
-def encode_example(fields: Mapping[str, bytes | list[int]]) -> bytes:
-    import tensorflow as tf
-
-    example = tf.train.Example()
-    for name, value in fields.items():
-        if isinstance(value, bytes):
-            example.features.feature[name].bytes_list.value.append(value)
-        else:
-            example.features.feature[name].int64_list.value.extend(value)
-    return example.SerializeToString(deterministic=True)
-
-
 def write_shard(
     folder: AnyPath,
     keys: np.ndarray,
@@ -40,26 +29,21 @@ def write_shard(
     on_named: Callable[[AnyPath], None] | None = None,
 ) -> None:
     """Writes rows in key order. The shard is named after its content, and appears last."""
-    import tensorflow as tf
-
-    index = np.empty(len(keys), INDEX_TYPE)
+    order, index = np.argsort(keys), np.empty(len(keys), INDEX_TYPE)
+    rows = (
+        {
+            "key": bytes(keys[row]),
+            "value": values[row].astype("<f2", copy=False).tobytes(),
+            "shape": list(values[row].shape),
+            "tokens": [int(tokens[row])],
+        }
+        for row in order
+    )
     with scratch(folder) as draft:
-        offset = 0
-        with tf.io.TFRecordWriter(str(draft)) as writer:
-            for position, row in enumerate(np.argsort(keys)):
-                value = values[row].astype("<f2", copy=False)
-                record = encode_example(
-                    {
-                        "key": bytes(keys[row]),
-                        "value": value.tobytes(),
-                        "shape": list(value.shape),
-                        "tokens": [int(tokens[row])],
-                    }
-                )
-                writer.write(record)
-                offset += _BEFORE
-                index[position] = keys[row], offset, len(record), zlib.crc32(record), tokens[row]
-                offset += len(record) + _AFTER
+        sizes, checksums = np.transpose(ct.records.tfrecords.write_examples(draft, rows))
+        index["key"], index["tokens"] = keys[order], tokens[order]
+        index["size"], index["crc32"] = sizes, checksums
+        index["offset"] = np.cumsum(_BEFORE + sizes + _AFTER) - sizes - _AFTER
         shard = folder / f"{_content_name(draft)}.tfrecord"
         if on_named:
             on_named(shard)
@@ -111,19 +95,11 @@ def read_values(shard: AnyPath, entries: np.ndarray, layouts: Layouts) -> list[n
             record = stream.read(size)
             if zlib.crc32(record) != checksum:
                 return None
-            start, shape = layouts.get(size) or layouts.setdefault(size, _layout(record))
+            if size not in layouts:
+                layouts[size] = ct.records.tfrecords.find_value(record)
+            start, shape = layouts[size]
             values.append(np.ndarray(shape, "<f2", record, start))
     return values
-
-
-def _layout(record: bytes) -> tuple[int, tuple[int, ...]]:
-    import tensorflow as tf
-
-    fields = tf.train.Example.FromString(record).features.feature
-    value = fields["value"].bytes_list.value[0]
-    # With its tag and length before it, so that a value of zeros is not found a byte off.
-    framed = fields["value"].bytes_list.SerializeToString()
-    return record.index(framed) + len(framed) - len(value), tuple(fields["shape"].int64_list.value)
 
 
 def _content_name(path: AnyPath) -> str:

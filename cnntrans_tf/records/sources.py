@@ -2,16 +2,14 @@
 
 import math
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from cnntrans_tf.backbone.backbone import Backbone
-from cnntrans_tf.backbone.feature_names import DEFAULT_FEATURES
 from cnntrans_tf.data import Examples
 from cnntrans_tf.errors import InputError
-from cnntrans_tf.records.filling import ExtractionReport, fill, windows
-from cnntrans_tf.records.store import FeatureStore, Locations
+from cnntrans_tf.records.store import Locations
 
 
 def memory_budget() -> float:
@@ -74,40 +72,35 @@ class TokenSource:
         found = (
             values.read(rows)
             if isinstance(values, Locations)
-            else enumerate(map(values.__getitem__, rows))
+            else enumerate(values[r] for r in rows)
         )
         for place, value in found:
             result[place, : len(value)] = value
         return result
 
 
-Source = StackSource | TokenSource
+FeatureSource = StackSource | TokenSource
 
 
 def open_sources(
-    store: FeatureStore, examples: Examples, names: Sequence[str], beam: Sequence[str] | None = None
-) -> tuple[dict[str, Source], ExtractionReport]:
-    """Fills the cache for `names`, and gives each stored feature's source."""
-    wanted = {store.backbone.feature(name).stored for name in names}
-    cached = sorted(wanted - {"ids"})
-    if cached:
-        cached = list(dict.fromkeys([*DEFAULT_FEATURES, *cached]))
-    locations, report = fill(store, examples, cached, beam)
-    sources = {name: cached_source(store.backbone, name, locations[name]) for name in cached}
-    if "ids" in wanted:
-        sources["ids"] = id_source(store.backbone, examples)
-    return sources, report
-
-
-def cached_source(backbone: Backbone, name: str, where: Locations, keep: bool = True) -> Source:
-    if backbone.feature(name).is_stack:
-        return StackSource(where, backbone.shape, keep)
-    lengths = np.minimum(where.entries["tokens"], backbone.most_tokens)
-    return TokenSource(where, lengths, np.zeros(backbone.shape[1], np.float16), keep)
-
-
-def id_source(backbone: Backbone, examples: Examples) -> TokenSource:
-    """Token ids spell the text out, so they stay in memory and never reach the cache."""
-    rows = [ids for _, part in windows(examples) for ids in backbone.token_ids(part)]
-    filler = np.full(2, backbone.feature("ids").padding, np.int32)
-    return TokenSource(dict(enumerate(rows)), np.array([len(ids) for ids in rows], int), filler)
+    backbone: Backbone,
+    examples: Examples,
+    names: Sequence[str],
+    locations: Mapping[str, Locations],
+    keep: bool = True,
+) -> dict[str, FeatureSource]:
+    """A source for each stored feature in `locations`, and for `ids` if `names` has it."""
+    sources: dict[str, FeatureSource] = {}
+    for name, where in locations.items():
+        if backbone.feature(name).is_stack:
+            sources[name] = StackSource(where, backbone.shape, keep)
+        else:
+            lengths = np.minimum(where.entries["tokens"], backbone.max_tokens)
+            sources[name] = TokenSource(
+                where, lengths, np.zeros(backbone.shape[1], np.float16), keep
+            )
+    if "ids" in names:  # They spell the text out, so they stay in memory and never reach the cache.
+        rows = backbone.engine.token_ids(examples)
+        filler = np.full(2, backbone.feature("ids").padding, np.int32)
+        sources["ids"] = TokenSource(dict(enumerate(rows)), np.array([*map(len, rows)]), filler)
+    return sources

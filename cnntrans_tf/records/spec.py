@@ -2,12 +2,14 @@
 
 import dataclasses
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from cnntrans_tf.backbone.feature_names import Feature
+from cnntrans_tf.data.labels import Label
 from cnntrans_tf.errors import InputError
+from cnntrans_tf.tasks.decision import find_task
+from cnntrans_tf.tasks.task import Task
 
 
 @dataclasses.dataclass(frozen=True, init=False)
@@ -22,7 +24,7 @@ class FeatureSpec:
 
     num_layers: int
     hidden_dim: int
-    classes: tuple[Any, ...]
+    classes: tuple[Label, ...]
     multi_label: bool
     paired: bool
 
@@ -30,7 +32,7 @@ class FeatureSpec:
         self,
         num_layers: int,
         hidden_dim: int,
-        classes: int | Sequence[Any],
+        classes: int | Sequence[Label],
         multi_label: bool = False,
         paired: bool = False,
     ) -> None:
@@ -51,6 +53,10 @@ class FeatureSpec:
     @property
     def shape(self) -> tuple[int, int]:
         return self.num_layers, self.hidden_dim
+
+    @property
+    def task(self) -> Task:
+        return find_task(self.multi_label)
 
     def feature(self, name: str) -> Feature:
         return Feature.parse(name, self.num_layers)

@@ -2,30 +2,29 @@
 
 import contextlib
 import dataclasses
-import functools
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 
 import numpy as np
 
-from cnntrans_tf.atomic import check_writable, write_json
 from cnntrans_tf.backbone.backbone import Backbone
-from cnntrans_tf.backbone.runner import Batch
+from cnntrans_tf.backbone.batching import Batch
+from cnntrans_tf.backbone.config import BackboneConfig
 from cnntrans_tf.errors import InputError
-from cnntrans_tf.progress import log
 from cnntrans_tf.records import shards
-from cnntrans_tf.remote import AnyPath, RemotePath, any_path
+from cnntrans_tf.runtime.precision import PRECISIONS
+from cnntrans_tf.runtime.progress import log
+from cnntrans_tf.runtime.settings import Runtime
+from cnntrans_tf.storage.atomic import write_json
+from cnntrans_tf.storage.paths import AnyPath, PathLike, any_path, check_writable
 
 FORMAT_VERSION = 1
 DESCRIPTION = "store.json"
 BACKUPS = "backups"
 
 
-Cache = str | os.PathLike[str] | RemotePath | None
-
-
-def cache_root(cache: Cache = None) -> AnyPath:
+def cache_root(cache: PathLike | None = None) -> AnyPath:
     return any_path(cache or os.environ.get("CNNTRANS_CACHE") or "tfrecords")
 
 
@@ -60,7 +59,7 @@ class Locations:
 class FeatureStore:
     """Rows by key, under `<cache>/v1/<fingerprint>/<max length>-<precision>/<feature>/`."""
 
-    def __init__(self, backbone: Backbone, cache: Cache = None) -> None:
+    def __init__(self, backbone: Backbone, cache: PathLike | None = None) -> None:
         self.backbone = backbone
         self.root = cache_root(cache)
         self._base = self.root / f"v{FORMAT_VERSION}" / backbone.checkpoint.fingerprint
@@ -68,10 +67,12 @@ class FeatureStore:
 
     def folder(self, precision: str | None = None, layers: int | None = None) -> AnyPath:
         backbone = self.backbone
-        name = f"{backbone.max_length}" + f"x{backbone.windows}" * (backbone.windows > 1)
+        windows = f"x{backbone.windows}" if backbone.windows > 1 else ""
         layers = layers or backbone.shape[0]
-        depth = f"-{layers}layers" * (layers < backbone.checkpoint.depth)
-        return self._base / f"{name}-{precision or backbone.precision}{depth}"
+        depth = f"-{layers}layers" if layers < backbone.checkpoint.depth else ""
+        return (
+            self._base / f"{backbone.max_length}{windows}-{precision or backbone.precision}{depth}"
+        )
 
     def locate(self, feature: str, keys: np.ndarray) -> Locations:
         """Finds rows in intact shards. A damaged shard is named and removed."""
@@ -110,9 +111,6 @@ class FeatureStore:
                 with contextlib.suppress(OSError):
                     os.utime(folder / DESCRIPTION)
 
-    def staging_folder(self) -> AnyPath:
-        return self.folder() / "staging"
-
     def backup_path(self, name: str) -> AnyPath:
         return self._base / BACKUPS / f"{name}.npz"
 
@@ -121,12 +119,12 @@ class FeatureStore:
         keys: np.ndarray,
         batches: list[Batch],
         wanted: Mapping[str, np.ndarray],
-        on_named: Callable[[str, AnyPath], None] | None = None,
+        on_named: Callable[[AnyPath], None] | None = None,
     ) -> None:
         """Adds one shard for each feature, with the rows that its mask in `wanted` marks.
 
         The batches' row numbers are places in `keys` and in the masks. `on_named` hears of each
-        feature's shard just before it appears.
+        shard just before it appears.
         """
         rows = np.concatenate([batch.rows for batch in batches])
         tokens = np.concatenate([batch.full_lengths for batch in batches])
@@ -135,18 +133,20 @@ class FeatureStore:
             if not self.backbone.feature(name).is_stack:
                 values = [value[:length] for value, length in zip(values, tokens, strict=True)]
             if len(kept := np.flatnonzero(mask[rows])):
-                values = [values[place] for place in kept]
-                named = functools.partial(on_named, name) if on_named else None
-                shards.write_shard(
-                    self.folder() / name, keys[rows[kept]], values, tokens[kept], named
-                )
+                values, folder = [values[place] for place in kept], self.folder() / name
+                shards.write_shard(folder, keys[rows[kept]], values, tokens[kept], on_named)
 
     def _shards(self, feature: str) -> list[AnyPath]:
-        """A deeper run's rows will do, since a stack starts with the shallower one."""
+        """A deeper run's rows will do, and for the precision `auto`, more exact ones."""
         depths = range(self.backbone.shape[0], self.backbone.checkpoint.depth + 1)
-        precisions = self.backbone.accepted_precisions
+        last = PRECISIONS.index(self.backbone.precision)
+        precisions = PRECISIONS[0 if self.backbone.runtime.precision == "auto" else last : last + 1]
         folders = [self.folder(name, layers) / feature for name in precisions for layers in depths]
-        return [path for folder in folders for path in _listed(folder)]
+        return [
+            folder / name
+            for folder in folders
+            for name in sorted(path.name for path in folder.glob("*.tfrecord"))
+        ]
 
     def _verify(self, path: AnyPath) -> bool:
         if path not in self._verified and not shards.is_intact(path):
@@ -156,9 +156,8 @@ class FeatureStore:
         return True
 
 
-def _listed(folder: AnyPath) -> list[AnyPath]:
-    paths: list[AnyPath] = [*folder.glob("*.tfrecord")]
-    return sorted(paths, key=str)
+def open_store(config: BackboneConfig, runtime: Runtime) -> FeatureStore:
+    return FeatureStore(Backbone(config, runtime), runtime.cache)
 
 
 def _common(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

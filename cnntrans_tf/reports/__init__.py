@@ -1,6 +1,5 @@
-"""Plots and self-contained HTML pages, drawn from the JSON that a stage writes."""
+"""Plots and self-contained HTML pages."""
 
-from cnntrans_tf.reports.pages import write_comparison_page, write_search_page
-from cnntrans_tf.reports.targets import check_report_target
+import lazy_loader
 
-__all__ = ["check_report_target", "write_comparison_page", "write_search_page"]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,75 +1,68 @@
 """What a model is set beside: the largest class, TF-IDF, and each backbone layer alone."""
 
+from collections.abc import Iterator, Sequence
+
 import numpy as np
 from sklearn.feature_extraction.text import TfidfVectorizer
 
 from cnntrans_tf.data import Examples
+from cnntrans_tf.data.labels import Label
 from cnntrans_tf.data.splits import fold_rows
-from cnntrans_tf.ridge.kernel import rbf, solve_exact
-from cnntrans_tf.ridge.sparse import solve_sparse
+from cnntrans_tf.tasks.decision import Decision
+from cnntrans_tf.tasks.task import Task
+from cnntrans_tf.training.closed_form.kernel_tuning import layer_distances, left_out_untuned
+from cnntrans_tf.training.closed_form.sparse_ridge import solve_sparse
 
-_MOST_WEIGHTS = 5_000_000
+_MAX_WEIGHTS = 5_000_000
 _FOLDS = 5
 # Ridge scores fall short of probabilities, so one of several labels is given from here up.
 _THRESHOLD = 0.3
 
 
-def majority(train: np.ndarray, rows: int, classes: int) -> np.ndarray:
-    return _chosen(np.tile(_targets(train, classes).mean(axis=0), (rows, 1)), train.ndim == 2)
+def majority(train: Examples, rows: int, classes: Sequence[Label]) -> np.ndarray:
+    return _chosen(train.task, np.tile(_centred(train, classes)[1], (rows, 1)))
 
 
-def tf_idf(train: Examples, truth: np.ndarray, new: Examples, classes: int) -> np.ndarray:
+def tf_idf(train: Examples, new: Examples, classes: Sequence[Label]) -> np.ndarray:
     """Ridge regression on words and pairs of words."""
     vectorizer = TfidfVectorizer(
         token_pattern=r"\w+|[^\w\s]|^",
         ngram_range=(1, 2),
         sublinear_tf=True,
-        max_features=_MOST_WEIGHTS // classes,
+        max_features=_MAX_WEIGHTS // len(classes),
         dtype=np.float32,
     )
-    bags, targets = vectorizer.fit_transform(_joined(train)), _targets(truth, classes)
-    mean = targets.mean(axis=0)
-    scores = vectorizer.transform(_joined(new)) @ solve_sparse(bags, targets - mean, 0.5) + mean
-    return _chosen(scores, truth.ndim == 2)
+    targets, mean = _centred(train, classes)
+    weights = solve_sparse(vectorizer.fit_transform(_joined(train)), targets, 0.5)
+    return _chosen(train.task, vectorizer.transform(_joined(new)) @ weights + mean)
 
 
-def cross_validated_tf_idf(rows: Examples, truth: np.ndarray, classes: int) -> np.ndarray:
-    result = majority(truth, len(truth), classes)
-    strata = truth + 1 if truth.ndim == 1 else np.zeros(len(truth), int)
-    for kept, held in fold_rows(rows.units, strata, _FOLDS, seed=0):
+def cross_validated_tf_idf(rows: Examples, classes: Sequence[Label]) -> np.ndarray:
+    result, strata = majority(rows, len(rows), classes), rows.task.strata(rows.targets(classes))
+    for kept, held in fold_rows(rows.split_groups, strata, _FOLDS, seed=0):
         if len(kept) and len(held):
-            parts = rows.take(kept.tolist()), rows.take(held.tolist())
-            result[held] = tf_idf(parts[0], truth[kept], parts[1], classes)
+            result[held] = tf_idf(rows.take(kept), rows.take(held), classes)
     return result
 
 
-def layer_alone(
-    vectors: np.ndarray, truth: np.ndarray, units: np.ndarray, classes: int
-) -> np.ndarray:
+def layer_alone(rows: Examples, vectors: np.ndarray, classes: Sequence[Label]) -> np.ndarray:
     """The leave-one-out labels of an untuned RBF kernel on one layer's vectors."""
-    centred = vectors.astype(np.float32) - vectors.mean(axis=0, dtype=np.float32)
-    scaled = centred / (centred.std(axis=0) + 1e-3) * np.float32(np.sqrt(0.3 / vectors.shape[1]))
-    targets = _targets(truth, classes)
-    mean = targets.mean(axis=0)
-    scores = solve_exact(rbf(scaled, scaled), targets - mean, units, 0.1)[1] + mean
-    return _chosen(scores, truth.ndim == 2)
-
-
-def _joined(rows: Examples) -> list[str]:
-    return (
-        rows.texts
-        if rows.pairs is None
-        else list(map(" ".join, zip(rows.texts, rows.pairs, strict=True)))
+    targets, mean = _centred(rows, classes)
+    return _chosen(
+        rows.task, left_out_untuned(layer_distances(vectors), targets, rows.split_groups) + mean
     )
 
 
-def _targets(truth: np.ndarray, classes: int) -> np.ndarray:
-    return np.float32(
-        truth[:, :classes] if truth.ndim == 2 else truth[:, None] == np.arange(classes)
-    )  # type: ignore[return-value]
+def _joined(rows: Examples) -> Iterator[str]:
+    return map(" ".join, zip(*rows.text_columns, strict=True))
 
 
-def _chosen(scores: np.ndarray, several: bool) -> np.ndarray:
-    if not several:
-        return scores.argmax(axis=1)
-    return scores >= np.minimum(scores.max(axis=1, keepdims=True), _THRESHOLD)
+def _centred(rows: Examples, classes: Sequence[Label]) -> tuple[np.ndarray, np.ndarray]:
+    """The labels as 0/1 rows less their mean, and that mean."""
+    targets = rows.task.indicators(rows.targets(classes), len(classes))
+    return targets - targets.mean(axis=0), targets.mean(axis=0)
+
+
+def _chosen(task: Task, scores: np.ndarray) -> np.ndarray:
+    thresholds = task.thresholds(scores.shape[1], _THRESHOLD)
+    return Decision(thresholds=thresholds, at_least_one=True).choose(scores)

@@ -12,9 +12,7 @@ def calibration_plot(result: dict[str, Any]) -> str:
     expected, actual, counts = np.array(result["reliability"]).T
     axes.plot([0, 100], [0, 100], color=WEAK, linestyle=":")
     sizes = 8 + 220 * np.sqrt(counts / counts.sum())
-    axes.scatter(
-        100 * expected, 100 * actual, sizes, STRONG, alpha=0.75, linewidths=0, clip_on=False
-    )
+    axes.scatter(100 * expected, 100 * actual, sizes, STRONG, alpha=0.75, lw=0, clip_on=False)
     axes.set(xlim=(0, 100), ylim=(0, 100), xlabel="Confidence (%)", ylabel="Right (%)")
     return address(figure)
 

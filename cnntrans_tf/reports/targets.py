@@ -1,17 +1,17 @@
 """Where a model's report goes."""
 
-import os
 from pathlib import Path
 
 from cnntrans_tf.data.writing import check_table_target
 from cnntrans_tf.errors import InputError
+from cnntrans_tf.storage.paths import PathLike
 
 
 def suspects_path(report: Path) -> Path:
     return report.with_name(f"{report.stem}-suspects.csv")
 
 
-def check_report_target(report: str | os.PathLike[str] | None) -> None:
+def check_report_target(report: PathLike | None) -> None:
     if report is None:
         return
     path = Path(report)

@@ -1,55 +1,45 @@
 """All that a process needs in order to run a search's trials."""
 
 import dataclasses
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from cnntrans_tf.backbone.backbone import Backbone
 from cnntrans_tf.backbone.feature_names import DEFAULT_FEATURES
-from cnntrans_tf.classifier import TextClassifier
+from cnntrans_tf.data import Examples
+from cnntrans_tf.data.labels import Label
 from cnntrans_tf.records import Features, FeatureStore
 from cnntrans_tf.records.extraction import extract_examples
-from cnntrans_tf.search.rows import SearchRows
 from cnntrans_tf.search.space import Space
-from cnntrans_tf.serving.latency import Stopwatch
-
-if TYPE_CHECKING:
-    from cnntrans_tf.search.trial_runner import TrialRunner
 
 
 @dataclasses.dataclass(frozen=True)
 class Assignment:
-    """`settings` are `TextClassifier`'s. `identity` tells this search from any other."""
+    """`identity` tells this search from any other. `parts` are the rows, by their use."""
 
     identity: str
     folder: Path
-    rows: SearchRows
+    parts: dict[str, Examples]
+    classes: tuple[Label, ...]
     space: Space
-    settings: dict[str, Any]
+    backbone: Backbone
     max_latency: float | None
 
-    def extract(self, store: FeatureStore, names: Any = DEFAULT_FEATURES) -> dict[str, Features]:
+    def extract(self, names: Sequence[str] = DEFAULT_FEATURES) -> dict[str, Features]:
         """Each part of the rows, from one extraction."""
-        rows = self.rows
-        whole = extract_examples(rows.joined(), store, rows.classes, names)
-        ends = np.cumsum([len(part) for part in rows.parts.values()])
-        places = np.split(np.arange(len(whole)), ends[:-1])
-        return dict(zip(rows.parts, map(whole.take, places), strict=True))
-
-    def runner(
-        self, features: dict[str, Features] | None = None, stopwatch: Stopwatch | None = None
-    ) -> "TrialRunner":
-        """A worker has neither argument, and makes its own."""
-        from cnntrans_tf.search.hypermodel import HeadHyperModel
-        from cnntrans_tf.search.trial_runner import LatencyLimit, TrialRunner
-
-        if features is None:
-            features = self.extract(TextClassifier(**self.settings).open_store())
-        train, latency = features["train"], None
-        assert train.backbone is not None
-        if self.max_latency:
-            stopwatch = stopwatch or Stopwatch(train.backbone, self.rows.parts["train"])
-            latency = LatencyLimit(self.max_latency, stopwatch.of_head)
-        hypermodel = HeadHyperModel(train.spec, self.space, train.backbone, self.settings["seed"])
-        return TrialRunner(hypermodel, self.folder, (train, features["validation"]), latency)
+        train, parts = self.parts["train"], self.parts.values()
+        groups = [np.full(len(p), "", object) if p.groups is None else p.groups for p in parts]
+        joined = dataclasses.replace(
+            train,
+            texts=[text for part in parts for text in part.texts],
+            pairs=train.pairs and [text for part in parts for text in part.pairs or []],
+            labels=np.concatenate([part.required_labels.astype(object) for part in parts]),
+            groups=np.concatenate(groups),
+            lines=None,
+        )
+        store = FeatureStore(self.backbone, self.backbone.runtime.cache)
+        whole = extract_examples(joined, store, self.classes, names)
+        places = np.split(np.arange(len(whole)), np.cumsum([len(part) for part in parts])[:-1])
+        return dict(zip(self.parts, map(whole.take, places), strict=True))

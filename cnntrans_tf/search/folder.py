@@ -9,8 +9,9 @@ from typing import Any
 
 import filelock
 
-from cnntrans_tf.atomic import check_replaceable, to_json, write_json
 from cnntrans_tf.errors import InputError
+from cnntrans_tf.storage.atomic import to_json, write_json
+from cnntrans_tf.storage.paths import check_replaceable
 
 FORMAT = "cnntrans_tf.search"
 FORMAT_VERSION = 1
@@ -62,7 +63,10 @@ def open_search(path: Path, identity: dict[str, Any], restart: bool) -> Iterator
         if restart:
             folder.update(identity={})  # So that a kill from here on leaves nothing to resume.
             for entry in (path / name for name in _OURS):
-                shutil.rmtree(entry) if entry.is_dir() else entry.unlink(missing_ok=True)
+                if entry.is_dir():
+                    shutil.rmtree(entry)
+                else:
+                    entry.unlink(missing_ok=True)
             folder.state = fresh
             folder.update()
         _check_resumable(folder, identity)

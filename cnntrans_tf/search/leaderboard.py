@@ -1,17 +1,13 @@
 """The trials as plain rows, best first."""
 
-import csv
-import json
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
-from cnntrans_tf.atomic import atomic_file
-from cnntrans_tf.search.durable_oracles import OBJECTIVE, Trial
+from cnntrans_tf.data.table import Row, Table
+from cnntrans_tf.data.writing import save_table
+from cnntrans_tf.search.keras_tuner.durable_oracles import OBJECTIVE, Trial
 from cnntrans_tf.search.schedule import fact
 from cnntrans_tf.search.space import Space
-
-Row = dict[str, Any]
 
 
 def describe(trial: Trial, trials: Mapping[str, Trial], space: Space) -> Row:
@@ -44,7 +40,4 @@ def leaderboard(trials: Mapping[str, Trial], space: Space) -> list[Row]:
 
 
 def write_leaderboard(rows: list[Row], path: Path) -> None:
-    with atomic_file(path) as draft, draft.open("w", newline="", encoding="utf-8") as stream:
-        writer = csv.DictWriter(stream, list(rows[0]), lineterminator="\n")
-        writer.writeheader()
-        writer.writerows({**row, "options": json.dumps(row["options"])} for row in rows)
+    save_table(Table.of(str(path), "csv", list(rows[0]), rows), path)

@@ -4,13 +4,12 @@ import gc
 import statistics
 import threading
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
-from cnntrans_tf.budget import Clock
-from cnntrans_tf.search.durable_oracles import Durable, Trial
-from cnntrans_tf.search.trial_runner import Outcome, TrialRunner
-from cnntrans_tf.training.fitting import CHECKS
+from cnntrans_tf.recipe import VALIDATIONS
+from cnntrans_tf.runtime.budget import Clock
+from cnntrans_tf.search.keras_tuner.durable_oracles import Durable, Trial
+from cnntrans_tf.search.keras_tuner.trial_runner import Outcome, TrialRunner
 
 
 class Schedule:
@@ -62,12 +61,10 @@ class Schedule:
             if (trial := self.oracle.ongoing_trials.get(worker)) is None:
                 return  # It was taken for dead, and its trial has gone to another.
             self.oracle.update_trial(trial.trial_id, {**outcome.facts, "ended": self.clock.spent})
-            trial.status, trial.message = (
-                "FAILED" if outcome.failure else "COMPLETED",
-                outcome.failure,
-            )
+            trial.status = "FAILED" if outcome.failure else "COMPLETED"
+            trial.message = outcome.failure
             self.oracle.end_trial(trial)
-            self._prune()
+            self.oracle.prune_checkpoints()
             self.on_trial(trial)
 
     def lose(self, worker: str, by_hand: bool = False) -> Trial | None:
@@ -92,21 +89,15 @@ class Schedule:
         return self.left > self._typical("setup_seconds") and count < self.max_trials
 
     def _typical(self, name: str) -> float:
-        done = [t for t in self.oracle.trials.values() if t.status == "COMPLETED"]
+        done = self.oracle.completed()
         return statistics.median(fact(trial, name) for trial in done) if done else 0.0
 
     def _is_closing(self, trial: Trial) -> bool:
         """Whether one more trial might leave too little time to run this one to its end."""
         setup, epochs = fact(trial, "setup_seconds"), fact(trial, "epochs")
         done = epochs - trial.hyperparameters["tuner/initial_epoch"]
-        rest = setup + (CHECKS - epochs) * (fact(trial, "seconds") - setup) / done
+        rest = setup + (VALIDATIONS - epochs) * (fact(trial, "seconds") - setup) / done
         return self.left < rest + 2 * self._typical("seconds")
-
-    def _prune(self) -> None:
-        needed = self.oracle.needed()
-        for path in Path(self.oracle._project_dir).glob("trial_*/checkpoint*"):
-            if path.parent.name.removeprefix("trial_") not in needed:
-                path.unlink(missing_ok=True)
 
 
 def fact(trial: Trial, name: str) -> Any:

@@ -2,18 +2,25 @@
 
 import dataclasses
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from cnntrans_tf import sizes
-from cnntrans_tf.configurations import read_settings
+from cnntrans_tf.catalogue import STACK_HEADS, find_head
+from cnntrans_tf.catalogue.configurations import read_settings
+from cnntrans_tf.catalogue.dimensions import COUNT, RATE, Dimension, Range, one_of
 from cnntrans_tf.errors import InputError, unknown_name
-from cnntrans_tf.progress import log
 from cnntrans_tf.recipe import tuned_layers
-from cnntrans_tf.search.dimensions import DEFAULT_SPACE, SPACES, Dimension, Range, dimensions
+from cnntrans_tf.runtime.progress import log
+from cnntrans_tf.runtime.validation import check_value
+from cnntrans_tf.storage.paths import PathLike
 
-SpaceLike = str | os.PathLike[str] | Mapping[str, Any]
+SPACES = {"stack": STACK_HEADS, "tokens": ("tokens",), "both": (*STACK_HEADS, "tokens")}
+DEFAULT_SPACE = "stack"
+# Any head's recipe has these. They are searched only if a space file gives them values.
+LENGTH_FIELDS = {"steps": COUNT, "epochs": RATE, "batch_size": COUNT}
+SpaceLike = PathLike | Mapping[str, Any]
+FineTuneChoices = int | str | Sequence[int | str] | None
 _FAMILIES = ("stack", "tokens")
 
 
@@ -26,17 +33,17 @@ class Space:
         fine_tune: Replaces the space's choices of how many layers to tune.
     """
 
-    def __init__(self, space: SpaceLike, shape: tuple[int, int], fine_tune: Any = None) -> None:
+    def __init__(
+        self, space: SpaceLike, shape: tuple[int, int], fine_tune: FineTuneChoices = None
+    ) -> None:
         self.shape = shape
         self._arguments = (space, shape, fine_tune)
         self.name, self._source, fields = read_space(space)
         if fine_tune is not None:
             fields = {key: v for key, v in fields.items() if key[1] != "fine_tune"}
             fields["", "fine_tune"] = fine_tune
-        every = dimensions(SPACES[self.name], *shape)
-        every = [
-            d for d in every if self.name == "both" or d.family not in set(_FAMILIES) - {self.name}
-        ]
+        self._own = {head: find_head(head).dimensions(*shape) for head in SPACES[self.name]}
+        every = self._merged()
         for family, field in fields:
             known = {d.field: None for d in every if family in ("", d.family)}
             if field not in known:
@@ -48,9 +55,8 @@ class Space:
             key = (dimension.family, dimension.field)
             key = key if key in fields else ("", dimension.field)
             if key in fields:
-                dimension = dataclasses.replace(
-                    dimension, values=self._values(dimension, fields[key])
-                )
+                values = self._values(dimension, fields[key])
+                dimension = dataclasses.replace(dimension, values=values)
             if dimension.values and (dimension.parent is None or self.parent_values(dimension)):
                 self.dimensions[dimension.name] = dimension
         for field in {field for _, field in fields} - {d.field for d in self.dimensions.values()}:
@@ -90,61 +96,49 @@ class Space:
         for name, d in self.dimensions.items():
             if d.parent is None or (d.parent in active and d.when(values[d.parent])):
                 active.add(name)
-                options[d.field] = d.rule.kind(values[name])
+                options[d.field] = d.domain.kind(values[name])
         head = options.pop("head")
-        options["fine_tune"] = tuned_layers(options["fine_tune"])
-        if head == "tokens":
-            del options["encoder"], options["convolutions"]
-            return head, {"encoder_layers": 0, "conv_layers": 0, **options}
-        if "layer" in options:
-            options["layers"] = [options.pop("layer")]
-        if "width" in options:
-            options.update(self._widths(head, options.pop("width"), options))
-        return head, options
+        for d in self._own[head]:
+            if d.expand:
+                options = d.expand(options.pop(d.field), options) | options
+        return head, {**options, "fine_tune": tuned_layers(options.get("fine_tune"))}
 
-    def _widths(self, head: str, share: float, options: Mapping[str, Any]) -> dict[str, int]:
-        """`share` of the default sizes, rounded so that the attention heads divide them."""
-        hidden, heads = self.shape[1], options.get("num_heads", 1)
-        length = sizes.convolved_length(hidden, options.get("kernel_size", sizes.KERNEL_SIZE))
-        width = heads * max(1, int(share * length) // heads)
-        if head in ("kim-cnn", "cnn-cls"):
-            return {"pooled_dim" if head == "kim-cnn" else "model_dim": width}
-        output = max(8, int(share * sizes.default_output_dim(hidden)))
-        return {"model_dim": width, "output_dim": output}
+    def _merged(self) -> list[Dimension]:
+        """The heads' dimensions, each once and after its parent. `head` is the first parent."""
+        heads = tuple(self._own)
+        every = [Dimension("head", one_of(heads), heads)]
+        every += [Dimension(name, domain, ()) for name, domain in LENGTH_FIELDS.items()]
+        for name, d in {d.name: d for own in self._own.values() for d in own}.items():
+            users = [head for head, own in self._own.items() if any(x.name == name for x in own)]
+            every.append(
+                d if d.parent else dataclasses.replace(d, parent="head", when=users.__contains__)
+            )
+        return every
 
-    def _values(self, dimension: Dimension, given: Any) -> tuple[Any, ...] | Range:
-        rule, place = dimension.rule, f"{self._source}: the field {dimension.field!r}"
+    def _values(self, dimension: Dimension, given: object) -> tuple[Any, ...] | Range:
+        domain, place = dimension.domain, f"{self._source}: the field {dimension.field!r}"
 
-        def checked(value: Any) -> Any:
+        def checked(value: object) -> Any:
             if dimension.field == "fine_tune" and isinstance(value, int):
                 value = "all" if value is True else str(int(value))
-            if rule.kind is float and type(value) is int and abs(value) < 2**53:
-                value = float(value)
-            if type(value) is not rule.kind or not rule.accepts(value):
-                raise InputError(f"{place} must be {rule.wanted}, not {value!r:.60}.")
-            return value
+            return check_value(place, value, domain.schema)
 
         if not isinstance(given, Mapping):
             values = given if isinstance(given, list | tuple) else [given]
             if not values:
                 raise InputError(f"{place} is an empty list. Give at least one value.")
             return tuple(dict.fromkeys(map(checked, values)))
-        if set(given) != {"min", "max"} or rule.kind not in (int, float):
-            forms = (
-                "a value, a list or {min, max}"
-                if rule.kind in (int, float)
-                else "a value or a list"
-            )
+        is_number = domain.kind in (int, float)
+        if set(given) != {"min", "max"} or not is_number:
+            forms = "a value, a list or {min, max}" if is_number else "a value or a list"
             raise InputError(f"{place} takes {forms}, not {dict(given)!r:.80}.")
         low, high = checked(given["min"]), checked(given["max"])
         if low > high:
             raise InputError(f"{place} has a min of {low}, which is above its max of {high}.")
-        if low == high:
-            return (low,)
-        if rule.kind is int:
-            valid = tuple(filter(rule.accepts, range(low, high + 1)))
-            return valid if len(valid) <= high - low else Range(low, high)
-        return Range(low, high)
+        valid = tuple(value for value in domain.choices if low <= value <= high)
+        if valid and len(valid) <= high - low:  # It has gaps.
+            return valid
+        return (low,) if low == high else Range(low, high)
 
 
 def read_space(space: SpaceLike) -> tuple[str, str, dict[tuple[str, str], Any]]:
@@ -158,10 +152,7 @@ def read_space(space: SpaceLike) -> tuple[str, str, dict[tuple[str, str], Any]]:
     else:
         raise unknown_name("space", space, SPACES, "Or give a .toml or .json file.")
     name = given.pop("space", DEFAULT_SPACE)
-    if not isinstance(name, str) or name not in SPACES:
-        raise InputError(
-            f"{source}: the field 'space' must be one of {', '.join(SPACES)}, not {name!r:.60}."
-        )
+    check_value(f"{source}: the field 'space'", name, one_of(list(SPACES)).schema)
     fields = {}
     for key, value in given.items():
         if key in _FAMILIES and isinstance(value, Mapping):

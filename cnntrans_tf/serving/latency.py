@@ -1,32 +1,19 @@
 """How long a model takes from one raw text to its probabilities, on this machine."""
 
-import math
-import re
 import statistics
 import time
 from collections.abc import Callable, Sequence
-from typing import Any
 
+import keras
 import numpy as np
+import tensorflow as tf
 
 from cnntrans_tf.backbone.backbone import Backbone
 from cnntrans_tf.data.examples import Examples, encode_text
-from cnntrans_tf.errors import InputError
+from cnntrans_tf.heads.inputs import Values, input_names, probabilities
 
 _TEXTS = 11
 _ROUNDS = 2
-
-
-def parse_latency(latency: str | float) -> float:
-    """Seconds. A bare number is milliseconds.
-
-    >>> [parse_latency(value) for value in ("50ms", "0.2s", 30)]
-    [0.05, 0.2, 0.03]
-    """
-    match = re.fullmatch(r"(\d+(?:\.\d+)?) *(ms|s|)", str(latency).strip().lower())
-    if not match or not 0 < float(match[1]) < math.inf:
-        raise InputError(f"max_latency must be a time above zero, such as 50ms, not {latency!r}.")
-    return float(match[1]) / (1 if match[2] == "s" else 1000)
 
 
 class Stopwatch:
@@ -36,40 +23,29 @@ class Stopwatch:
     """
 
     def __init__(self, backbone: Backbone, examples: Examples) -> None:
-        import tensorflow as tf
-
-        self.backbone = backbone.with_precision("float32")
+        self.backbone = backbone.with_runtime(precision="float32")
         order = np.argsort([len(text) for text in examples.texts], kind="stable")
         rows = order[((np.arange(_TEXTS) + 0.5) / _TEXTS * len(order)).astype(int)]
-        columns = [column for column in (examples.texts, examples.pairs) if column is not None]
+        columns = examples.text_columns
         self._requests = [[tf.constant([encode_text(c[row])]) for c in columns] for row in rows]
-        tokenizer = self.backbone.tokenizer
-        self._tokenize = tf.function(lambda *texts: tokenizer(*texts)[:3], autograph=False)
 
-    def of_features(self, names: Sequence[str], finish: Callable[[Any], Any] = len) -> float:
+    def of_features(self, names: Sequence[str], finish: Callable[[Values], object] = len) -> float:
         """The median over the texts of each one's best time."""
-        forward = self.backbone.forward(names)
+        tokenizer, forward = self.backbone.engine.tokenizer, self.backbone.engine.forward(names)
 
-        def seconds(request: list[Any]) -> float:
+        def seconds(request: list[tf.Tensor]) -> float:
             started = time.perf_counter()
-            finish(forward(*self._tokenize(*request)))
+            finish(forward(*tokenizer.traced(*request)[:3]))
             return time.perf_counter() - started
 
         seconds(self._requests[0])
         return statistics.median(min(seconds(r) for _ in range(_ROUNDS)) for r in self._requests)
 
-    def of_head(self, head: Any) -> float:
-        import tensorflow as tf
-
-        from cnntrans_tf.heads.inputs import input_names, probabilities
-
-        names = input_names(head)
-        batch = self.backbone.forward(names)(*self._tokenize(*self._requests[0]))
-        specs = {
-            name: tf.TensorSpec(
-                (None, *self.backbone.feature(name).shape(self.backbone.shape[1])), value.dtype
-            )
-            for name, value in batch.items()
-        }
+    def of_head(self, head: keras.Model) -> float:
+        specs = {}
+        for name in input_names(head):
+            feature = self.backbone.feature(name)
+            shape = (None, *feature.shape(self.backbone.shape[1]))
+            specs[name] = tf.TensorSpec(shape, tf.int32 if name == "ids" else tf.float16)
         traced = tf.function(lambda batch: probabilities(head, batch), [specs], autograph=False)
-        return self.of_features(names, lambda batch: traced(batch).numpy())
+        return self.of_features(list(specs), lambda batch: traced(batch).numpy())

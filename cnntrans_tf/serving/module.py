@@ -1,34 +1,34 @@
 """The graph from raw text to probabilities."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import keras
 import tensorflow as tf
 
 from cnntrans_tf.backbone.backbone import Backbone
-from cnntrans_tf.backbone.tokenizer import Tokens
+from cnntrans_tf.backbone.streams import Forward
+from cnntrans_tf.backbone.tokenizers.tokenizer import Tokens
 from cnntrans_tf.heads.inputs import input_names, probabilities
 from cnntrans_tf.metrics import Decision
-from cnntrans_tf.saving.manifest import Manifest
+from cnntrans_tf.serving.interface import Interface
 
 _TOKEN_BUDGET = 4096
 _FREE_PADDING = 64  # Attention over so few tokens costs less than another turn of the loop.
 
 
 def serving_module(
-    backbone: Backbone, head: keras.Model, manifest: Manifest, inputs: Sequence[str], top_k: int
-) -> tuple[tf.Module, dict[str, Any]]:
-    """What to save, and its signatures. `inputs` names one text or two."""
-    tokenizer, features = backbone.tokenizer, input_names(head)
-    names = [str(name).encode("utf-8", "replace") for name in manifest.classes]
+    backbone: Backbone, head: keras.Model, interface: Interface
+) -> tuple[tf.Module, dict[str, tf.types.experimental.ConcreteFunction]]:
+    """What to save, and its signatures."""
+    tokenizer, forward = backbone.engine.tokenizer, backbone.engine.untraced(input_names(head))
+    inputs, names = interface.inputs, [str(c).encode("utf-8", "replace") for c in interface.classes]
 
     def score(tokens: Tokens, rows: tf.Tensor) -> tf.Tensor:
         lengths = tf.gather(tokens.lengths, rows)
         starts = tf.gather(tf.cumsum(tokens.lengths, exclusive=True), rows)
         places = tf.ragged.range(starts, starts + lengths).values
         ids, segments = tf.gather(tokens.ids, places), tf.gather(tokens.segments, places)
-        return probabilities(head, backbone.compute(features, ids, segments, lengths))
+        return probabilities(head, forward(ids, segments, lengths))
 
     # Both signatures share this one trace.
     @tf.function(
@@ -40,7 +40,10 @@ def serving_module(
 
     def predict(*texts: tf.Tensor) -> dict[str, tf.Tensor]:
         scores = run(list(texts))
-        return {**_answers(scores, names, manifest.decision, top_k), "probabilities": scores}
+        return {
+            **_labels(scores, names, interface.decision, interface.top_k),
+            "probabilities": scores,
+        }
 
     def classify(examples: tf.Tensor) -> dict[str, tf.Tensor]:
         fields = {name: tf.io.FixedLenFeature([], tf.string) for name in inputs}
@@ -48,7 +51,9 @@ def serving_module(
         scores = run([parsed[name] for name in inputs])
         return {"classes": tf.tile([names], [tf.shape(scores)[0], 1]), "scores": scores}
 
-    def trace(function: Any, arguments: Sequence[str]) -> Any:
+    def trace(
+        function: Forward, arguments: Sequence[str]
+    ) -> tf.types.experimental.ConcreteFunction:
         specs = [tf.TensorSpec([None], tf.string, name=name) for name in arguments]
         return tf.function(function, autograph=False).get_concrete_function(*specs)
 
@@ -85,24 +90,22 @@ def _by_length(
     return tf.gather(scores, tf.math.top_k(-order, tf.size(order)).indices)
 
 
-def _answers(
+def _labels(
     scores: tf.Tensor, names: list[bytes], decision: Decision, top_k: int
 ) -> dict[str, tf.Tensor]:
-    """`Decision.answers` in graph ops. A label that is withheld is the empty string."""
+    """`Decision.predictions` in graph ops. A label that is withheld is the empty string."""
     weighted = scores * decision.weights if decision.weights else scores
     best, sure = tf.argmax(weighted, axis=1), scores >= decision.min_confidence
     chosen = tf.equal(tf.range(len(names), dtype=tf.int64), best[:, None])
     outputs = {}
-    if decision.thresholds:
+    if decision.task.multi_label:
         reached = scores >= decision.thresholds
         lacking = ~tf.reduce_any(reached, axis=1, keepdims=True) & decision.at_least_one
         outputs["chosen"] = (reached | (chosen & lacking)) & sure
         parts = tf.where(outputs["chosen"], [b"," + name for name in names], b"")
         outputs["label"] = tf.strings.regex_replace(tf.strings.reduce_join(parts, axis=1), "^,", "")
     else:
-        outputs["label"] = tf.where(
-            tf.reduce_any(chosen & sure, axis=1), tf.gather(names, best), b""
-        )
+        outputs["label"] = tf.where(tf.reduce_any(chosen & sure, 1), tf.gather(names, best), b"")
     if top_k > 1:
         first = tf.math.top_k(weighted, min(top_k, len(names))).indices
         outputs["top_labels"] = tf.gather(names, first)

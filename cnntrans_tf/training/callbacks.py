@@ -2,15 +2,19 @@
 
 import math
 import time
-from typing import Any
 
 import keras
 import tensorflow as tf
 
 from cnntrans_tf.errors import DivergenceError
-from cnntrans_tf.progress import progress_bar
+from cnntrans_tf.runtime.progress import progress_bar
+from cnntrans_tf.storage.paths import PathLike
 
-Logs = dict[str, Any] | None
+Logs = dict[str, float] | None
+
+
+def tensorboard(folder: PathLike) -> keras.callbacks.TensorBoard:
+    return keras.callbacks.TensorBoard(folder, write_graph=False)
 
 
 class StepCounter(keras.callbacks.Callback):

@@ -1,31 +1,32 @@
 """Turning a fitted head's held-out predictions into a decision rule, scores and warnings."""
 
-import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
+import keras
 import numpy as np
 
-from cnntrans_tf import metrics
 from cnntrans_tf.heads.inputs import predict
-from cnntrans_tf.metrics.decision import Decision, tune_decision
-from cnntrans_tf.progress import log
+from cnntrans_tf.metrics import score_probabilities
+from cnntrans_tf.metrics.scores import Scores
 from cnntrans_tf.records import Features
+from cnntrans_tf.runtime.progress import log
+from cnntrans_tf.tasks.decision import Decision
 from cnntrans_tf.training.result import FitResult, HeldOut
 
 
-def predictions_for(head: Any, rows: Features, method: str = "validation") -> HeldOut:
+def predictions_for(head: keras.Model, rows: Features, method: str = "validation") -> HeldOut:
     return HeldOut(rows, predict(head, rows), method)
 
 
 def held_out_score(
     held: HeldOut, decision: Decision, selected: bool = False, overlap: int = 0
-) -> dict[str, Any]:
+) -> Scores:
     """`metrics.score_probabilities`, and what flatters it: picking or training on these rows."""
     rows = held.rows
     assert rows.labels is not None
     return {
-        **metrics.score_probabilities(rows.labels, held.probabilities, rows.classes, decision),
+        **score_probabilities(rows.labels, held.probabilities, rows.classes, decision),
         "method": held.method,
         "used_for_selection": selected,
         "rows_also_in_training": overlap,
@@ -35,10 +36,8 @@ def held_out_score(
 def decide(wanted: Decision, train: Features, held: HeldOut | None) -> Decision:
     """Tunes the rule for `wanted.metric`, unless it has class weights already."""
     if held is None or wanted.weights is not None:
-        thresholds = [0.5] * train.spec.num_classes if train.spec.multi_label else None
-        return dataclasses.replace(wanted, thresholds=thresholds)
-    tuned = tune_decision(wanted.metric, train.targets, held.probabilities, held.rows.targets)
-    return dataclasses.replace(tuned, min_confidence=wanted.min_confidence)
+        return wanted
+    return train.task.tune(wanted, train.targets, held.probabilities, held.rows.targets)
 
 
 def conclude(
@@ -65,14 +64,15 @@ def conclude(
     return decision, {"validation": None, "test": None, **scores}, held
 
 
-def _report_weakness(score: dict[str, Any], rows: Features) -> None:
+def _report_weakness(score: Scores, rows: Features) -> None:
     if never := score["never_predicted"]:
+        names = ", ".join(map(repr, never[:20])) + (" and more" if len(never) > 20 else "")
         log.warning(
-            "On held-out rows, the model never predicts %d class(es): %s. Add rows of them.",
-            *(len(never), ", ".join(map(repr, never[:20])) + " and more" * (len(never) > 20)),
+            f"On held-out rows, the model never predicts {len(never)} class(es): {names}. "
+            "Add rows of them."
         )
-    if not rows.spec.multi_label:
-        share = np.bincount(rows.targets + 1).max() / len(rows)
+    if not rows.task.multi_label:
+        share = np.bincount(rows.strata()).max() / len(rows)
         # Always naming the largest class has this macro-F1.
         trivial = 2 * share / (1 + share) / max(1, len(score["per_class"]))
         if score["accuracy"] <= share and score["macro_f1"] <= trivial + 0.05:

@@ -13,7 +13,8 @@ from cnntrans_tf.data.column_names import is_prose, repeats
 from cnntrans_tf.data.content import Content
 from cnntrans_tf.data.dialect import Dialect
 from cnntrans_tf.data.formats.grid import HEAD_RECORDS, Layout, Record, find_layout, grid_table
-from cnntrans_tf.data.table import SAMPLE_ROWS, Table, list_places
+from cnntrans_tf.data.guesses import list_places
+from cnntrans_tf.data.table import SAMPLE_ROWS, Table
 from cnntrans_tf.errors import InputError
 
 SEPARATORS = {"csv": ",", "tsv": "\t"}
@@ -48,14 +49,15 @@ class _Reading:
         return {n: set(v) - {""} for n, v in columns if repeats(v) and not is_prose(v)}
 
 
-def open_delimited(
-    content: Content, head: list[str], kind: str | None, dialect: Dialect, expected: Set[str]
-) -> Table | None:
-    """`kind` is what the file's name says. Without one, text that is no table gives None."""
-    csv.field_size_limit(max(csv.field_size_limit(), 2 * limits.MOST_FIELD))
-    reading = _choose(head, kind, dialect, expected)
-    if reading is None:
-        return None
+def is_table(head: list[str], dialect: Dialect, expected: Set[str]) -> bool:
+    """Whether the first lines of a file of unknown format split into columns."""
+    reading = _choose(head, dialect, expected)
+    return reading.separator != _NONE or bool(reading.layout.known or dialect.header)
+
+
+def open_delimited(content: Content, dialect: Dialect, expected: Set[str]) -> Table:
+    head, kind = head_lines(content), dialect.format
+    reading = _choose(head, dialect, expected)
     separator, layout = reading.separator, reading.layout
     if kind is None and separator == _NONE and layout.known:
         content.guesses.report(f"taking {layout.cells[0]!r} as a header. --format lines says not.")
@@ -65,9 +67,8 @@ def open_delimited(
     quoted = dialect.quotes != "literal"
     if kind == "tsv" and not dialect.quotes:
         lines = itertools.islice(content.lines(), SAMPLE_ROWS if content.release else None)
-        quoted, spans = _writer_quoted(
-            itertools.islice(lines, max(0, layout.line - 1), None), layout
-        )
+        lines = itertools.islice(lines, max(0, layout.line - 1), None)
+        quoted, spans = _writer_quoted(lines, layout)
         if spans and not quoted:
             content.guesses.report(
                 f"a quote opens on {list_places('line', spans)} and one closes further down. They "
@@ -91,9 +92,7 @@ def open_delimited(
             where = list_places("line", splitter.strays)
             content.guesses.report(f"kept stray quotes as part of the text, on {where}.")
 
-    return grid_table(
-        content.guesses, kind, layout, records, advice=_ADVICE, release=content.release
-    )
+    return grid_table(content.guesses, kind, layout, records, "line", _ADVICE, content.release)
 
 
 def head_lines(content: Content) -> list[str]:
@@ -106,9 +105,10 @@ def head_lines(content: Content) -> list[str]:
     return lines
 
 
-def _choose(
-    head: list[str], kind: str | None, dialect: Dialect, expected: Set[str]
-) -> _Reading | None:
+def _choose(head: list[str], dialect: Dialect, expected: Set[str]) -> _Reading:
+    csv.field_size_limit(max(csv.field_size_limit(), 2 * limits.MAX_FIELD))
+    kind = dialect.format
+
     def read(mark: str) -> _Reading:
         quoted = dialect.quotes != "literal"
         ways = [quoted, False] if "\t" in (mark, named) and not dialect.quotes else [quoted]
@@ -135,7 +135,7 @@ def _choose(
             return best
     if kind and best and best.separator == named and not best.spaced:
         return best  # Its rows that do not fit will be named.
-    return lone if kind or dialect.header else None
+    return lone
 
 
 def _merit(reading: _Reading) -> tuple[int, ...]:
@@ -176,7 +176,8 @@ def _writer_quoted(lines: Iterable[str], layout: Layout) -> tuple[bool, list[int
             needless |= "," not in cell and "\r" not in cell
             if cell.count('"') % 2:
                 closes = bool(opened) and cell[-1] == '"'
-                spans += [opened] * closes
+                if closes:
+                    spans.append(opened)
                 opened = layout.line + number if cell[0] == '"' and not closes else 0
         telling |= len(cells) > 1 and all(cell[:1] == '"' for cell in cells)
         # In a lone column, only an open quote shows that a text goes on.
@@ -192,7 +193,8 @@ def _are_rows(
         if column not in (0, layout.width - 1):
             continue
         cells = (line.split(separator) for line in lines if line.strip())
-        if all(len(row) > 1 and row[-bool(column)].strip().strip('"') in known for row in cells):
+        end = -1 if column else 0
+        if all(len(row) > 1 and row[end].strip().strip('"') in known for row in cells):
             return True
     return False
 
@@ -215,7 +217,7 @@ class _Splitter:
 
         def take(lines: list[str]) -> Iterator[str]:
             size = 0
-            while size <= limits.MOST_FIELD:
+            while size <= limits.MAX_FIELD:
                 yield lines[-1]
                 size += len(lines[-1])
                 if not (line := returned.popleft() if returned else next(rest, "")):
@@ -225,7 +227,7 @@ class _Splitter:
         while line := returned.popleft() if returned else next(rest, ""):
             lines = [line]
             if not self.quoted or '"' not in line:
-                cells = line.rstrip("\r\n").split(self.separator, limits.MOST_COLUMNS)
+                cells = line.rstrip("\r\n").split(self.separator, limits.MAX_COLUMNS)
                 if self.spaced:
                     cells[1:] = [cell.removeprefix(" ") for cell in cells[1:]]
             elif (standard := self._standard(take(lines))) is not None and self._fits(standard):
@@ -253,29 +255,25 @@ class _Splitter:
             return None
 
     def _repaired(self, line: str) -> list[str]:
-        cells = self._lenient(line, inner_pairs=False)
-        return cells if self._fits(cells) else self._lenient(line, inner_pairs=True)
-
-    def _lenient(self, line: str, inner_pairs: bool) -> list[str]:
-        """A cell is quoted if a quote opens it, and another stands before a later separator.
-
-        With `inner_pairs`, a quote that closes a pair within the cell does not end it.
-        """
-        parts, cells = line.rstrip("\r\n").split(self.separator, limits.MOST_COLUMNS), []
-        ends = collections.deque(n for n, part in enumerate(parts) if part.rstrip()[-1:] == '"')
-        start, quotes = 0, [0, *itertools.accumulate(part.count('"') for part in parts)]
-        while start < len(parts):
-            while ends and ends[0] < start + (parts[start].strip() == '"'):
-                ends.popleft()
-            near = itertools.islice(ends, 100 if parts[start].lstrip()[:1] == '"' else 0)
-            even = (n for n in near if not inner_pairs or (quotes[n + 1] - quotes[start]) % 2 == 0)
-            end = next(even, None)
-            # In `"odd,"label"`, the second quote opens a cell of its own.
-            if end is None or (end > start and _QUOTED.fullmatch(parts[end].strip())):
-                cells.append(parts[start])
-                start += 1
-            else:
-                inside = self.separator.join(parts[start : end + 1]).strip()[1:-1]
-                cells.append(inside.replace('\\"' if '\\"' in inside else '""', '"'))
-                start = end + 1
+        """A cell is quoted if a quote opens it, and another stands before a later separator."""
+        mark = re.escape(self.separator)
+        space = rf"[^\S{mark}]*+"
+        end = rf"{space}(?={mark}|$)"
+        # A cell does not run on into one that has its own quotes, as in `"odd,"label"`.
+        onward = rf"{mark}(?!{space}{_QUOTED.pattern}{end})"
+        nearest = rf"(?:[^{mark}]*+{onward}){{0,1000}}?[^{mark}]*"
+        # If the row does not fit that way, the quotes within the cell go in pairs.
+        paired = rf'[^"]*+(?:"(?:[^"{mark}]++|{onward})*+"[^"]*+){{0,100}}?'
+        for inside in (nearest, paired):
+            pattern = rf'(?:^|{mark})(?:{space}"({inside})"{end}|([^{mark}]*))'
+            matches = itertools.islice(
+                re.finditer(pattern, line.rstrip("\r\n")), limits.MAX_COLUMNS + 1
+            )
+            cells = [match[2] if match[1] is None else _unescaped(match[1]) for match in matches]
+            if self._fits(cells):
+                break
         return cells
+
+
+def _unescaped(text: str) -> str:
+    return text.replace('\\"' if '\\"' in text else '""', '"')

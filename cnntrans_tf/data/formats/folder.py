@@ -5,8 +5,8 @@ from pathlib import Path
 
 from cnntrans_tf.data import limits
 from cnntrans_tf.data.content import Content
-from cnntrans_tf.data.examples import Columns
-from cnntrans_tf.data.table import Guesses, Row, Table
+from cnntrans_tf.data.guesses import Guesses
+from cnntrans_tf.data.table import Row, Table
 from cnntrans_tf.errors import InputError
 
 _SYSTEM_FILES = {"thumbs.db", "desktop.ini", "__macosx"}
@@ -35,10 +35,8 @@ def open_folder(path: Path, encoding: str | None) -> Table:
             label = name.parts[0] if name.parts[1:] else ""
             yield number, {"path": name.as_posix(), "text": text.rstrip("\r\n"), "label": label}
 
-    roles, places = Columns("text", label="label"), list(map(str, names))
-    return Table(
-        guesses, "folder", ["path", "text", "label"], read, "file", roles=roles, names=places
-    )
+    columns, roles = ["path", "text", "label"], {"text": "text", "label": "label"}
+    return Table(guesses, "folder", columns, read, "file", roles=roles, names=[*map(str, names)])
 
 
 def _entries(folder: Path) -> list[Path]:

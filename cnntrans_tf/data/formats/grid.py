@@ -8,12 +8,13 @@ from typing import Any
 
 from cnntrans_tf.data import limits
 from cnntrans_tf.data.column_names import KNOWN, is_number, is_prose, placed_name, repeats, simple
-from cnntrans_tf.data.table import Guesses, Row, Table, as_text, list_places
+from cnntrans_tf.data.guesses import Guesses, empty_error, list_places
+from cnntrans_tf.data.table import Row, Table, as_text
 from cnntrans_tf.errors import InputError
 
 Record = tuple[int, list[str]]  # A line's number and its cells.
 HEAD_RECORDS = 300
-_MOST_TITLES = 20
+_MAX_TITLES = 20
 
 
 @dataclasses.dataclass(frozen=True)
@@ -55,9 +56,7 @@ def find_layout(records: Sequence[Record], header: bool | None, expected: Set[st
         return Layout(0, [], False, 0, [], [])
     lines, rows = zip(*filled, strict=True)
     width = collections.Counter(map(len, rows[1:] or rows)).most_common(1)[0][0]
-    counts = [
-        _known_names(rows, place, width, expected) for place in range(len(rows))[:_MOST_TITLES]
-    ]
+    counts = [_known_names(rows, n, width, expected) for n in range(len(rows))[:_MAX_TITLES]]
     known = 0 if header is False else max(counts)
     if known:
         start, header = counts.index(known), True
@@ -65,8 +64,8 @@ def find_layout(records: Sequence[Record], header: bool | None, expected: Set[st
         start = next((n for n, row in enumerate(rows) if not _is_title(row, width)), 0)
         if header is None:
             header = _is_header(rows[start], [r for r in rows[start + 1 :] if len(r) == width])
-        if header is False or start >= _MOST_TITLES:  # A title's padding may be a missing label.
-            start = next(n for n, row in enumerate(rows) if len(row) >= width or n >= _MOST_TITLES)
+        if header is False or start >= _MAX_TITLES:  # A title's padding may be a missing label.
+            start = next(n for n, row in enumerate(rows) if len(row) >= width or n >= _MAX_TITLES)
     cells, body = rows[start], list(rows[start + bool(header) :])
     if header and _has_row_names(cells, body):
         cells = ["", *cells]
@@ -80,7 +79,7 @@ def grid_table(
     records: Callable[[], Iterator[tuple[int, list[Any]]]],
     unit: str = "line",
     advice: str = "",
-    **more: Any,
+    release: Callable[[], None] | None = None,
 ) -> Table:
     """`advice` is for a row that does not fit."""
     source, names = guesses.source, _names(guesses, layout, unit)
@@ -100,13 +99,13 @@ def grid_table(
                 cells = fitted
             yield line, dict(zip(names, cells, strict=True))
 
-    return Table(guesses, kind, names, read, unit, bool(layout.header), **more)
+    return Table(guesses, kind, names, read, unit, bool(layout.header), release=release)
 
 
 def _names(guesses: Guesses, layout: Layout, unit: str) -> list[str]:
     place = f"{guesses.source}, {unit} {layout.line}"
     if not layout.cells:
-        raise InputError(f"{guesses.source} is empty. It needs one row for each text.")
+        raise empty_error(guesses.source)
     limits.check_width(layout.width, guesses.source)
     if layout.header is None:
         raise InputError(

@@ -7,17 +7,19 @@ from typing import Any
 from cnntrans_tf.data import limits
 from cnntrans_tf.data.column_names import KNOWN, TEXTS, simple
 from cnntrans_tf.data.content import Content
+from cnntrans_tf.data.dialect import Dialect
 from cnntrans_tf.data.formats.grid import HEAD_RECORDS, find_layout, grid_table
 from cnntrans_tf.data.formats.json_values import JsonValues
+from cnntrans_tf.data.guesses import empty_error
 from cnntrans_tf.data.table import SAMPLE_ROWS, Row, Table, as_text
 from cnntrans_tf.errors import InputError
 
 
-def open_json(content: Content, header: bool | None, expected: Set[str]) -> Table:
+def open_json(content: Content, dialect: Dialect, expected: Set[str]) -> Table:
     values = JsonValues(content)
     first = [value for _, value in itertools.islice(values, 2)]
     if not first:
-        raise InputError(f"{content.source} is empty. It needs one object for each text.")
+        raise empty_error(content.source)
     inner = None
     if len(first) == 1 and not values.is_list and isinstance(first[0], dict):
         inner = _unwrap(first[0], content.source, KNOWN | expected)
@@ -44,7 +46,7 @@ def open_json(content: Content, header: bool | None, expected: Set[str]) -> Tabl
 
     if kind is list:
         head = [(n, list(map(as_text, row))) for n, row in itertools.islice(read(), HEAD_RECORDS)]
-        layout = find_layout(head, header, expected)
+        layout = find_layout(head, dialect.header, expected)
         return grid_table(content.guesses, "json", layout, read, unit, release=content.release)
     columns: dict[str, Any] = {}
     for _, row in itertools.islice(read(), SAMPLE_ROWS if content.release else None):

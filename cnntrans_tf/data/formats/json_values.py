@@ -1,4 +1,8 @@
-"""JSON's values one at a time, from JSON Lines or from a top-level list of any length."""
+"""JSON's values one at a time, from JSON Lines or from a top-level list of any length.
+
+`json` decodes each. Streaming parsers such as ijson refuse the NaN that Python writes, or respell
+numbers, so this only finds where the next value starts.
+"""
 
 import json
 import re
@@ -56,10 +60,10 @@ class JsonValues:
     def _extend(self) -> bool:
         """Doubles what is at hand, so that decoding a long value again and again stays linear."""
         parts = [self._text[self._place :]]
-        if len(parts[0]) > limits.MOST_JSON_VALUE:
+        if len(parts[0]) > limits.MAX_JSON_VALUE:
             raise InputError(
                 f"{self._where}: one JSON value is longer than the limit of "
-                f"{limits.MOST_JSON_VALUE:,} characters. Write one object on each line."
+                f"{limits.MAX_JSON_VALUE:,} characters. Write one object on each line."
             )
         added = 0
         for chunk in self._chunks:
@@ -77,7 +81,8 @@ class JsonValues:
                 raise self._too_deep() from None
             except json.JSONDecodeError as error:
                 left, open_string = len(self._text) - error.pos, "Unterminated" in error.msg
-                limits.check_field(left * open_string, self._where)
+                if open_string:
+                    limits.check_field(left, self._where)
                 if (open_string or left < _LONGEST_TOKEN) and self._extend():
                     continue
                 if left > _LONGEST_TOKEN or self.is_list:
@@ -88,14 +93,14 @@ class JsonValues:
                 continue
             end = self._place + size
             brackets = sum(self._text.count(mark, self._place, end) for mark in "[{")
-            if brackets > limits.MOST_NESTING or size > limits.MOST_FIELD:
+            if brackets > limits.MAX_NESTING or size > limits.MAX_FIELD:
                 self._check(value)
             self._move(end)
             return value
 
     def _check(self, value: Any) -> None:
         level = [value]
-        for _ in range(limits.MOST_NESTING + 1):
+        for _ in range(limits.MAX_NESTING + 1):
             longest = max((len(item) for item in level if isinstance(item, str)), default=0)
             limits.check_field(longest, self._where)
             parents = [item for item in level if isinstance(item, list | dict)]
@@ -111,7 +116,7 @@ class JsonValues:
 
     def _too_deep(self) -> InputError:
         return InputError(
-            f"{self._where}: JSON is nested deeper than the limit of {limits.MOST_NESTING} levels. "
+            f"{self._where}: JSON is nested deeper than the limit of {limits.MAX_NESTING} levels. "
             "Give each row as one flat object."
         )
 

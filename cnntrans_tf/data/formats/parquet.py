@@ -2,21 +2,23 @@
 
 import contextlib
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Set
 from pathlib import Path
 from typing import Any
 
+import pyarrow as pa
+from pyarrow import parquet
+
 from cnntrans_tf.data import limits
 from cnntrans_tf.data.content import Content
+from cnntrans_tf.data.dialect import Dialect
 from cnntrans_tf.data.table import Row, Table, as_text
 from cnntrans_tf.errors import InputError
 
 _BATCH_ROWS = 4096
 
 
-def open_parquet(content: Content) -> Table:
-    from pyarrow import parquet
-
+def open_parquet(content: Content, dialect: Dialect, expected: Set[str]) -> Table:
     source, stream = content.source, content.seekable()
     stored = stream.seek(0, 2)
     with _errors(source):
@@ -36,9 +38,7 @@ def open_parquet(content: Content) -> Table:
             file = parquet.ParquetFile(stream, read_dictionary=schema.names)
             for batch in file.iter_batches(_BATCH_ROWS, use_threads=False):
                 columns = [_values(column) for column in batch.columns]
-                sizes = [
-                    len(value) for column in columns for value in column if isinstance(value, str)
-                ]
+                sizes = [len(cell) for cell in itertools.chain(*columns) if isinstance(cell, str)]
                 size += sum(sizes)
                 limits.check_field(max(sizes, default=0), f"{source}, row {number} or after")
                 limits.check_expansion(size, stored, source)
@@ -49,9 +49,7 @@ def open_parquet(content: Content) -> Table:
     return Table(content.guesses, "parquet", schema.names, read, "row", schema=schema)
 
 
-def _values(column: Any) -> list[Any]:
-    import pyarrow as pa
-
+def _values(column: pa.Array) -> list[Any]:
     if pa.types.is_dictionary(column.type):
         used = column.indices.unique().drop_null()
         values = dict(zip(used.to_pylist(), _values(column.dictionary.take(used)), strict=True))
@@ -66,8 +64,6 @@ def _values(column: Any) -> list[Any]:
 
 @contextlib.contextmanager
 def _errors(source: str) -> Iterator[None]:
-    import pyarrow as pa
-
     try:
         yield
     except InputError:
@@ -78,20 +74,18 @@ def _errors(source: str) -> Iterator[None]:
         ) from error
 
 
-def write_parquet(path: Path, columns: list[str], rows: Iterable[Row], schema: Any) -> None:
+def write_parquet(
+    path: Path, columns: list[str], rows: Iterator[Row], schema: Iterable[pa.Field]
+) -> None:
     """Columns in `schema` keep their types. Of the others, floats stay so and the rest are text."""
-    import pyarrow as pa
-    from pyarrow import parquet
-
-    rows = iter(rows)
     batch = list(itertools.islice(rows, _BATCH_ROWS))
-    kept = {} if schema is None else {field.name: field.type for field in schema}
+    kept = {field.name: field.type for field in schema}
     for name in columns:
         if name not in kept and batch and isinstance(batch[0].get(name), float):
             kept[name] = pa.float64()
     types = pa.schema([(name, kept.get(name, pa.string())) for name in columns])
 
-    def cell(name: str, value: Any) -> Any:
+    def cell(name: str, value: object) -> object:
         if name in kept or value is None:
             return value
         return as_text(value).encode("utf-8", "backslashreplace")

@@ -1,15 +1,17 @@
 """TensorFlow Datasets by name: `tfds:glue/mrpc`, or `tfds:glue/mrpc:validation` for one split."""
 
+import functools
 import itertools
 import logging
 import re
 from collections.abc import Iterator
-from typing import Any
 
-from cnntrans_tf.data.examples import Columns
-from cnntrans_tf.data.formats.in_memory import elements
-from cnntrans_tf.data.table import SAMPLE_ROWS, Guesses, Row, Table
-from cnntrans_tf.errors import InputError, missing_extra
+import tensorflow_datasets as tfds
+
+from cnntrans_tf.data.formats.tf_data import elements
+from cnntrans_tf.data.guesses import Guesses
+from cnntrans_tf.data.table import SAMPLE_ROWS, Row, Table
+from cnntrans_tf.errors import InputError
 
 PREFIX = "tfds:"
 # A version, as in `imdb_reviews:1.0.0`, starts with a digit and a split does not.
@@ -36,19 +38,12 @@ def open_tfds(source: str, use: str) -> Table:
             f"It can be given to predict. The splits are: {', '.join(data.splits)}."
         )
     guesses.source = f"{PREFIX}{name}:{split}"
-
-    def read() -> Iterator[tuple[int, Row]]:
-        return enumerate(data.rows(split), 1)
-
+    read = functools.partial(data.numbered_rows, split)
     return Table(guesses, "tfds", data.columns, read, "row", roles=data.roles, splits=others)
 
 
 class _DataSet:
     def __init__(self, name: str) -> None:
-        try:
-            import tensorflow_datasets as tfds
-        except ImportError as error:
-            raise missing_extra("Reading TensorFlow Datasets", "tfds") from error
         try:
             self.builder = tfds.builder(name)
             if not self.builder.is_prepared():
@@ -71,14 +66,12 @@ class _DataSet:
                 self.columns.append(key)
         keys = [key if key in self.columns else None for key in info.supervised_keys or ("", "")]
         only = next(iter(self.labels)) if len(self.labels) == 1 else None
-        self.roles = Columns(keys[0], label=keys[1] or only)
+        self.roles = {"text": keys[0], "label": keys[1] or only}
 
     def official(self, use: str) -> str:
         """Scoring falls back on the validation split where the test split has no labels."""
         order = {"test": ["test", "validation"], "predict": ["test"]}.get(use, [use])
-        found = [
-            split for kind in order for split in self.splits if split.startswith(_STARTS[kind])
-        ]
+        found = [name for kind in order for name in self.splits if name.startswith(_STARTS[kind])]
         usable = (split for split in found if use == "predict" or self.is_labelled(split))
         only = self.splits if len(self.splits) == 1 and use in ("train", "predict") else []
         if (split := next(itertools.chain(usable, found, only), None)) is None:
@@ -89,24 +82,24 @@ class _DataSet:
         return split
 
     def is_labelled(self, split: str) -> bool:
-        rows = itertools.islice(self.rows(split), SAMPLE_ROWS)
-        return not self.labels or any(row[key] for row in rows for key in self.labels)
+        rows = itertools.islice(self.numbered_rows(split), SAMPLE_ROWS)
+        return not self.labels or any(row[key] for _, row in rows for key in self.labels)
 
-    def rows(self, split: str) -> Iterator[Row]:
+    def numbered_rows(self, split: str) -> Iterator[tuple[int, Row]]:
         try:
             dataset = self.builder.as_dataset(split, shuffle_files=False)
         except (ValueError, KeyError, AssertionError) as error:
             raise InputError(
                 f"{self.name} has no split {split!r}. Choose from: {', '.join(self.splits)}."
             ) from error
-        for row in elements(dataset.map(self._columns)):
-            yield row | {key: _named(row[key], names) for key, names in self.labels.items()}
+        for number, row in enumerate(elements(dataset.map(self._columns)), 1):
+            yield number, row | {key: _named(row[key], names) for key, names in self.labels.items()}
 
     def _columns(self, row: Row) -> Row:
         return {key: row[key] for key in self.columns}
 
 
-def _named(label: Any, names: list[str]) -> Any:
+def _named(label: int | list[int], names: list[str]) -> object:
     if isinstance(label, list):
         return [_named(item, names) for item in label]
     return None if label < 0 else names[label]

@@ -2,6 +2,7 @@
 
 import datetime
 import io
+import math
 import re
 import warnings
 import zipfile
@@ -9,14 +10,17 @@ from collections.abc import Iterable, Iterator, Set
 from pathlib import Path
 from typing import Any
 
+import openpyxl
+
 from cnntrans_tf.data import limits
 from cnntrans_tf.data.content import Content
 from cnntrans_tf.data.dialect import Dialect
 from cnntrans_tf.data.formats.grid import HEAD_RECORDS, Record, find_layout, grid_table
+from cnntrans_tf.data.guesses import empty_error
 from cnntrans_tf.data.table import Number, Row, Table, as_text
 from cnntrans_tf.errors import InputError, unknown_name
 
-_MOST_ROWS, _MOST_CHARACTERS = 2**20, 32_767  # Excel's own limits.
+_MAX_ROWS, _MAX_CHARACTERS = 2**20, 32_767  # Excel's own limits.
 # XML cannot hold these, and Excel spells them _xHHHH_.
 _UNWRITABLE = re.compile(r"[\0-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
 
@@ -39,7 +43,7 @@ def open_workbook(content: Content, dialect: Dialect, expected: Set[str]) -> Tab
     }
     names = [name for name, layout in layouts.items() if layout.known] or list(layouts)
     if not names:
-        raise InputError(f"{source} is empty. It needs one row for each text.")
+        raise empty_error(source)
     if len(names) > 1:
         raise InputError(f"{source} has tables on the sheets {names!r:.200}. Choose with --sheet.")
     if len(layouts) > 1:
@@ -49,16 +53,13 @@ def open_workbook(content: Content, dialect: Dialect, expected: Set[str]) -> Tab
 
 
 def _read_sheets(content: Content, chosen: str | int | None) -> dict[str, list[Record]]:
-    import openpyxl
-
     with content.seekable() as stream, warnings.catch_warnings():
         warnings.simplefilter("ignore")  # They are about styles and drawings.
         stored = stream.seek(0, 2)
         expanded = sum(member.file_size for member in zipfile.ZipFile(stream).infolist())
         limits.check_expansion(expanded, stored, content.source)
-        sheets = {
-            s.title: s for s in openpyxl.load_workbook(stream, True, data_only=True).worksheets
-        }
+        book = openpyxl.load_workbook(stream, read_only=True, data_only=True)
+        sheets = {sheet.title: sheet for sheet in book.worksheets}
         names = [name for name, sheet in sheets.items() if sheet.sheet_state == "visible"]
         if chosen is not None:
             numbered = {str(number): name for number, name in enumerate(sheets, 1)}
@@ -73,7 +74,7 @@ def _records(sheet: Any, stored: int, source: str) -> list[Record]:
     sheet.reset_dimensions()  # Many writers state them wrongly.
     rows, size = [], 0
     for number, cells in enumerate(sheet.iter_rows(), 1):
-        if number > _MOST_ROWS:
+        if number > _MAX_ROWS:
             raise InputError(f"{source} has more rows than a workbook can. Save it again.")
         row = list(map(_shown, cells))
         # Cells can share one string, so the archive's sizes are not the whole of it.
@@ -91,7 +92,7 @@ def _records(sheet: Any, stored: int, source: str) -> list[Record]:
     return [(n, (row + [""] * (width - len(row)))[left:]) for n, row in enumerate(rows, 1)]
 
 
-def _shown(cell: Any) -> str:
+def _shown(cell: openpyxl.cell.ReadOnlyCell) -> str:
     value = cell.value
     if isinstance(value, str):
         return re.sub("_x([0-9A-Fa-f]{4})_", lambda m: chr(int(m[1], 16)), value)
@@ -110,19 +111,17 @@ def _shown(cell: Any) -> str:
 
 
 def write_workbook(path: Path, columns: list[str], rows: Iterable[Row]) -> None:
-    import openpyxl
-
     book = openpyxl.Workbook(write_only=True)
     sheet = book.create_sheet()
 
-    def cells(number: int, values: Iterable[Any]) -> Iterator[Any]:
+    def cells(number: int, values: Iterable[object]) -> Iterator[object]:
         for value in values:
-            if isinstance(value, float) and value - value == 0:
+            if isinstance(value, float) and math.isfinite(value):
                 yield value
                 continue
-            if len(text := _UNWRITABLE.sub(_escape, as_text(value))) > _MOST_CHARACTERS:
+            if len(text := _UNWRITABLE.sub(_escape, as_text(value))) > _MAX_CHARACTERS:
                 raise InputError(
-                    f"Row {number} has a text longer than the {_MOST_CHARACTERS:,} characters of a "
+                    f"Row {number} has a text longer than the {_MAX_CHARACTERS:,} characters of a "
                     "workbook's cell. Write .csv, .jsonl or .parquet instead."
                 )
             cell = openpyxl.cell.WriteOnlyCell(sheet, text)
@@ -132,8 +131,8 @@ def write_workbook(path: Path, columns: list[str], rows: Iterable[Row]) -> None:
     try:
         sheet.append(list(cells(1, columns)))
         for number, row in enumerate(rows, 2):
-            if number > _MOST_ROWS:
-                raise InputError(f"A workbook holds {_MOST_ROWS:,} rows. Write .csv instead.")
+            if number > _MAX_ROWS:
+                raise InputError(f"A workbook holds {_MAX_ROWS:,} rows. Write .csv instead.")
             sheet.append(list(cells(number, map(row.get, columns))))
     finally:
         book.save(packed := io.BytesIO())  # It also removes openpyxl's temporary file.

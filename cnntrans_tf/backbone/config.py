@@ -1,0 +1,47 @@
+"""`BackboneConfig`: which backbone, and how much of a text it reads."""
+
+import contextlib
+import dataclasses
+
+from cnntrans_tf.errors import InputError, check_choice
+from cnntrans_tf.storage.paths import PathLike
+
+DEFAULT_BACKBONE = "google-bert/bert-base-uncased"
+MULTILINGUAL_BACKBONE = "google-bert/bert-base-multilingual-cased"
+LONG_TEXTS = ("truncate", "windows")
+
+
+@dataclasses.dataclass(frozen=True)
+class BackboneConfig:
+    """For training, `backbone` and `layers` may also be `auto`.
+
+    Args:
+        backbone: A Hugging Face name, a KerasHub preset or a folder.
+        max_length: Tokens kept of each row. By default 512, or the backbone's limit if lower.
+        long_texts: `truncate`, or `windows` to run a long text in parts and pool them.
+        layers: Runs only so many of the first layers. `auto` takes the fewest that lose at most
+            half a point of accuracy, and `auto:2` at most two points.
+    """
+
+    backbone: PathLike = DEFAULT_BACKBONE
+    max_length: int | None = None
+    long_texts: str = "truncate"
+    layers: int | str | None = None
+
+    def __post_init__(self) -> None:
+        check_choice("way with long texts", self.long_texts, LONG_TEXTS)
+        if isinstance(self.layers, str):
+            allowed_loss(self.layers)
+
+
+def allowed_loss(layers: str) -> float:
+    """The points of accuracy that `--layers auto` may give up.
+
+    >>> allowed_loss("auto"), allowed_loss("auto:1.5")
+    (0.5, 1.5)
+    """
+    word, _, points = layers.partition(":")
+    with contextlib.suppress(ValueError):
+        if word == "auto" and 0 <= (loss := float(points or 0.5)) < 100:
+            return loss
+    raise InputError(f"layers must be a number, auto or such as auto:1.5, not {layers!r}.")

@@ -1,0 +1,1 @@
+"""Vocabularies, and their tokenisers in graph ops that TF Serving has."""

@@ -1,0 +1,90 @@
+"""Texts to packed token ids, in graph ops that TF Serving has."""
+
+from typing import NamedTuple
+
+import tensorflow as tf
+
+from cnntrans_tf.backbone.tokenizers.byte_pairs import BytePairs
+from cnntrans_tf.backbone.tokenizers.vocabulary import Vocabulary
+from cnntrans_tf.backbone.tokenizers.word_pieces import WordPieces
+
+
+class Tokens(NamedTuple):
+    """Packed rows: `ids` and `segments` hold all rows end to end, with no padding."""
+
+    ids: tf.Tensor
+    segments: tf.Tensor
+    lengths: tf.Tensor
+    full_lengths: tf.Tensor  # Before truncation.
+
+
+class Tokenizer(tf.Module):
+    """Gives the ids of the checkpoint's Hugging Face tokeniser, truncated longest first.
+
+    With several `windows`, a single text goes on in up to that many. Each has its own special
+    tokens, and all but the last are `max_length` long.
+    """
+
+    def __init__(self, vocabulary: Vocabulary, max_length: int, windows: int = 1) -> None:
+        super().__init__()
+        self.max_length = max_length
+        self.windows = windows
+        kind = WordPieces if vocabulary.merges is None else BytePairs
+        self._pieces = kind(vocabulary)
+        self._cls, self._sep, _ = vocabulary.special_ids
+        self._between = 1 if vocabulary.merges is None else 2  # Separators within a pair.
+        self._function = tf.function(self.__call__, autograph=False)
+
+    def traced(self, *texts: tf.Tensor) -> Tokens:
+        """The same, as one graph for single texts and one for pairs."""
+        specs = [tf.TensorSpec([None], tf.string)] * len(texts)
+        return self._function.get_concrete_function(*specs)(*texts)
+
+    def __call__(self, text: tf.Tensor, text_pair: tf.Tensor | None = None) -> Tokens:
+        first = self._pieces(text)
+        size = _row_lengths(first)
+        if text_pair is None:
+            return self._single(first, size)
+        second = self._pieces(text_pair)
+        other = _row_lengths(second)
+        room = self.max_length - 2 - self._between
+        # An odd token goes to the longer text, and to the second of two equal ones.
+        share = tf.where(size > other, room - room // 2, room // 2)
+        kept = tf.minimum(size, tf.maximum(room - other, share))
+        cls, sep = (tf.fill([tf.size(text), 1], token) for token in (self._cls, self._sep))
+        parts = [cls, _first(first, kept), *[sep] * self._between, _first(second, room - kept), sep]
+        ids = tf.concat(parts, axis=1)
+        lengths = _row_lengths(ids)
+        segments = tf.ragged.range(lengths).values >= tf.gather(kept + 2, ids.value_rowids())
+        full_lengths = size + other + 2 + self._between
+        return Tokens(ids.values, tf.cast(segments, tf.int32), lengths, full_lengths)
+
+    def _single(self, pieces: tf.RaggedTensor, size: tf.Tensor) -> Tokens:
+        room = self.max_length - 2
+        kept = tf.minimum(size, room * self.windows)
+        lengths = kept + 2 * window_counts(kept, room)
+        steps = tf.ragged.range(lengths, row_splits_dtype=tf.int32)
+        rows, step = steps.value_rowids(), steps.values
+        window = step // self.max_length
+        place = step - window * self.max_length
+        is_last = (place == self.max_length - 1) | (step + 1 == tf.gather(lengths, rows))
+        # Places in the pieces, after the two special tokens that are put before them.
+        source = tf.gather(tf.cast(pieces.row_starts(), tf.int32), rows) + window * room + place + 1
+        source = tf.where(tf.equal(place, 0), 0, tf.where(is_last, 1, source))
+        ids = tf.gather(tf.concat([[self._cls, self._sep], pieces.values], axis=0), source)
+        specials = 2 * tf.minimum(window_counts(size, room), self.windows)
+        return Tokens(ids, tf.zeros_like(ids), lengths, size + specials)
+
+
+def window_counts(lengths: tf.Tensor, size: int) -> tf.Tensor:
+    return tf.maximum((lengths + size - 1) // size, 1)
+
+
+def _row_lengths(rows: tf.RaggedTensor) -> tf.Tensor:
+    return tf.cast(rows.row_lengths(), tf.int32)
+
+
+def _first(rows: tf.RaggedTensor, counts: tf.Tensor) -> tf.RaggedTensor:
+    starts = rows.row_starts()
+    limits = starts + tf.minimum(rows.row_lengths(), tf.cast(counts, starts.dtype))
+    return tf.gather(rows.values, tf.ragged.range(starts, limits))

@@ -1,0 +1,58 @@
+"""`cnntrans compare`."""
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+from typing import Any
+
+from cnntrans_tf.catalogue import STACK_HEADS
+from cnntrans_tf.cli import options, printing
+from cnntrans_tf.comparison.comparing import ComparisonConfig, compare_heads
+from cnntrans_tf.errors import InputError
+from cnntrans_tf.runtime.validation import pick
+
+SUMMARY = "cross-validate heads, and test for significance"
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("--out", metavar="DIR", required=True, help="for the runs and the report")
+    heads = f"default: {', '.join(STACK_HEADS)}, and any of your own"
+    parser.add_argument("--heads", metavar="A,B", help=heads)
+    parser.add_argument("--folds", metavar="K", type=int, help="default: 5")
+    parser.add_argument("--seeds", metavar="N", type=int, help="default: 5")
+    options.add_data(parser, nargs="+", help=f"{options.DATA}; several are pooled")
+    options.add_backbone(parser)
+    options.add_training(parser)
+
+
+def run(arguments: Namespace) -> printing.Output:
+    if len({Path(path).resolve() for path in arguments.data}) < len(arguments.data):
+        raise InputError("The same file is named twice. Give each data set once.")
+    config = pick(ComparisonConfig, options.read_training(arguments))
+    backbone, runtime = options.read_backbone(arguments)
+    sets = {path: options.read_data(arguments, path) for path in arguments.data}
+    with runtime.placement.together():
+        result = compare_heads(sets, config, backbone, runtime).to_dict()
+    result["report"] = str(Path(arguments.out, "report.html"))
+
+    parts = [f"{name}\n{_heads(one)}{one['verdict']}\n" for name, one in result["datasets"].items()]
+    parts.append(f"Pooled\n{_heads(result)}" if parts else _heads(result))
+    if result["pairs"] and result["protocol"]["enough_seeds"]:
+        matrix = [
+            (a, *("-" if value is None else f"{value:.2f}" for value in row.values()))
+            for a, row in result["aso"].items()
+        ]
+        note = f"Below {result['protocol']['aso_threshold']}, the row is ahead across seeds.\n"
+        parts.append(printing.table(("ASO eps_min", *result["aso"]), matrix) + note)
+    return result, "\n".join([*parts, f"{result['verdict']}\nReport: {result['report']}\n"])
+
+
+def _heads(result: dict[str, Any]) -> str:
+    rows = []
+    for name, head in result["heads"].items():
+        scores = _spread(**head["accuracy"]), _spread(**head["macro_f1"])
+        rows.append((name, *scores, f"{head['parameters']:,}", f"{head['seconds']:.1f}"))
+    return printing.table(("head", "accuracy %", "macro-F1 %", "parameters", "seconds/fit"), rows)
+
+
+def _spread(mean: float, std: float | None) -> str:
+    return f"{100 * mean:.2f}" + ("" if std is None else f" \N{PLUS-MINUS SIGN} {100 * std:.2f}")

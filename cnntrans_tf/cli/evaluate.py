@@ -1,0 +1,45 @@
+"""`cnntrans evaluate`."""
+
+from argparse import ArgumentParser, Namespace
+
+from cnntrans_tf import reports
+from cnntrans_tf.cli import options, printing
+from cnntrans_tf.data.checks import check_pairing
+from cnntrans_tf.model.manifest import read_manifest
+from cnntrans_tf.reports import check_report_target
+
+SUMMARY = "score a model on labelled rows"
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    options.add_model(parser)
+    options.add_data(parser)
+    options.add_report(parser)
+
+
+def run(arguments: Namespace) -> printing.Output:
+    manifest = read_manifest(arguments.model)
+    examples = options.read_data(arguments, preferred=manifest.columns, use="test")
+    check_pairing(examples, manifest.paired)
+    check_report_target(arguments.report)
+    model, top_k = options.load_model(arguments, manifest), arguments.top_k
+    if arguments.report:
+        result = reports.model_report.report_evaluation(model, examples, top_k, arguments.report)
+    else:
+        result = model.evaluate(examples, top_k)
+
+    text = f"{printing.headline(result)}\n"
+    if trained := result["rows_also_in_training"]:
+        text += f"The model was trained on {trained:,} of them.\n"
+    if result["unseen"]:
+        text += f"Unseen rows: {printing.headline(result['unseen'])}\n"
+    rows = [
+        (
+            name,
+            *(f"{score[key]:.1%}" for key in ("precision", "recall", "f1")),
+            f"{score['rows']:,}",
+        )
+        for name, score in result["per_class"].items()
+    ]
+    header = ("class", "precision", "recall", "F1", "rows")
+    return result, f"{text}\n{printing.class_table(header, rows)}"

@@ -1,0 +1,34 @@
+"""`cnntrans export`."""
+
+from argparse import ArgumentParser, Namespace
+
+from cnntrans_tf.cli import options, printing
+from cnntrans_tf.data.reading import read_texts
+from cnntrans_tf.model.manifest import read_manifest
+from cnntrans_tf.serving.interface import check_export_target
+
+SUMMARY = "write the next version for TF Serving"
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    options.add_model(parser, precision="float32")
+    parser.add_argument("dir", metavar="DIR", help="holds the versions")
+    check = "texts on which to compare with the training precision"
+    parser.add_argument("--check", metavar="DATA", help=check)
+
+
+def run(arguments: Namespace) -> printing.Output:
+    check_export_target(arguments.dir, arguments.precision)
+    manifest = read_manifest(arguments.model)
+    texts = read_texts(arguments.check, preferred=manifest.columns) if arguments.check else None
+    model = options.load_model(arguments, manifest)
+    if texts is not None:
+        model = model.with_precision_check(texts, arguments.precision)
+    path = model.export(arguments.dir, arguments.precision, arguments.top_k)
+    result = {
+        "path": str(path),
+        "version": int(path.name),
+        "classes": [*map(str, manifest.classes)],
+    }
+    result["precision_checks"] = model.manifest.precision_checks
+    return result, f"Exported version {path.name} to {path}\n"

@@ -1,0 +1,29 @@
+"""`cnntrans inspect`."""
+
+from argparse import Namespace
+
+from cnntrans_tf.cli import options, printing
+from cnntrans_tf.data import summarize
+
+SUMMARY = "show how the data will be read"
+
+add_arguments = options.add_data
+
+
+def run(arguments: Namespace) -> printing.Output:
+    result = summarize(options.read_data(arguments))
+    texts, label = result["text_columns"], result["label_column"]
+    others = [name for name in result["columns"] if name not in (*texts, label)]
+    facts = [
+        ("Format", result["format"]),
+        *(("Guess", guess) for guess in result["guesses"]),
+        ("Rows", f"{result['rows']:,} usable, {result['skipped']:,} skipped"),
+        ("Text", (" and " if result["paired"] else " joined to ").join(texts)),
+        ("Label", f"{label}, with several in a row" if result["multi_label"] else label),
+        ("Others", ", ".join(others[:20])),
+        ("Words", ", ".join(f"{name} {count:,}" for name, count in result["words"].items())),
+        ("Repeats", f"{result['repeats']:,} rows; {result['conflicts']:,} texts have two labels"),
+    ]
+    lines = "".join(f"{name:<8} {printing.printable(value)}\n" for name, value in facts if value)
+    rows = [(name, f"{n:,}", f"{n / result['rows']:.1%}") for name, n in result["classes"].items()]
+    return result, f"{lines}\n{printing.class_table(('class', 'rows', 'share'), rows)}"

@@ -1,0 +1,88 @@
+"""Taking the chosen columns' cells from a table's rows, and letting the rest of each row go."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from cnntrans_tf.data.columns import Columns, parts
+from cnntrans_tf.data.table import Row, Table, as_text
+from cnntrans_tf.errors import InputError
+from cnntrans_tf.runtime.progress import log
+
+
+class Cells:
+    """With `usable_only`, a row with no text or no label is left out, and counted."""
+
+    def __init__(
+        self,
+        table: Table,
+        columns: Columns,
+        rows: Iterable[tuple[int, Row]],
+        usable_only: bool = False,
+    ) -> None:
+        self.table, self.columns = table, columns
+        self.numbers: list[int] = []
+        self.texts: list[str] = []
+        self.pairs: list[str] = []
+        self.labels: list[Any] = []
+        self.groups: list[str] = []
+        self.skipped: list[int] = []
+        self.empty = 0
+        first, second, group = parts(columns.text), parts(columns.text_pair), parts(columns.group)
+        for number, row in rows:
+            text = self._text(number, row, first)
+            pair = self._text(number, row, second) if second else ""
+            if usable_only and not self._is_usable(number, row, text, pair):
+                if any(as_text(value).strip() for value in row.values()):
+                    self.skipped.append(number)
+                else:
+                    self.empty += 1
+                continue
+            self.numbers.append(number)
+            self.texts.append(text)
+            self.pairs.append(pair)
+            if columns.label is not None:
+                self.labels.append(row[columns.label])
+            if group:
+                self.groups.append(self._text(number, row, group))
+
+    def report(self) -> None:
+        """Says which rows were left out, and refuses a table that has no others."""
+        source, wanted = self.table.source, f"a text in {self.columns.text!r}"
+        if self.columns.label is not None:
+            wanted += f" and a label in {self.columns.label!r}"
+        if not self.numbers:
+            problem = f"has no row with {wanted}" if self.skipped else "is empty below its header"
+            raise InputError(
+                f"{source} {problem}. Add some, or name other columns with --text and --label."
+            )
+        if self.skipped:
+            count, where = len(self.skipped), self.table.places(self.skipped)
+            log.warning("%s: skipped %d row(s) without %s, on %s.", source, count, wanted, where)
+        if self.empty:
+            log.info("%s: passed over %d empty row(s).", source, self.empty)
+
+    def _is_usable(self, number: int, row: Row, text: str, pair: str) -> bool:
+        """A pair with one of its texts is usable. A header that comes again is not."""
+        name, has_text = self.columns.label, bool(text.strip() or pair.strip())
+        if name is None or not has_text:
+            return has_text
+        label = row.get(name)
+        for item in label if isinstance(label, list) else [label]:
+            self._check(number, name, item)
+        is_header = label == name and text.endswith(parts(self.columns.text)[-1])
+        return bool(as_text(label).strip()) and not is_header
+
+    def _text(self, number: int, row: Row, names: tuple[str, ...]) -> str:
+        if len(names) == 1 and type(text := row.get(names[0])) is str:
+            return text
+        for name in names:
+            self._check(number, name, row.get(name))
+        return " ".join(text for name in names if (text := as_text(row.get(name))))
+
+    def _check(self, number: int, name: str, value: object) -> None:
+        if isinstance(value, list | dict | bytes):
+            kind = "bytes that are not UTF-8" if isinstance(value, bytes) else "a list or an object"
+            raise InputError(
+                f"{self.table.source}, {self.table.places([number])}: {name!r} holds {kind}. "
+                "Give each row one plain value there, or name another column."
+            )

@@ -1,0 +1,1 @@
+from . import head_files as head_files

@@ -1,0 +1,51 @@
+"""`TrainingConfig`: which head to fit, how, and what its labels are chosen for."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from cnntrans_tf.catalogue import DEFAULT_HEAD, HeadEntry, find_head
+from cnntrans_tf.data import Examples
+from cnntrans_tf.data.labels import Label
+from cnntrans_tf.metrics.decision import ClassWeight, wanted_decision
+from cnntrans_tf.recipe import Recipe
+from cnntrans_tf.runtime.budget import parse_budget
+from cnntrans_tf.storage.paths import PathLike
+from cnntrans_tf.tasks.decision import Decision
+
+
+@dataclasses.dataclass(frozen=True)
+class TrainingConfig:
+    """Making one checks it, and loads no TensorFlow.
+
+    Args:
+        head: A name from the catalogue, a published architecture or a configuration file.
+        recipe: `default`, `paper` or a `Recipe`.
+        options: Changes to the recipe's fields and the head's arguments, such as `{"epochs": 3}`.
+        budget: The time after extraction, such as `20m`. The head `auto` spends it on fine-tuning.
+        metric: What the labels are chosen for: `auto`, `accuracy`, `macro-f1` or `micro-f1`.
+        class_weight: `balanced`, or what a right answer is worth in each class.
+        min_confidence: Below this probability, the model gives no label.
+    """
+
+    head: PathLike = DEFAULT_HEAD
+    recipe: str | Recipe = "default"
+    options: Mapping[str, Any] | None = None
+    budget: str | float | None = None
+    metric: str = "auto"
+    class_weight: ClassWeight = None
+    min_confidence: float = 0.0
+
+    def __post_init__(self) -> None:
+        self.plan()
+        self.seconds()
+
+    def plan(self) -> tuple[HeadEntry, Recipe]:
+        entry = find_head(self.head)
+        return entry, entry.recipe(self.recipe, self.options)
+
+    def seconds(self) -> float | None:
+        return None if self.budget is None else parse_budget(self.budget)
+
+    def decision(self, train: Examples, classes: Sequence[Label]) -> Decision:
+        return wanted_decision(train, classes, self.metric, self.class_weight, self.min_confidence)

@@ -1,0 +1,112 @@
+"""Writing a model folder, and loading its head."""
+
+import dataclasses
+import functools
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import keras
+import safetensors.numpy
+import tensorflow as tf
+
+import cnntrans_tf as ct
+from cnntrans_tf.backbone.architecture import Architecture
+from cnntrans_tf.errors import InputError
+from cnntrans_tf.heads import FineTuned
+from cnntrans_tf.model.manifest import (
+    HASHES_FILE,
+    HEAD_FILE,
+    MANIFEST_FILE,
+    TUNED_FILE,
+    Manifest,
+    Tuning,
+    check_model_target,
+)
+from cnntrans_tf.storage.atomic import atomic_folder
+from cnntrans_tf.storage.paths import PathLike
+
+
+def portable_copy(head: keras.Model) -> keras.Model:
+    """A copy in float32 and without an optimiser, made the way that a saved head is loaded.
+
+    So a head that could not be loaded again is refused now.
+    """
+    try:
+        config = keras.saving.serialize_keras_object(head)
+        config.pop("compile_config", None)
+        copy = keras.saving.deserialize_keras_object(_in_float32(config), safe_mode=True)
+        copy.set_weights(head.get_weights())
+    except (TypeError, ValueError, NotImplementedError) as error:
+        raise InputError(
+            "This head could not be loaded after saving. Replace any Lambda layer, and give each "
+            "class of your own a get_config and @keras.saving.register_keras_serializable(). "
+            f"Keras said: {str(error)[:300]}"
+        ) from error
+    return copy
+
+
+def save_model(path: PathLike, manifest: Manifest, head: keras.Model) -> None:
+    check_model_target(path)
+    with atomic_folder(Path(path), (MANIFEST_FILE, HEAD_FILE, TUNED_FILE, HASHES_FILE)) as draft:
+        tuning = None
+        if isinstance(head, FineTuned):
+            tuning = Tuning(count=head.top.count, features=list(head.top.features))
+            weights = {name: weight.numpy() for name, weight in _named_weights(head).items()}
+            (draft / TUNED_FILE).write_bytes(safetensors.numpy.save(weights))
+            head = head.head
+        head.save(draft / HEAD_FILE)
+        dataclasses.replace(manifest, tuning=tuning).write(draft, _versions())
+
+
+@functools.cache
+def _versions() -> dict[str, str]:
+    others = ("keras", "keras-hub", "tensorflow-text", "numpy")
+    own = {"cnntrans_tf": ct.__version__, "tensorflow": tf.__version__}
+    return own | {name: metadata.version(name) for name in others}
+
+
+def load_head(path: PathLike, manifest: Manifest, architecture: Architecture) -> keras.Model:
+    """The head, on its tuned layers if it has any."""
+    try:
+        head = keras.saving.load_model(Path(path, HEAD_FILE), compile=False, safe_mode=True)
+    except (TypeError, ValueError, ImportError) as error:
+        raise InputError(
+            f"Cannot load the head {manifest.head!r} of {path}. If it has classes of its own, "
+            "and you trust their code, import their module first or name it with --head-module "
+            f"(the model says: {manifest.head_module!r}). Keras said: {str(error)[:200]}"
+        ) from error
+    if not manifest.tuning:
+        return head
+    head = FineTuned(head, architecture, manifest.tuning["count"], manifest.tuning["features"])
+    values, weights = safetensors.numpy.load_file(Path(path, TUNED_FILE)), _named_weights(head)
+    if values.keys() != weights.keys():
+        raise InputError(f"The tuned layers in {path} are not those it describes. Train again.")
+    for name, weight in weights.items():
+        weight.assign(values[name])
+    return head
+
+
+def _named_weights(model: FineTuned) -> dict[str, keras.Variable]:
+    """Names such as `block_11/qkv/kernel`, which do not depend on how the model was built."""
+    encoder = model.top.encoder
+    names = {
+        id(weight): f"{block.name}/{layer.name}/{weight.name}"
+        for block in encoder.blocks
+        for layer in block._flatten_layers(include_self=False)
+        for weight in layer.weights
+    }
+    return {names.get(id(w), f"embeddings/{w.name}"): w for w in encoder.weights}
+
+
+def _in_float32(config: Any) -> Any:
+    if isinstance(config, list | tuple):
+        return type(config)(map(_in_float32, config))
+    if not isinstance(config, dict):
+        return config
+    result = {key: _in_float32(value) for key, value in config.items()}
+    for key in ("dtype", "name") if result.keys() == {"name"} else ("dtype",):
+        # A policy is either a string under "dtype", or an object whose only setting is "name".
+        if result.get(key) in ("mixed_float16", "mixed_bfloat16", "float16", "bfloat16"):
+            result[key] = "float32"
+    return result

@@ -1,0 +1,43 @@
+"""A model within a pickle, as its folder's files, so that it survives any move of our code."""
+
+import sys
+import tempfile
+import types
+from pathlib import Path
+from typing import Any
+
+import cnntrans_tf as ct
+from cnntrans_tf.backbone.backbone import Backbone
+from cnntrans_tf.backbone.config import BackboneConfig
+from cnntrans_tf.backbone.tokenizers import vocabulary
+from cnntrans_tf.model.manifest import Manifest
+from cnntrans_tf.model.trained_model import TrainedModel
+from cnntrans_tf.runtime.settings import Runtime
+
+# A pickle of release 0.1 names classes in these modules. `from_release_0_1` rebuilds its objects.
+_RETIRED = types.ModuleType("retired")
+vars(_RETIRED).update(dict.fromkeys(["Placement", "Cluster", "Manifest"], types.SimpleNamespace))
+sys.modules["cnntrans_tf.placement"] = sys.modules["cnntrans_tf.saving.manifest"] = _RETIRED
+sys.modules["cnntrans_tf.backbone.vocabulary"] = vocabulary
+
+
+def to_state(model: TrainedModel) -> dict[str, Any]:
+    with tempfile.TemporaryDirectory() as folder:
+        ct.model.head_files.save_model(path := Path(folder, "model"), model.manifest, model.head)
+        files = {file.name: file.read_bytes() for file in path.iterdir()}
+    return {"files": files, "precision": model.backbone.runtime.precision}
+
+
+def from_state(state: dict[str, Any]) -> TrainedModel:
+    with tempfile.TemporaryDirectory() as folder:
+        for name, content in state["files"].items():
+            Path(folder, name).write_bytes(content)
+        return TrainedModel.load(folder, precision=state["precision"])
+
+
+def from_release_0_1(head: Any, old: Any, manifest: types.SimpleNamespace) -> TrainedModel:
+    config = BackboneConfig(old.checkpoint.name, old.max_length, old.long_texts, old.layers)
+    fields = {{"seen": "training_hashes"}.get(name, name): v for name, v in vars(manifest).items()}
+    return TrainedModel(
+        head, Backbone(config, Runtime(old.requested_precision)), Manifest(**fields)
+    )

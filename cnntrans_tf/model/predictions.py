@@ -1,0 +1,35 @@
+"""A model's predictions as the columns of a table."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from cnntrans_tf.data.labels import Label
+from cnntrans_tf.tasks.decision import Decision
+from cnntrans_tf.tasks.task import UNSEEN
+
+
+def prediction_columns(
+    classes: Sequence[Label], decision: Decision, probabilities: np.ndarray, top_k: int = 1
+) -> dict[str, list[Any]]:
+    """`prediction` and `confidence`, and for a `top_k` above 1, `top_1` and so on."""
+    task = decision.task
+    names = np.array(classes, object)
+    predicted = decision.predictions(probabilities)
+    # Where the one label is withheld, the confidence is still that label's.
+    believed = np.where(predicted == UNSEEN, decision.choose(probabilities), predicted)
+    columns = {
+        "prediction": task.cells(task.decode(predicted, names)),
+        "confidence": _rounded(task.confidence(probabilities, believed)),
+    }
+    for rank, numbers in enumerate(decision.ranked(probabilities, top_k).T if top_k > 1 else [], 1):
+        columns[f"top_{rank}"] = names[numbers].tolist()
+        columns[f"top_{rank}_probability"] = _rounded(
+            probabilities[np.arange(len(numbers)), numbers]
+        )
+    return columns
+
+
+def _rounded(values: np.ndarray) -> list[float]:
+    return values.astype(float).round(6).tolist()

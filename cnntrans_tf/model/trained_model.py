@@ -1,0 +1,201 @@
+"""`TrainedModel`: all that it takes to go from raw text to labels."""
+
+import dataclasses
+import functools
+import os
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+import cnntrans_tf as ct
+from cnntrans_tf import serving
+from cnntrans_tf.backbone.backbone import Backbone
+from cnntrans_tf.backbone.config import BackboneConfig
+from cnntrans_tf.catalogue import entry_for
+from cnntrans_tf.data import Columns, Examples, as_examples
+from cnntrans_tf.data.checks import check_pairing, scorable
+from cnntrans_tf.data.opening import is_dataset, is_frame
+from cnntrans_tf.data.reading import read_texts
+from cnntrans_tf.data.rows_to_predict import RowsToPredict
+from cnntrans_tf.data.table import Row, Table
+from cnntrans_tf.errors import InputError
+from cnntrans_tf.metrics import score_probabilities
+from cnntrans_tf.metrics.scores import Scores
+from cnntrans_tf.model import precision_check
+from cnntrans_tf.model.manifest import Manifest, describe_model, read_manifest
+from cnntrans_tf.model.predictions import prediction_columns
+from cnntrans_tf.model.training_hashes import were_trained_on
+from cnntrans_tf.records import Features, FeatureSpec
+from cnntrans_tf.records.prediction_pass import PredictionPass
+from cnntrans_tf.runtime.precision import precision_for
+from cnntrans_tf.runtime.settings import Runtime
+from cnntrans_tf.runtime.validation import Count, check_value
+from cnntrans_tf.serving.interface import Interface, check_export_target
+from cnntrans_tf.storage.paths import PathLike
+from cnntrans_tf.tasks.decision import Decision
+
+if TYPE_CHECKING:
+    import keras
+
+
+@dataclasses.dataclass(frozen=True)
+class TrainedModel:
+    """A backbone, a head, and a manifest with the classes and the decision rule.
+
+    It never changes, so threads may share it. It reads the cache, and never writes to it.
+    """
+
+    head: "keras.Model"
+    backbone: Backbone
+    manifest: Manifest
+
+    @classmethod
+    def from_head(cls, head: "keras.Model", features: Features) -> Self:
+        """From a copy of a head that was trained on `features`."""
+        if not isinstance(features, Features) or features.backbone is None:
+            raise InputError("Give the `Features` from `extract` that the head was trained on.")
+        ct.heads.inputs.check_head(head, features.spec)
+        entry = entry_for(head)
+        manifest = describe_model(entry.name if entry else "custom", features)
+        return cls(ct.model.head_files.portable_copy(head), features.backbone, manifest)
+
+    @classmethod
+    def load(
+        cls,
+        path: PathLike,
+        backbone: PathLike | None = None,
+        precision: str | None = None,
+        cache: PathLike | None = None,
+        manifest: Manifest | None = None,
+    ) -> Self:
+        """Opens a model folder, whose `manifest` may have been read already."""
+        manifest = manifest or read_manifest(path)
+        saved, trained = manifest.backbone, manifest.backbone["precision"]
+        settings = {
+            key: saved[key] for key in ("max_length", "long_texts", "layers") if key in saved
+        }
+        runtime = Runtime(precision or precision_for(trained), cache=cache)
+        found = Backbone(BackboneConfig(backbone or saved["name"], **settings), runtime)
+        if found.checkpoint.fingerprint != saved["fingerprint"]:
+            raise InputError(
+                f"{path} was trained on other weights or another vocabulary than those now in "
+                f"{found.checkpoint.name}. Give the original with --backbone, or train again."
+            )
+        runtime.placement.start()
+        head = ct.model.head_files.load_head(path, manifest, found.checkpoint.architecture)
+        spec = FeatureSpec(*found.shape, manifest.classes, manifest.decision.multi_label)
+        ct.heads.inputs.check_head(head, spec)
+        if trained == "int8" != found.precision and not precision:
+            precision_check.report_check(manifest.precision_checks, trained, found.precision)
+        return cls(head, found, manifest).updated(backbone={**saved, "name": found.checkpoint.name})
+
+    @property
+    def decision(self) -> Decision:
+        return self.manifest.decision
+
+    def updated(self, **changes: Any) -> Self:
+        """A copy with some fields of the manifest changed."""
+        return dataclasses.replace(self, manifest=dataclasses.replace(self.manifest, **changes))
+
+    def with_min_confidence(self, floor: float) -> Self:
+        return self.updated(decision=dataclasses.replace(self.decision, min_confidence=floor))
+
+    def with_runtime(self, **changes: Any) -> Self:
+        return dataclasses.replace(self, backbone=self.backbone.with_runtime(**changes))
+
+    def with_precision_check(self, examples: Examples, precision: str) -> Self:
+        """Notes how well its labels hold in another `precision` than training's, on a sample."""
+        rows = precision_check.spread(examples)
+        first = self.with_runtime(precision=self.manifest.backbone["precision"])
+        second = self.with_runtime(precision=precision)
+        probabilities = first.predict_proba(rows), second.predict_proba(rows)
+        check = precision_check.compare(*probabilities, self.decision, rows.source)
+        checks = {**self.manifest.precision_checks, second.backbone.precision: check}
+        return self.updated(precision_checks=checks)
+
+    def texts(self, data: Any) -> Examples:
+        """A frame that has just the texts needs no names. Another is read by the model's."""
+        columns = self.manifest.columns
+        wide = is_frame(data) and data.shape[1] > (2 if self.manifest.paired else 1)
+        if wide or is_dataset(data) or isinstance(data, os.PathLike):
+            return read_texts(data, preferred=columns)
+        if is_frame(data) and set(columns.texts) == set(map(str, data.columns)):
+            return read_texts(data, Columns(columns.text, columns.text_pair))
+        return as_examples(data)
+
+    def predict_proba(self, examples: Examples) -> np.ndarray:
+        """Probabilities, `[rows, classes]`."""
+        with PredictionPass(self.backbone, len(examples)) as source:
+            return self.run(examples, source)
+
+    def predict_table(self, rows: RowsToPredict, top_k: int = 1) -> Table:
+        """The rows with `prediction` and `confidence`, made as `read()` asks for them."""
+        check_value("top_k", top_k, Count)
+        source, classes = PredictionPass(self.backbone, rows.count), self.manifest.classes
+        columns = functools.partial(prediction_columns, classes, self.decision, top_k=top_k)
+        names = list(columns(np.zeros((0, len(classes)))))
+        table = rows.with_columns(names, lambda examples: columns(self.run(examples, source)))
+
+        def read() -> Iterator[tuple[int, Row]]:
+            with source:
+                yield from table.read()
+
+        return dataclasses.replace(table, read=read)
+
+    def run(
+        self,
+        examples: Examples,
+        source: PredictionPass,
+        also: Sequence[str] = (),
+        on_batch: Callable[[np.ndarray, dict[str, np.ndarray]], None] | None = None,
+    ) -> np.ndarray:
+        """`predict_proba`. `on_batch` sees row numbers and their features, with those in `also`."""
+        check_pairing(examples, self.manifest.paired)
+        names = tuple(dict.fromkeys([*ct.heads.inputs.input_names(self.head), *also]))
+        result = np.empty((len(examples), len(self.manifest.classes)), np.float32)
+        for rows, batch in source.features(examples, names):
+            result[rows] = ct.heads.inputs.probabilities(self.head, batch)
+            if on_batch:
+                on_batch(rows, batch)
+        return result
+
+    def evaluate(
+        self,
+        examples: Examples,
+        top_k: int = 1,
+        predict: Callable[[Examples], np.ndarray] | None = None,
+    ) -> Scores:
+        """If the model was trained on some of the rows, `unseen` has the scores of the others."""
+        check_value("top_k", top_k, Count)
+        classes = self.manifest.classes
+        examples = scorable(examples, self.decision.task, classes)
+        targets = examples.targets(classes)
+        probabilities = (predict or self.predict_proba)(examples)
+
+        def score(rows: np.ndarray | slice) -> Scores:
+            return score_probabilities(
+                targets[rows], probabilities[rows], classes, self.decision, top_k
+            )
+
+        trained = were_trained_on(examples, self.manifest.training_hashes)
+        unseen = score(~trained) if trained.any() and not trained.all() else None
+        return {**score(slice(None)), "rows_also_in_training": int(trained.sum()), "unseen": unseen}
+
+    def save(self, path: PathLike) -> None:
+        """Replaces an existing model whole or not at all. Of several workers, the chief writes."""
+        if self.backbone.placement.is_chief:
+            ct.model.head_files.save_model(path, self.manifest, self.head)
+
+    def export(self, path: PathLike, precision: str = "float32", top_k: int = 1) -> Path:
+        """Writes the next version for TF Serving under `path`, and returns its folder."""
+        check_value("top_k", top_k, Count)
+        if not self.backbone.placement.is_chief:
+            return Path(path)
+        check_export_target(path, precision)
+        manifest, backbone = self.manifest, self.backbone.with_runtime(precision=precision)
+        if (trained := manifest.backbone["precision"]) != backbone.precision:
+            precision_check.report_check(manifest.precision_checks, trained, backbone.precision)
+        interface = Interface(manifest.classes, manifest.decision, manifest.paired, top_k)
+        return serving.export.export_model(Path(path), backbone, self.head, interface)

@@ -1,0 +1,92 @@
+"""From checked rows to a `TrainedModel`."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import cnntrans_tf as ct
+from cnntrans_tf import training
+from cnntrans_tf.backbone.config import BackboneConfig
+from cnntrans_tf.data import Examples
+from cnntrans_tf.data.training_data import TrainingData
+from cnntrans_tf.model import precision_check
+from cnntrans_tf.model.config import TrainingConfig
+from cnntrans_tf.model.manifest import describe_model
+from cnntrans_tf.model.trained_model import TrainedModel
+from cnntrans_tf.records import Features, FeatureStore
+from cnntrans_tf.records.extraction import extract_examples, mean_length, spec_for
+from cnntrans_tf.records.store import open_store
+from cnntrans_tf.runtime.progress import log
+from cnntrans_tf.runtime.settings import Runtime
+
+if TYPE_CHECKING:
+    from keras.callbacks import Callback
+
+
+@dataclasses.dataclass(frozen=True)
+class TrainingRun:
+    """`features` and `held_out` are by their use: `train`, `validation` or `test`."""
+
+    model: TrainedModel
+    result: "training.FitResult"
+    features: dict[str, Features]
+    held_out: "dict[str, training.HeldOut]"
+
+
+def train_model(
+    data: TrainingData,
+    config: TrainingConfig,
+    backbone_config: BackboneConfig,
+    runtime: Runtime,
+    callbacks: "Sequence[Callback] | None" = None,
+) -> TrainingRun:
+    """Extracts the rows, fits the head, sets its decision rule and scores it."""
+    (entry, recipe), wanted = config.plan(), config.decision(data.train, data.classes)
+    if "validation" not in data.held_out and recipe.validation_fraction:
+        data.report_thinness()
+    store, choices = _choose_store(backbone_config, runtime, data.train)
+    backbone, budget, allowance = store.backbone, config.seconds(), None
+    if budget:
+        allowance = training.Allowance(budget, len(data.train), mean_length(data.train, backbone))
+    spec = spec_for(data.train, backbone, data.classes)
+    trainer = training.plan_training(entry, recipe, spec, backbone, runtime.seed, allowance)
+    if entry.module:  # A user's head that cannot be saved fails before the long work.
+        ct.model.head_files.portable_copy(trainer.head)
+    features = {
+        use: extract_examples(rows, store, data.classes, trainer.reads)
+        for use, rows in {"train": data.train, **data.held_out}.items()
+    }
+
+    result = trainer.run(features["train"], features.get("validation"), callbacks=callbacks)
+    if result.head.trainable_weights:  # A solved one is large, and has no optimiser to shed.
+        result = dataclasses.replace(result, head=ct.model.head_files.portable_copy(result.head))
+    if members := result.notes.get("members"):
+        log.info("auto chose %s.", " + ".join(members))
+    decision, scores, held_out = training.scoring.conclude(result, features, wanted, data.overlap)
+    facts: dict[str, Any] = {"rows": result.rows, "steps": result.steps, "seconds": result.seconds}
+    facts |= {"recipe": dataclasses.asdict(recipe), "seed": runtime.seed, "budget": budget}
+    facts |= {"metric": decision.metric, **result.notes, **choices}
+    model = TrainedModel(result.head, backbone, describe_model(entry.name, features["train"]))
+    model = model.updated(
+        head_module=entry.module, training=facts, scores=scores, decision=decision
+    )
+    if runtime.precision == "int8":  # Its export will be in float32.
+        rows = next(iter(data.held_out.values()), None) or precision_check.spliced(data.train)
+        model = model.with_precision_check(rows, "float32")
+        precision_check.report_check(model.manifest.precision_checks, "int8", "float32")
+    return TrainingRun(model, result, features, held_out)
+
+
+def _choose_store(
+    config: BackboneConfig, runtime: Runtime, train: Examples
+) -> tuple[FeatureStore, dict[str, Any]]:
+    """Settles a `backbone` or `layers` of `auto`, and gives the scores behind each choice."""
+    whole = dataclasses.replace(config, layers=None) if isinstance(config.layers, str) else config
+    choices = {}
+    store = None if str(config.backbone).partition(":")[0] == "auto" else open_store(whole, runtime)
+    runtime.placement.start()
+    if store is None:
+        store, choices["backbones"] = training.auto.choose_backbone(whole, runtime, train)
+    if isinstance(config.layers, str):
+        store, choices["depths"] = training.auto.choose_depth(config.layers, train, store)
+    return store, choices

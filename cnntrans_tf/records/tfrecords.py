@@ -1,0 +1,34 @@
+"""`tf.train.Example`s in TFRecord files."""
+
+import zlib
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+import tensorflow as tf
+
+Fields = Mapping[str, bytes | list[int]]
+
+
+def write_examples(path: Path, rows: Iterable[Fields]) -> list[tuple[int, int]]:
+    """Returns each record's size and CRC-32."""
+    written = []
+    with tf.io.TFRecordWriter(str(path)) as writer:
+        for fields in rows:
+            example = tf.train.Example()
+            for name, value in fields.items():
+                if isinstance(value, bytes):
+                    example.features.feature[name].bytes_list.value.append(value)
+                else:
+                    example.features.feature[name].int64_list.value.extend(value)
+            writer.write(record := example.SerializeToString(deterministic=True))
+            written.append((len(record), zlib.crc32(record)))
+    return written
+
+
+def find_value(record: bytes) -> tuple[int, tuple[int, ...]]:
+    """Where the bytes of the field `value` start, and their `shape`."""
+    fields = tf.train.Example.FromString(record).features.feature
+    value = fields["value"].bytes_list.value[0]
+    # With its tag and length before it, so that a value of zeros is not found a byte off.
+    framed = fields["value"].bytes_list.SerializeToString()
+    return record.index(framed) + len(framed) - len(value), tuple(fields["shape"].int64_list.value)

@@ -1,0 +1,147 @@
+"""The report on a model, after training it or on new rows."""
+
+import dataclasses
+from pathlib import Path
+
+import numpy as np
+
+from cnntrans_tf.backbone.feature_names import DEFAULT_FEATURES
+from cnntrans_tf.catalogue.solved_heads import KERNEL
+from cnntrans_tf.data import Examples
+from cnntrans_tf.data.table import Table
+from cnntrans_tf.data.writing import save_table
+from cnntrans_tf.metrics import score_probabilities
+from cnntrans_tf.metrics.calibration import reliability
+from cnntrans_tf.metrics.scores import Scores
+from cnntrans_tf.model.trained_model import TrainedModel
+from cnntrans_tf.model.training_run import TrainingRun
+from cnntrans_tf.records import Features
+from cnntrans_tf.records.prediction_pass import PredictionPass
+from cnntrans_tf.reports import baselines, diagnosis, model_plots
+from cnntrans_tf.reports.diagnosis import Predicted
+from cnntrans_tf.reports.pages import write_page
+from cnntrans_tf.reports.targets import suspects_path
+from cnntrans_tf.storage.paths import PathLike
+from cnntrans_tf.training import train_head
+
+_LAYER_ROWS = 1500
+_METHODS = {
+    "test": "They took no part in training.",
+    "validation": "They were held out of training.",
+    "leave-one-out": "Each was predicted by a model fitted without it.",
+    "cross-validation": "Each was predicted by a model fitted without its fold.",
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class _Evidence:
+    """`scored` gives the scores, by the `method`, and `searched` the suspects.
+
+    `others` are training rows that are not among the scored. Without them, the baselines are
+    cross-validated. `stacks` has `cls` and `mean` side by side, for the rows in `sample`.
+    """
+
+    scored: Predicted
+    searched: Predicted
+    sample: Examples
+    stacks: np.ndarray
+    others: Examples | None = None
+    method: str = ""
+
+
+def report_training(run: TrainingRun, path: PathLike) -> None:
+    """It scores the test rows, or else the best that there are."""
+    train = run.features["train"]
+    searched = run.result.held_out
+    runtime = run.model.backbone.runtime
+    if searched is None or searched.method == "validation":
+        searched = train_head(KERNEL, None, train, runtime.seed).held_out
+    assert searched is not None
+    scored, others = run.held_out.get("test") or run.held_out.get("validation") or searched, None
+    if scored.rows.origin is not train.origin:
+        others = _examples(train)
+    elif scored.method == "validation":
+        others = _examples(train.take(~np.isin(train.rows, scored.rows.rows)))
+    method = _METHODS[scored.method]
+    if not run.held_out:
+        method += " That model is the kernel head, since this one was trained on every row."
+    elif scored.method != "test" and run.model.manifest.scores["validation"]["used_for_selection"]:
+        method += " They also picked its settings, so the scores are a little optimistic."
+    sample = train.take(np.random.default_rng(runtime.seed).permutation(len(train))[:_LAYER_ROWS])
+    stacks = np.concatenate([sample.read(name) for name in DEFAULT_FEATURES], axis=2)
+    if runtime.placement.is_chief:  # Not sooner, since workers extract the evidence together.
+        both = [Predicted(_examples(held.rows), held.probabilities) for held in (scored, searched)]
+        _write(
+            Path(path),
+            run.model,
+            _Evidence(both[0], both[1], _examples(sample), stacks, others, method),
+        )
+
+
+def report_evaluation(
+    model: TrainedModel, examples: Examples, top_k: int, path: PathLike
+) -> Scores:
+    """`model.evaluate`, and from the same pass of the backbone, the report."""
+
+    def predict(rows: Examples) -> np.ndarray:
+        sample, stacks = np.random.default_rng(0).permutation(len(rows))[:_LAYER_ROWS], {}
+
+        def keep(numbers: np.ndarray, batch: dict[str, np.ndarray]) -> None:
+            for place in np.flatnonzero(np.isin(numbers, sample)):
+                stacks[numbers[place]] = np.hstack(
+                    [batch[name][place] for name in DEFAULT_FEATURES]
+                )
+
+        with PredictionPass(model.backbone, len(rows)) as source:
+            predicted = Predicted(rows, model.run(rows, source, DEFAULT_FEATURES, keep))
+        kept = np.array([stacks[row] for row in sample])
+        _write(Path(path), model, _Evidence(predicted, predicted, rows.take(sample), kept))
+        return predicted.probabilities
+
+    return model.evaluate(examples, top_k, predict)
+
+
+def _write(path: Path, model: TrainedModel, evidence: _Evidence) -> None:
+    """Writes the page, and beside it every row whose label the model disputes."""
+    manifest, decision, others = model.manifest, model.decision, evidence.others
+    classes, members, task = manifest.classes, manifest.training.get("members"), decision.task
+    (rows, probabilities), sample = evidence.scored, evidence.sample
+    truth, chosen = rows.targets(classes), decision.choose(probabilities)
+    rivals = {
+        "This model": chosen,
+        "Largest class": baselines.majority(others or rows, len(rows), classes),
+    }
+    if others:
+        rivals["TF-IDF"] = baselines.tf_idf(others, rows, classes)
+    else:
+        rivals["TF-IDF"] = baselines.cross_validated_tf_idf(rows, classes)
+    agreements = {name: task.agreement(truth, own, len(classes)) for name, own in rivals.items()}
+    layers = (baselines.layer_alone(sample, x, classes) for x in evidence.stacks.swapaxes(0, 1))
+    wanted = sample.targets(classes)
+    found = diagnosis.suspects(evidence.searched, classes, decision)
+    fields = ["line", "label", "prediction", "label_probability", "text"]
+    fields += [] if rows.pairs is None else ["text_pair"]
+    save_table(Table.of(str(path), "csv", fields, found), suspects_path(path))
+    result = {
+        "head": f"{manifest.head} ({' + '.join(members)})" if members else manifest.head,
+        "backbone": manifest.backbone["name"],
+        "method": evidence.method,
+        "source": rows.source,
+        "multi_label": task.multi_label,
+        "score": score_probabilities(truth, probabilities, classes, decision),
+        "rivals": {name: diagnosis.intervals(own, task) for name, own in agreements.items()},
+        "cross_validated": not others,
+        "confusion": diagnosis.confusion(agreements["This model"], classes),
+        "reliability": reliability(*task.forecasts(probabilities, chosen, truth)).tolist(),
+        "layers": [task.agreement(wanted, own, len(classes)).score(task.metric) for own in layers],
+        "layer_rows": len(sample),
+        "suspects": found,
+        "searched": {"source": evidence.searched.rows.source, "rows": len(evidence.searched.rows)},
+        "suspects_file": suspects_path(path).name,
+    }
+    write_page("model.html", path, result, model_plots)
+
+
+def _examples(rows: Features) -> Examples:
+    assert rows.origin is not None
+    return rows.origin.examples.take(rows.rows)

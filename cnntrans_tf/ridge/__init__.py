@@ -1,1 +1,0 @@
-"""Ridge regression with left-out predictions, in NumPy. Nothing here loads TensorFlow."""

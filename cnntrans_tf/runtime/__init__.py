@@ -1,0 +1,5 @@
+"""Where and how work runs: devices, precision, threads, progress and time budgets."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

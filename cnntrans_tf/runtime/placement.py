@@ -1,0 +1,115 @@
+"""Where work runs: on one device, on several, or on several machines."""
+
+import contextlib
+import json
+import os
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, TypeAlias
+
+import cnntrans_tf as ct
+from cnntrans_tf.errors import InputError, unknown_name
+from cnntrans_tf.runtime.startup import import_tensorflow
+
+if TYPE_CHECKING:
+    import tensorflow as tf
+
+STRATEGIES = ("auto", "one-device", "mirrored", "multi-worker")
+Strategy: TypeAlias = "str | tf.distribute.Strategy"
+_LOST_WORKER = ("UnavailableError", "AbortedError", "CancelledError", "DeadlineExceededError")
+
+
+class Placement:
+    """A strategy's name or a `tf.distribute.Strategy`. TensorFlow loads when it is first used.
+
+    A name may list its devices, as in `one-device:GPU:1` or `mirrored:GPU:0,GPU:2`.
+
+    Attributes:
+        addresses: The workers', with the chief's first.
+        index: This process's place among them.
+    """
+
+    def __init__(self, request: Strategy = "auto") -> None:
+        # Or the first process would take all of each GPU's memory.
+        os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
+        self.request = request
+        if isinstance(request, str):
+            kind, _, listed = request.partition(":")
+            if kind not in STRATEGIES or (listed and kind in ("auto", "multi-worker")):
+                raise unknown_name("strategy", request, STRATEGIES)
+            in_cluster = kind == "multi-worker"
+        elif hasattr(request, "num_replicas_in_sync"):
+            in_cluster = bool(request.cluster_resolver and request.cluster_resolver.task_type)
+        else:
+            raise InputError(
+                f"Give a strategy's name or a tf.distribute.Strategy, not {request!r}."
+            )
+        self.addresses, self.index = _read_cluster() if in_cluster else ([""], 0)
+
+    @property
+    def is_chief(self) -> bool:
+        """Whether this process writes the results."""
+        return self.index == 0
+
+    @property
+    def workers(self) -> int:
+        return len(self.addresses)
+
+    def start(self) -> "tf.distribute.Strategy | None":
+        """Loads TensorFlow and gives the strategy, or None where the default device will do.
+
+        Call it after the checks and before any op, since the devices are fixed from then on.
+        """
+        import_tensorflow()
+        if isinstance(self.request, str):
+            return ct.runtime.devices.make_strategy(self.request)
+        return self.request
+
+    strategy = property(start)
+
+    @property
+    def devices(self) -> tuple[str, ...]:
+        """This process's own."""
+        return tuple(self.strategy.extended.worker_devices) if self.strategy else ("",)
+
+    @property
+    def on_gpu(self) -> bool:
+        if self.devices == ("",):
+            return ct.runtime.devices.count_gpus() > 0
+        return any("GPU" in device for device in self.devices)
+
+    def gather(self, value: float) -> list[float]:
+        """Every worker's `value`, the chief's first. It waits until all have called it."""
+        if self.workers == 1:
+            return [value]
+        strategy = self.start()
+        values = ct.runtime.devices.all_gather(strategy, value)
+        return values[:: len(values) // self.workers]
+
+    @contextlib.contextmanager
+    def together(self) -> Iterator[None]:
+        """A job that every worker does. It names a lost one plainly, and all leave at once."""
+        try:
+            yield
+            self.gather(0)  # TensorFlow would take a worker that left early for a dead one.
+        except Exception as error:
+            if self.workers == 1 or type(error).__name__ not in _LOST_WORKER:
+                raise
+            raise ConnectionError(
+                "Another worker has stopped or cannot be reached. See its log, and start the "
+                "command again on every machine to resume."
+            ) from error
+
+
+def _read_cluster() -> tuple[list[str], int]:
+    try:
+        config = json.loads(os.environ["TF_CONFIG"])
+        jobs, task = config["cluster"], config["task"]
+        addresses = [*jobs.get("chief", []), *jobs.get("worker", [])]
+        if task["type"] not in ("chief", "worker") or task["index"] < 0:
+            raise ValueError(f"the task is {task}")
+        return addresses, addresses.index(jobs[task["type"]][task["index"]])
+    except (LookupError, ValueError, TypeError, AttributeError) as error:
+        raise InputError(
+            f"The strategy multi-worker needs a sound TF_CONFIG ({error!r}), such as "
+            '{"cluster": {"worker": ["a:2222", "b:2222"]}, "task": {"type": "worker", "index": 0}}.'
+        ) from error

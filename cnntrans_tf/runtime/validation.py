@@ -1,0 +1,48 @@
+"""Checking settings against their annotated types, with messages that say what was wanted."""
+
+import inspect
+import sys
+from collections.abc import Callable, Mapping
+from typing import Annotated, Any, TypeVar, get_args, get_type_hints
+
+import msgspec
+import numpy as np
+from msgspec import Meta
+
+from cnntrans_tf.errors import InputError
+
+LARGEST = sys.float_info.max
+
+Count = Annotated[int, Meta(gt=0, description="a whole number above 0")]
+Positive = Annotated[float, Meta(gt=0, le=LARGEST, description="a number above 0")]
+Share = Annotated[float, Meta(ge=0, lt=1, description="a number from 0 to below 1")]
+
+
+Settings = TypeVar("Settings")
+
+
+def pick(kind: Callable[..., Settings], values: Mapping[str, Any]) -> Settings:
+    """A dataclass of settings, from those of the `values` that are its fields and are not None."""
+    names = inspect.signature(kind).parameters
+    return kind(**{name: values[name] for name in names if values.get(name) is not None})
+
+
+def check_value(name: str, value: object, kind: object) -> Any:
+    """Returns `value` as the type `kind`, whose `Meta` describes it for the error."""
+    try:
+        return msgspec.convert(value.item() if isinstance(value, np.generic) else value, kind)
+    except msgspec.ValidationError:
+        raise InputError(f"{name} must be {_description(kind)}, not {value!r:.60}.") from None
+
+
+def check_fields(settings: object) -> None:
+    """Checks each field of a dataclass whose type has a description."""
+    for name, kind in get_type_hints(type(settings), include_extras=True).items():
+        if _description(kind):
+            check_value(name, getattr(settings, name), kind)
+
+
+def _description(kind: object) -> str | None:
+    if isinstance(kind, Meta):
+        return kind.description
+    return next(filter(None, map(_description, get_args(kind))), None)

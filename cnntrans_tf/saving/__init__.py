@@ -1,1 +1,0 @@
-"""The model folder. `manifest` reads and checks it without TensorFlow."""

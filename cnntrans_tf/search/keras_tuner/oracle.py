@@ -1,0 +1,106 @@
+"""Hyperband's schedule, with new trials proposed by a model of the scores so far."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import keras_tuner
+import numpy as np
+from scipy.stats import norm, rankdata
+from sklearn.ensemble import ExtraTreesRegressor
+
+from cnntrans_tf.recipe import VALIDATIONS
+
+TrialValues = dict[str, Any]
+
+_MIN_TRIALS = 5
+_RANDOM_SHARE = 0.25  # Of proposals, so that a wrong model cannot trap the search.
+_CANDIDATES = 300
+_PARENTS = 3
+_MUTATION = 0.25
+
+
+class BayesianHyperbandOracle(keras_tuner.oracles.HyperbandOracle):
+    """KerasTuner's Hyperband, but each new trial is the candidate of greatest expected improvement.
+
+    A forest of randomised trees predicts a trial's rank from its values and its epochs. Trees suit
+    a conditional space, where most values are absent from any one trial. A failed trial ranks last.
+    The arguments are `HyperbandOracle`'s.
+    """
+
+    def allows(self, values: TrialValues) -> bool:
+        """Whether the model may propose these values. Override it to rule some out."""
+        return True
+
+    def _random_values(self) -> TrialValues | None:
+        """Hyperband calls this for every trial that is not a promotion."""
+        ended = [t for t in self.trials.values() if t.status in ("COMPLETED", "FAILED")]
+        random = np.random.default_rng([self._seed_state, len(self.trials)])
+        if len(ended) < _MIN_TRIALS or random.random() < _RANDOM_SHARE:
+            return super()._random_values()
+        sign = 1 if self.objective.direction == "max" else -1
+        scores = [sign * t.score if t.status == "COMPLETED" else -np.inf for t in ended]
+        targets = norm.ppf(rankdata(scores) / (len(scores) + 1))
+        seen = [trial.hyperparameters.values for trial in ended]
+        parents = [seen[place] for place in np.argsort(-targets)[:_PARENTS]]
+        drawn = (
+            self._draw(random, parents[number // 2 % _PARENTS] if number % 2 else {})
+            for number in range(_CANDIDATES)
+        )
+        candidates = [each for each in drawn if not self._duplicate(each) and self.allows(each)]
+        if not candidates:
+            return super()._random_values()
+
+        epochs = [values.get("tuner/epochs", self.max_epochs) for values in seen]
+        forest = ExtraTreesRegressor(
+            50, max_features=0.7, bootstrap=True, random_state=random.integers(2**31)
+        )
+        forest.fit(list(map(self._encode, seen, epochs)), targets)
+        points = np.array([self._encode(values, max(epochs)) for values in candidates])
+        guesses = np.array([tree.predict(points) for tree in forest.estimators_])
+        gain, spread = guesses.mean(axis=0) - targets.max(), guesses.std(axis=0) + 1e-9
+        improvement = gain * norm.cdf(gain / spread) + spread * norm.pdf(gain / spread)
+        return candidates[int(improvement.argmax())]
+
+    def _draw(self, random: np.random.Generator, parent: Mapping[str, Any]) -> TrialValues:
+        """Random values, but for most of those that `parent` has."""
+        values: TrialValues = {}
+        for hp in self.hyperparameters.space:
+            if all(condition.is_active(values) for condition in hp.conditions):
+                kept = hp.name in parent and random.random() > _MUTATION
+                values[hp.name] = parent[hp.name] if kept else hp.prob_to_value(random.random())
+        return values
+
+    def _encode(self, values: Mapping[str, Any], epochs: int) -> list[float]:
+        point = [float(np.log(epochs))]
+        for hp in self.hyperparameters.space:
+            active = hp.name in values and all(c.is_active(values) for c in hp.conditions)
+            if not getattr(hp, "ordered", True):
+                point += [active and values[hp.name] == choice for choice in hp.values]
+            else:
+                point.append(hp.value_to_prob(values[hp.name]) if active else -1.0)
+        return point
+
+
+class BayesianHyperband(keras_tuner.Hyperband):
+    """`keras_tuner.Hyperband` on a `BayesianHyperbandOracle`, with the same arguments.
+
+    A promoted trial goes on from its checkpoint. `max_epochs` is a `HeadHyperModel`'s whole run.
+    """
+
+    def __init__(
+        self,
+        hypermodel: keras_tuner.HyperModel | None = None,
+        objective: str | keras_tuner.Objective | None = None,
+        max_epochs: int = VALIDATIONS,
+        factor: int = 3,
+        hyperband_iterations: int | None = 1,
+        seed: int | None = None,
+        **kwargs: Any,
+    ) -> None:
+        names = ["hyperparameters", "tune_new_entries", "allow_new_entries"]
+        names += ["max_retries_per_trial", "max_consecutive_failed_trials"]
+        options = {name: kwargs.pop(name) for name in names if name in kwargs}
+        oracle = BayesianHyperbandOracle(
+            objective, max_epochs, factor, hyperband_iterations, seed, **options
+        )
+        keras_tuner.Tuner.__init__(self, oracle=oracle, hypermodel=hypermodel, **kwargs)

@@ -1,0 +1,17 @@
+"""SHA-256 of files and of settings."""
+
+import hashlib
+from typing import Any
+
+from cnntrans_tf.storage.atomic import to_json
+from cnntrans_tf.storage.paths import AnyPath
+
+
+def file_digest(path: AnyPath) -> str:
+    with path.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()  # type: ignore[call-overload]
+
+
+def digest(value: Any) -> str:
+    """A short hash of anything that `to_json` can write."""
+    return hashlib.sha256(to_json(value, sort_keys=True).encode()).hexdigest()[:32]

@@ -1,0 +1,115 @@
+"""Any number of labels in each row."""
+
+import dataclasses
+from collections.abc import Sequence
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import scipy
+
+from cnntrans_tf.tasks.task import Fit, SoftmaxFitter, Task
+
+if TYPE_CHECKING:
+    from cnntrans_tf.tasks.decision import Decision
+
+_THRESHOLDS = [percent / 100 for percent in (*range(50, 0, -2), *range(55, 100, 5))]
+_MIN_POSITIVES = 5  # For a class to get a threshold of its own.
+
+
+class MultiLabel(Task):
+    """Labels are tuples. Targets are a 0/1 matrix, with one more column for all unseen labels."""
+
+    multi_label = True
+    activation = "sigmoid"
+    loss = "binary_crossentropy"
+    accuracy = "BinaryAccuracy"
+    metric = "micro-f1"
+
+    def flatten(self, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        rows = np.repeat(np.arange(len(labels)), [len(row) for row in labels])
+        return rows, np.array([label for row in labels for label in row], object)
+
+    def encode(self, rows: np.ndarray, numbers: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
+        targets = np.zeros((shape[0], shape[1] + 1), np.int8)
+        targets[rows, numbers] = 1
+        return targets
+
+    def entries(self, targets: np.ndarray) -> tuple[np.ndarray, ...]:
+        return np.nonzero(targets)
+
+    def for_training(self, targets: np.ndarray) -> np.ndarray:
+        return targets[:, :-1]
+
+    def strata(self, targets: np.ndarray) -> np.ndarray:
+        """Each row's rarest label."""
+        return np.where(targets, targets.sum(axis=0), len(targets) + 1).argmin(axis=1)
+
+    def dense(self, targets: np.ndarray, classes: int, ops: ModuleType) -> np.ndarray:
+        return ops.cast(targets, "float32")
+
+    def probabilities(self, logits: np.ndarray) -> np.ndarray:
+        return scipy.special.expit(logits)
+
+    def logits(self, probabilities: np.ndarray, ops: ModuleType = np) -> np.ndarray:
+        yes, no = ops.maximum(probabilities, 1e-30), ops.maximum(1 - probabilities, 1e-7)
+        return ops.log(yes) - ops.log(no)
+
+    def calibrate(
+        self, fit: SoftmaxFitter, scores: Sequence[np.ndarray], targets: np.ndarray
+    ) -> Fit:
+        """Each class is a choice of its own, between no and yes."""
+        no, fits = np.zeros(len(targets), np.float32), []
+        for number, truth in enumerate(targets.T.astype(int)):
+            fits.append(fit([np.stack([no, yes[:, number]], axis=1) for yes in scores], truth))
+        weights, biases, losses = zip(*fits, strict=True)
+        return np.stack(weights, axis=1), np.diff(biases)[:, 0], sum(losses)
+
+    def thresholds(self, classes: int, level: float = 0.5) -> list[float]:
+        return [level] * classes
+
+    def choose(self, rule: "Decision", probabilities: np.ndarray, floor: float) -> np.ndarray:
+        chosen = probabilities >= np.array(rule.thresholds, np.float32)
+        if rule.at_least_one:
+            best = rule.weighted(probabilities).argmax(axis=1)
+            chosen[np.arange(len(best)), best] |= ~chosen.any(axis=1)
+        return chosen & ~(probabilities < np.float32(floor))
+
+    def tune(
+        self, rule: "Decision", training: np.ndarray, probabilities: np.ndarray, targets: np.ndarray
+    ) -> "Decision":
+        rules = [
+            dataclasses.replace(rule, thresholds=[level] * targets.shape[1], at_least_one=forced)
+            for level in _THRESHOLDS
+            for forced in ([True, False] if training.any(axis=1).all() else [False])
+        ]
+        best = max(rules, key=lambda rule: rule.score(probabilities, targets))
+        if rule.metric != "macro-f1":
+            return best
+        positives, f1 = targets.sum(axis=0), []
+        for chosen in (probabilities >= level for level in _THRESHOLDS):
+            hits = np.logical_and(chosen, targets).sum(axis=0)
+            f1.append(2 * hits / np.maximum(chosen.sum(axis=0) + positives, 1))
+        own = np.take(_THRESHOLDS, np.argmax(f1, axis=0))
+        thresholds = np.where(positives >= _MIN_POSITIVES, own, np.array(best.thresholds))
+        return dataclasses.replace(best, thresholds=thresholds.tolist())
+
+    def confidence(self, probabilities: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+        """That in the least sure yes or no."""
+        given = chosen[:, : probabilities.shape[1]]
+        return np.where(given, probabilities, 1 - probabilities).min(axis=1)
+
+    def forecasts(
+        self, probabilities: np.ndarray, chosen: np.ndarray, targets: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        return probabilities.ravel(), targets[:, : probabilities.shape[1]].ravel() > 0
+
+    def decode(self, chosen: np.ndarray, classes: np.ndarray) -> np.ndarray:
+        rows = (classes[row[: len(classes)] > 0].tolist() for row in chosen)
+        return np.fromiter(rows, object, len(chosen))
+
+    def cells(self, labels: np.ndarray) -> list[Any]:
+        return [",".join(map(str, row)) for row in labels]
+
+
+MULTI_LABEL = MultiLabel()

@@ -1,0 +1,1 @@
+"""Heads that are solved by ridge regression, with left-out predictions."""

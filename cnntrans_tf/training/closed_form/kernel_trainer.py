@@ -1,0 +1,141 @@
+"""Solving the `kernel` head."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Annotated, Any
+
+import keras
+import numpy as np
+from msgspec import Meta
+
+from cnntrans_tf.catalogue.solved_heads import KERNEL_TUNING_ROWS, MAX_LANDMARKS
+from cnntrans_tf.data.splits import turns
+from cnntrans_tf.heads import Kernel
+from cnntrans_tf.heads.inputs import adapt, arrange, input_names
+from cnntrans_tf.layers import Standardization
+from cnntrans_tf.layers.rbf_scores import STEPS, quantized
+from cnntrans_tf.metrics.calibration import fit_calibration
+from cnntrans_tf.records import Features
+from cnntrans_tf.runtime.budget import Clock
+from cnntrans_tf.runtime.progress import progress_bar
+from cnntrans_tf.runtime.validation import check_fields
+from cnntrans_tf.training.closed_form.groups import whole_groups
+from cnntrans_tf.training.closed_form.kernel_ridge import (
+    LandmarkRidge,
+    Reader,
+    rbf,
+    solve_exact,
+    squared_norms,
+)
+from cnntrans_tf.training.closed_form.kernel_tuning import tune
+from cnntrans_tf.training.closed_form.targets import Targets, sample_rows, scored_rows
+from cnntrans_tf.training.closed_form.trainer import ClosedFormTrainer, solved
+from cnntrans_tf.training.result import FitResult, HeldOut
+
+_MAX_BYTES = 84_000_000  # Of landmarks and coefficients, in the saved head.
+_TUNING_CLASSES = 200
+_CHUNK = 1024
+
+
+@dataclasses.dataclass(frozen=True)
+class KernelSettings:
+    """`spread` is how far the blocks' log weights may differ. With 0 they are equal."""
+
+    max_landmarks: Annotated[int, Meta(ge=2, description="2 or more")] = MAX_LANDMARKS
+    spread: Annotated[float, Meta(ge=0, le=10, description="a number from 0 to 10")] = 1.0
+
+
+class KernelTrainer(ClosedFormTrainer):
+    """The solution is exact if every row can be a landmark, and else the rows stream past them."""
+
+    def head_options(self) -> Mapping[str, Any]:
+        options = dict(self.recipe.head_options)
+        own = {name: options.pop(name) for name in vars(KernelSettings()) if name in options}
+        self.settings = KernelSettings(**own)
+        check_fields(self.settings)
+        return options
+
+    def run(self, train: Features, validation: Features | None = None, **kwargs: Any) -> FitResult:
+        clock, targets, scored = Clock(), Targets(train), scored_rows(train, self.seed)
+        adapt(self.head, train)
+        self._lead = keras.Function(self.head.inputs, self.head.get_layer("blocks").output)
+        _, count, hidden = self._lead.outputs[0].shape
+        size = count * hidden + 4 * train.spec.num_classes
+        chosen = _landmark_rows(
+            train, min(self.settings.max_landmarks, _MAX_BYTES // size), self.seed
+        )
+        with progress_bar("Solving", 1 + len(train), "row") as bar:
+            weights, ridge = self._tune(train, targets)
+            scale = (np.sqrt(weights / hidden) / STEPS).astype(np.float32)[:, None]
+            stored = self._blocks(train.take(chosen))
+            landmarks = (stored * scale).reshape(len(chosen), -1)
+            norms, kernel = squared_norms(landmarks), rbf(landmarks, landmarks)
+
+            def read(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+                bar.update(len(rows))
+                values = (self._blocks(train.take(rows)) * scale).reshape(len(rows), -1)
+                return rbf(values, landmarks, norms), targets[rows]
+
+            if len(chosen) == len(train):
+                coefficients, scores = solve_exact(kernel, targets[:], train.split_groups, ridge)
+                scores = scores[scored]
+            else:
+                bar.total += len(scored)
+                coefficients, scores = _solve_streaming(kernel, read, ridge, train, chosen, scored)
+        kernel = landmarks = np.zeros(0)  # Frees them before the head takes its own copy.
+
+        calibration = fit_calibration(train.task, [scores], train.targets[scored])
+        head = Kernel(train.spec, **{**self.head.options, "landmarks": len(chosen)})
+        for layer, adapted in zip(head.layers, self.head.layers, strict=True):
+            if isinstance(layer, Standardization):
+                layer.set_weights(adapted.get_weights())
+        values = stored.reshape(len(chosen), -1) / np.float32(STEPS)
+        head.get_layer("scores").set_weights(
+            [values, weights, norms, coefficients * calibration.weights[0], calibration.bias]
+        )
+        held_out = HeldOut(train.take(scored), calibration.probabilities([scores]), "leave-one-out")
+        notes = {"landmarks": len(chosen), "ridge": ridge, "block_weights": weights.tolist()}
+        return solved(head, held_out, len(train), clock, **notes)
+
+    def _tune(self, train: Features, targets: Targets) -> tuple[np.ndarray, float]:
+        rows = sample_rows(train, KERNEL_TUNING_ROWS, _TUNING_CLASSES, self.seed)
+        sample, wanted = train.take(rows), targets[rows]
+        wanted = wanted[:, np.ptp(wanted, axis=0) > 0]
+        blocks = self._blocks(sample) / np.float32(STEPS)
+        return tune(blocks, wanted - wanted.mean(axis=0), sample.split_groups, self.settings.spread)
+
+    def _blocks(self, rows: Features) -> np.ndarray:
+        """Rounded as landmarks are, so that a row is at no distance from itself."""
+        result = np.empty((len(rows), *self._lead.outputs[0].shape[1:]), np.int8)
+        for places, batch in rows.batches(input_names(self.head)):
+            values = self._lead(keras.tree.flatten(arrange(self.head, batch)))
+            result[places] = quantized(np.asarray(values))
+        return result
+
+
+def _solve_streaming(
+    kernel: np.ndarray,
+    read: Reader,
+    ridge: float,
+    train: Features,
+    landmarks: np.ndarray,
+    scored: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    """The coefficients, and the left-out scores of the rows `scored`."""
+    chunks = np.split(np.arange(len(train)), range(_CHUNK, len(train), _CHUNK))
+    model, groups = LandmarkRidge(kernel, map(read, chunks), ridge), train.split_groups
+    scores = np.empty((len(scored), train.spec.num_classes), np.float32)
+    marks = np.full(len(train), -1)
+    marks[landmarks] = np.arange(len(landmarks))
+    for part in whole_groups(groups[scored], _CHUNK):
+        rows = scored[part]
+        scores[part] = model.left_out(read, rows, groups[rows], marks[rows])
+    return model.coefficients, scores
+
+
+def _landmark_rows(train: Features, most: int, seed: int) -> np.ndarray:
+    """All rows, or distinct texts taken from each class in turn, so that rare ones keep theirs."""
+    if len(train) <= most:
+        return np.arange(len(train))
+    rows = np.random.default_rng(seed).permutation(np.unique(train.keys, return_index=True)[1])
+    return np.sort(rows[np.argsort(turns(train.strata()[rows]), kind="stable")[:most]])

@@ -1,0 +1,1 @@
+"""Training a head by gradient, with `model.fit`."""

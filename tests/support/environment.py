@@ -1,0 +1,25 @@
+"""Makes the tests mean the same on every machine, and spares them work that none is about."""
+
+import functools
+import gc
+import os
+
+from tensorflow.python import pywrap_tfe
+
+from cnntrans_tf.backbone import engine
+from cnntrans_tf.runtime import precision
+
+
+def prepare():
+    # So the precision `auto` is float32, unless a test says otherwise.
+    os.environ["CUDA_VISIBLE_DEVICES"] = ""
+    precision.cpu_flags = set
+    # A process keeps only its last backbone, but the tests go back and forth between tiny ones.
+    engine._loaded = functools.cache(engine._loaded.__wrapped__)
+    engine._tokenizer = functools.cache(engine._tokenizer.__wrapped__)
+    # Each new seed drops every compiled kernel, for stateful random ops that Keras does not use.
+    pywrap_tfe.TFE_ContextClearCaches = lambda context: None
+    os.fsync = lambda file: None  # No test cuts the power.
+    # Tracing makes millions of objects, and Keras collects garbage often.
+    gc.set_threshold(50_000, 20, 20)
+    gc.freeze()

@@ -1,0 +1,85 @@
+"""What tests in several folders share, beside the fixtures in conftest.py."""
+
+import json
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import tensorflow as tf
+from tensorflow.core.protobuf import saved_model_pb2
+
+from cnntrans_tf.backbone.backbone import Backbone
+from cnntrans_tf.backbone.config import BackboneConfig
+from cnntrans_tf.runtime.settings import Runtime
+
+SUPPORT = Path(__file__).parent
+FIXTURES = SUPPORT.parent / "fixtures"
+ROOT = SUPPORT.parents[1]
+# Long-standing core ops, and two of TensorFlow Text. Add one only if server 2.14 has it.
+ALLOWED_OPS = set((SUPPORT / "serving_ops.txt").read_text().split())
+LINEAR_SPACE = {"head": "softmax", "steps": 24, "layer": 2, "input_dropout": 0.0}
+
+
+def backbone_of(name, max_length=None, layers=None):
+    return Backbone(BackboneConfig(name, max_length, layers=layers), Runtime("float32"))
+
+
+def cosines(a, b):
+    return np.sum(a * b, -1) / np.linalg.norm(a, axis=-1) / np.linalg.norm(b, axis=-1)
+
+
+def python(*arguments, **kwargs):
+    """Runs a new interpreter, which must succeed. The fixture `processes` starts sooner."""
+    command = [sys.executable, *map(str, arguments)]
+    process = subprocess.run(command, capture_output=True, text=True, **kwargs)
+    assert process.returncode == 0, process.stdout + process.stderr
+    return process
+
+
+def output(result):
+    """What a job of the fixture `processes` printed."""
+    assert result["status"] == 0, result["stderr"]
+    return json.loads(result["stdout"])
+
+
+def cluster(*command, **chiefs_fault):
+    """Jobs for `processes`: two workers on loopback."""
+    with socket.create_server(("127.0.0.1", 0)) as a, socket.create_server(("127.0.0.1", 0)) as b:
+        workers = [f"127.0.0.1:{server.getsockname()[1]}" for server in (a, b)]
+    jobs = []
+    for index in range(2):
+        config = {"cluster": {"worker": workers}, "task": {"type": "worker", "index": index}}
+        env = {"TF_CONFIG": json.dumps(config), "no_proxy": "127.0.0.1"}
+        jobs.append({"command": command, "env": env, **({} if index else chiefs_fault)})
+    return jobs
+
+
+def nodes(folder):
+    graph = saved_model_pb2.SavedModel.FromString((folder / "saved_model.pb").read_bytes())
+    graph = graph.meta_graphs[0].graph_def
+    inner = [node for function in graph.library.function for node in function.node_def]
+    return [*graph.node, *inner]
+
+
+def exported_layers(folder):
+    """How many of the backbone's layers an export holds."""
+    graph = saved_model_pb2.SavedModel.FromString((folder / "saved_model.pb").read_bytes())
+    objects = graph.meta_graphs[0].object_graph_def.nodes
+    return sum(item.variable.name.endswith("qkv/kernel") for item in objects)
+
+
+def serve(folder, *texts):
+    """An export's outputs, through a session as in TF Serving. Its ops are checked too."""
+    assert {node.op for node in nodes(folder)} - ALLOWED_OPS == set()
+    with tf.Graph().as_default(), tf.compat.v1.Session() as session:
+        loaded = tf.compat.v1.saved_model.load(session, ["serve"], str(folder))
+        signature = loaded.signature_def["serving_default"]
+        inputs = [signature.inputs[name].name for name in sorted(signature.inputs)]
+        wanted = {name: tensor.name for name, tensor in signature.outputs.items()}
+        columns = (np.array(column, object) for column in texts)
+        outputs = session.run(wanted, dict(zip(inputs, columns, strict=True)))
+        empty = session.run(wanted, dict.fromkeys(inputs, np.array([], object)))
+    assert all(empty[name].shape == (0, *value.shape[1:]) for name, value in outputs.items())
+    return outputs

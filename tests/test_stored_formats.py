@@ -1,0 +1,106 @@
+"""What earlier releases stored must open whole. Never regenerate these fixtures: add new ones."""
+
+import csv
+import json
+import pickle
+import shutil
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import cnntrans_tf as ct
+from cnntrans_tf.comparison.runs import RunStore
+from cnntrans_tf.records import write_labelled
+from cnntrans_tf.reports import write_comparison_page
+
+import tiny_bert
+from helpers import FIXTURES
+
+TEXTS, LABELS = ["my apple", "old Texas"], ["Fruit", "NA"]
+
+
+@pytest.fixture
+def stored(bert, cache):
+    shutil.copytree(FIXTURES / "cache-v1", cache)
+    return ct.extract(TEXTS, LABELS, backbone=bert, precision="float32")
+
+
+def test_cache_v1(stored, bert):
+    assert stored.report.computed == 0
+    states = [tiny_bert.reference_states(bert, text) for text in TEXTS]
+    np.testing.assert_allclose(stored.to_numpy("cls"), [s[:, 0] for s in states], atol=2e-3)
+    np.testing.assert_allclose(stored.to_numpy("mean"), [s.mean(1) for s in states], atol=2e-3)
+
+
+def test_labelled_records_v1(stored, tmp_path):
+    def records(folder):
+        dataset = tf.data.TFRecordDataset(str(folder / "part-00000.tfrecord"))
+        return [tf.train.Example.FromString(record.numpy()) for record in dataset]
+
+    folder = shutil.copytree(FIXTURES / "records-v1", tmp_path / "records")
+    assert records(write_labelled(stored, folder)) == records(FIXTURES / "records-v1")
+
+
+def test_model_v1(bert):
+    classifier = ct.TextClassifier.load(FIXTURES / "model-v1", backbone=bert)
+    expected = json.loads((FIXTURES / "model-v1-probabilities.json").read_text())
+    np.testing.assert_allclose(classifier.predict_proba(TEXTS), expected, atol=1e-3)
+    assert classifier.classes_.tolist() == ["Fruit", "NA", "tools & more"]
+
+
+def test_comparison_v1(tmp_path):
+    run = RunStore(FIXTURES / "comparison-v1").load("run", rows=3)
+    assert (run.predictions.tolist(), run.parameters, run.seconds) == ([1, 0, 2], 99, 1.5)
+    result = json.loads((FIXTURES / "comparison-v1" / "comparison.json").read_text())
+    write_comparison_page(result, tmp_path / "page.html")
+    assert result["verdict"] in (tmp_path / "page.html").read_text(encoding="utf-8")
+
+
+def test_model_v1_with_a_blend_and_tuned_layers(bert):
+    classifier = ct.TextClassifier.load(FIXTURES / "model-v1-blend", backbone=bert)
+    expected = json.loads((FIXTURES / "model-v1-blend-probabilities.json").read_text())
+    np.testing.assert_allclose(classifier.predict_proba(TEXTS), expected, atol=1e-3)
+    assert (classifier.decision_.weights, classifier.min_confidence) == ([1, 2, 1], 0.25)
+
+
+@pytest.mark.slow
+def test_search_v1(bert, corpus, tmp_path):
+    shutil.copytree(FIXTURES / "search-v1", tmp_path / "model-search")
+    summary = ct.search.run(
+        *corpus,
+        out=tmp_path / "model",
+        space={"head": "softmax", "steps": 12},
+        tuner="hyperband",
+        max_trials=2,
+        head="ngrams",
+        backbone=bert,
+    ).summary
+    with (FIXTURES / "search-v1" / "leaderboard.csv").open() as stream:
+        (stored,) = csv.DictReader(stream)
+    first = next(row for row in summary["leaderboard"] if row["trial"] == 0)
+    assert (summary["trials"], first["seconds"]) == (2, float(stored["seconds"]))
+
+
+def test_model_v1_with_fewer_layers_and_seen_rows(bert):
+    classifier = ct.TextClassifier.load(FIXTURES / "model-v1-layers", backbone=bert)
+    expected = json.loads((FIXTURES / "model-v1-layers-probabilities.json").read_text())
+    np.testing.assert_allclose(classifier.predict_proba(TEXTS), expected, atol=1e-3)
+    assert classifier.backbone_.layers == 2
+    assert classifier.evaluate([TEXTS[0], "a new saw"], LABELS)["rows_also_in_training"] == 1
+
+
+@pytest.mark.parametrize("version", ["v0", "v1"], ids=["of objects", "of a model's files"])
+def test_a_pickled_estimator(version, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    tiny_bert.write(tmp_path / "bert")
+    classifier = pickle.loads((FIXTURES / f"estimator-{version}.pickle").read_bytes())
+    expected = json.loads((FIXTURES / f"estimator-{version}-probabilities.json").read_text())
+    np.testing.assert_allclose(classifier.predict_proba(TEXTS), expected, atol=1e-3)
+    assert (classifier.decision_.min_confidence, classifier.extraction_["train"].rows) == (
+        0.25,
+        120,
+    )
+    assert classifier.evaluate(*tiny_bert.rows(120))["rows_also_in_training"] == 120
+    classifier.save(tmp_path / "model")
+    assert ct.TextClassifier.load(tmp_path / "model").scores_ == classifier.scores_

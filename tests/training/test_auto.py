@@ -1,0 +1,106 @@
+"""`auto`'s blend, and what it does with a budget."""
+
+import numpy as np
+import pytest
+from safetensors.numpy import load_file, save_file
+
+import cnntrans_tf as ct
+from cnntrans_tf.catalogue import find_head
+from cnntrans_tf.metrics.calibration import fit_calibration
+from cnntrans_tf.training import Allowance, cost
+from cnntrans_tf.training.auto import trainer as auto
+from cnntrans_tf.training.auto.tuning_plan import tuning_recipe
+
+import tiny_bert
+from helpers import backbone_of, serve
+
+
+@pytest.mark.slow
+def test_auto_falls_back_on_ngrams(corpus, tmp_path):
+    # With all its words embedded alike, this backbone sees only a text's length.
+    blind = tiny_bert.write(tmp_path / "blind")
+    weights = load_file(blind / "model.safetensors")
+    weights["embeddings.word_embeddings.weight"] *= 0
+    save_file(weights, blind / "model.safetensors")
+    classifier = ct.TextClassifier(backbone=blind, layers=1).fit(*corpus)
+    assert "ngrams" in classifier.manifest_.training["members"]
+    assert classifier.score(*tiny_bert.rows(60, seed=1)) > 0.95
+
+
+def test_selection(features):
+    random = np.random.default_rng(0)
+
+    def guesses(strength):
+        logits = strength * np.eye(3)[features.labels] + random.normal(size=(120, 3))
+        return np.float32(np.exp(logits) / np.exp(logits).sum(axis=1, keepdims=True))
+
+    for first, second, expected in [(2, -1, ["a"]), (-1, 2, ["b"]), (1.5, 1.5, ["a", "b"])]:
+        assert auto.select({"a": guesses(first), "b": guesses(second)}, features).names == expected
+
+
+@pytest.mark.slow
+def test_a_blend_with_tuned_layers_saves_and_exports(
+    corpus, settings_for_bert, monkeypatch, tmp_path
+):
+    def keep_all(candidates, rows):
+        scores = [np.log(values + 1e-9) for values in candidates.values()]
+        fit = fit_calibration(rows.task, scores, rows.targets, bias=False)
+        fit.weights[:] = [[0.3], [0.6]]
+        return auto.Choice(
+            list(candidates), fit, fit.probabilities(scores), {"members": list(candidates)}
+        )
+
+    monkeypatch.setattr(auto, "select", keep_all)
+    pairs = [(text, text[:5]) for text in corpus[0]]
+    classifier = ct.TextClassifier(
+        layers=2, fine_tune=1, options={"steps": 12}, **settings_for_bert
+    )
+    classifier.fit(pairs, corpus[1]).save(tmp_path / "model")
+    assert classifier.manifest_.training["members"] == ["kernel", "ngrams", "tuned"]
+    assert classifier.scores_["validation"]["rows"] == 18
+    new = [("my pear", "old saw"), ("", ""), ("saw " * 90, "utah")]
+    expected = classifier.predict_proba(new)
+    loaded = ct.TextClassifier.load(tmp_path / "model")
+    np.testing.assert_allclose(loaded.predict_proba(new), expected, atol=1e-5)
+    outputs = serve(loaded.export(tmp_path / "serving"), *map(list, zip(*new, strict=True)))
+    np.testing.assert_allclose(outputs["probabilities"], expected, atol=2e-3)
+
+
+@pytest.mark.slow
+def test_tuning_that_does_not_help_is_dropped(corpus, settings_for_bert):
+    options = {"steps": 2, "learning_rate": 1e-9}
+    classifier = ct.TextClassifier(layers=1, budget="1h", options=options, **settings_for_bert).fit(
+        *corpus
+    )
+    notes = classifier.manifest_.training
+    assert (notes["tuning"]["layers"], notes["tuning"]["members"]) == ("all", ["frozen"])
+    plain = ct.TextClassifier(layers=1, **settings_for_bert).fit(*corpus)
+    np.testing.assert_allclose(
+        classifier.predict_proba(corpus[0]), plain.predict_proba(corpus[0]), atol=1e-6
+    )
+
+
+def test_a_larger_budget_tunes_deeper(bert, monkeypatch, caplog):
+    monkeypatch.setattr(cost, "multiplications_per_second", lambda: 1e9)
+    plans = [
+        tuning_recipe(backbone_of(bert), Allowance(seconds, 400, 4000), find_head("auto").default)
+        for seconds in (20, 8000, 30_000, 1e6)
+    ]
+    assert plans[0] is None
+    assert "leaves no time to fine-tune" in caplog.text
+    assert [plan.fine_tune for plan in plans[1:]] == [1, "all", "all"]
+    assert plans[2].steps < plans[3].steps
+
+
+@pytest.mark.parametrize(("given", "rate"), [({}, 2e-4), ({"backbone_learning_rate": 2e-5}, 2e-5)])
+def test_tuning_keeps_a_setting_that_equals_a_plain_default(bert, given, rate):
+    asked = find_head("auto").recipe("default", {"fine_tune": 2, "learning_rate": 1e-3, **given})
+    plan = tuning_recipe(backbone_of(bert), Allowance(), asked)
+    assert (plan.backbone_learning_rate, plan.learning_rate) == (rate, 1e-3)
+
+
+def test_a_useless_model_says_so(settings_for_bert, corpus, caplog):
+    labels = np.where(np.random.default_rng(0).random(120) < 0.1, "rare", "usual")
+    ct.TextClassifier(metric="accuracy", **settings_for_bert).fit(corpus[0], labels)
+    assert "never predicts 1 class(es): 'rare'" in caplog.text
+    assert "no better than naming the largest class" in caplog.text
