@@ -16,9 +16,10 @@ from cnntrans_tf import reports
 from cnntrans_tf.backbone.config import DEFAULT_BACKBONE, BackboneConfig
 from cnntrans_tf.catalogue import DEFAULT_HEAD, HeadEntry
 from cnntrans_tf.data import Columns, Dialect, Examples, load_examples
-from cnntrans_tf.data.labels import Label, as_labels, is_indicator
+from cnntrans_tf.data.examples import Texts
+from cnntrans_tf.data.labels import Label, Labels, as_labels, is_indicator
 from cnntrans_tf.data.opening import Source
-from cnntrans_tf.data.reading import load_labelled
+from cnntrans_tf.data.reading import Labelled, load_labelled
 from cnntrans_tf.data.rows_to_predict import RowsToPredict
 from cnntrans_tf.data.table import Table
 from cnntrans_tf.data.training_data import TrainingData
@@ -99,13 +100,13 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
 
     def fit(
         self,
-        X: Any,
-        y: Any = None,
+        X: Texts | Source,
+        y: Labels = None,
         *,
         columns: Columns | None = None,
         groups: ArrayLike | None = None,
-        validation_data: Any = None,
-        test_data: Any = None,
+        validation_data: Labelled = None,
+        test_data: Labelled = None,
         callbacks: Sequence["keras.callbacks.Callback"] | None = None,
         report: PathLike | None = None,
     ) -> Self:
@@ -205,11 +206,11 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
     scores_ = property(lambda self: self.manifest_.scores)
     decision_ = property(lambda self: self._model.decision)
 
-    def predict_proba(self, X: Any) -> np.ndarray:
+    def predict_proba(self, X: Texts | Source) -> np.ndarray:
         """Probabilities, `[rows, classes]`. The cache is read, and never written."""
         return self._model.predict_proba(self._model.texts(X))
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: Texts | Source) -> np.ndarray:
         """A label for each row, or None below `min_confidence`. Several come in the form of `y`."""
         predicted = self.decision_.predictions(self.predict_proba(X))
         if self.manifest_.indicator:
@@ -217,7 +218,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         labels = self.decision_.task.decode(predicted, self.classes_)
         return labels.astype(object) if self.min_confidence else labels
 
-    def predict_top(self, X: Any, k: int = 3) -> tuple[np.ndarray, np.ndarray]:
+    def predict_top(self, X: Texts | Source, k: int = 3) -> tuple[np.ndarray, np.ndarray]:
         """Each row's first `k` classes, and their probabilities."""
         check_value("top_k", k, Count)
         probabilities = self.predict_proba(X)
@@ -246,7 +247,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         return rows.count or 0
 
     def evaluate(
-        self, X: Any, y: Any = None, *, top_k: int = 1, report: PathLike | None = None
+        self, X: Texts | Source, y: Labels = None, *, top_k: int = 1, report: PathLike | None = None
     ) -> Scores:
         """Scores texts and labels, or a labelled source: `accuracy`, `macro_f1`, `rows` and more.
 
@@ -259,13 +260,15 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
             return reports.model_report.report_evaluation(model, examples, top_k, report)
         return model.evaluate(examples, top_k)
 
-    def score(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> float:
+    def score(
+        self, X: Texts | Source, y: Labels = None, sample_weight: ArrayLike | None = None
+    ) -> float:
         """Accuracy, with no floor on confidence. With several labels, a row needs all right."""
         if sample_weight is not None:
             return super().score(X, y, sample_weight)
         return self.evaluate(X, y)["accuracy"]
 
-    def check_precision(self, data: Any, precision: str = "float32") -> dict[str, Any]:
+    def check_precision(self, data: Texts | Source, precision: str = "float32") -> dict[str, Any]:
         """Compares the labels in `precision` with those in the training precision, on a sample.
 
         The result is kept with the model, and an export in that precision reports it.

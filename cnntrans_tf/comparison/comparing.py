@@ -18,6 +18,9 @@ from cnntrans_tf.comparison.result import MIN_SEEDS, Comparison, judge, too_few_
 from cnntrans_tf.comparison.runs import RunStore
 from cnntrans_tf.data import Examples, load_examples
 from cnntrans_tf.data.checks import require_single_labels, training_classes
+from cnntrans_tf.data.examples import Texts
+from cnntrans_tf.data.labels import Labels
+from cnntrans_tf.data.opening import Source
 from cnntrans_tf.errors import InputError
 from cnntrans_tf.recipe import Recipe
 from cnntrans_tf.records import Features, FeatureStore
@@ -46,8 +49,8 @@ class ComparisonConfig:
 
 
 def compare(
-    data: Any,
-    labels: Any = None,
+    data: Features | Texts | Source,
+    labels: Labels = None,
     *,
     heads: Sequence[str] | str | None = None,
     folds: int = 5,
@@ -165,8 +168,8 @@ def _contenders(config: ComparisonConfig, placement: Placement | None) -> dict[s
     }
 
 
-def _data_sets(data: Any, labels: Any) -> dict[str, Examples | Features]:
-    def load(rows: Any, labels: Any = None) -> Examples | Features:
+def _data_sets(data: Features | Texts | Source, labels: Labels) -> dict[str, Examples | Features]:
+    def load(rows: Features | Texts | Source, labels: Labels = None) -> Examples | Features:
         return rows if isinstance(rows, Features) else load_examples(rows, labels)
 
     if not isinstance(data, Mapping):

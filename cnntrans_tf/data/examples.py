@@ -4,17 +4,19 @@ import dataclasses
 import functools
 import hashlib
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import scipy
 from numpy.typing import ArrayLike
 
 from cnntrans_tf.data.columns import Columns
-from cnntrans_tf.data.labels import Label, as_labels, as_list, class_numbers
+from cnntrans_tf.data.labels import Label, Labels, as_labels, as_list, class_numbers
 from cnntrans_tf.errors import InputError
 from cnntrans_tf.tasks.decision import find_task
 from cnntrans_tf.tasks.task import Task
+
+Texts: TypeAlias = Any  # A list, an array or a pandas column or frame, of texts or of pairs.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -130,7 +132,7 @@ def encode_text(text: str) -> bytes:
     return text.encode("utf-8", "surrogatepass")
 
 
-def as_examples(texts: Any, labels: Any = None) -> Examples:
+def as_examples(texts: Texts, labels: Labels = None) -> Examples:
     """Takes a list, array or pandas column of texts, or rows or a frame of one or two texts."""
     if isinstance(texts, Examples):
         examples = texts

@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence, Set
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -10,9 +10,10 @@ from cnntrans_tf.errors import InputError
 from cnntrans_tf.tasks.task import UNSEEN
 
 Label = str | int | float
+Labels: TypeAlias = Any  # A list, an array or a pandas column, or a 0/1 matrix, dense or sparse.
 
 
-def as_labels(labels: Any) -> np.ndarray:
+def as_labels(labels: Labels) -> np.ndarray:
     """Strings, numbers or booleans, all of one kind and with none missing.
 
     A list of labels for each row, or a 0/1 matrix with a column for each class, gives tuples.
@@ -40,7 +41,7 @@ def as_labels(labels: Any) -> np.ndarray:
     return np.array(values, dtype=object if values and isinstance(values[0], str) else None)
 
 
-def is_indicator(labels: Any) -> bool:
+def is_indicator(labels: Labels) -> bool:
     """Whether these are labels in scikit-learn's form for several: a 0/1 matrix."""
     shape: tuple[int, ...] = getattr(labels, "shape", ())
     is_lists = isinstance(labels, list) and labels and all(isinstance(r, list) for r in labels)
@@ -82,5 +83,5 @@ def folded(label: Label) -> str:
     return unicodedata.normalize("NFC", str(label).strip().casefold())
 
 
-def _dense(labels: Any) -> np.ndarray:
+def _dense(labels: Labels) -> np.ndarray:
     return labels.toarray() if hasattr(labels, "toarray") else np.asarray(labels, object)

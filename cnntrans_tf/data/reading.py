@@ -1,7 +1,7 @@
 """The one path from a source to `Examples`."""
 
 import dataclasses
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 
@@ -9,10 +9,13 @@ from cnntrans_tf.data.cells import Cells
 from cnntrans_tf.data.checks import report_odd_labels
 from cnntrans_tf.data.columns import Columns, expected_names, find_columns, has_label_name
 from cnntrans_tf.data.dialect import Dialect
-from cnntrans_tf.data.examples import Examples, as_examples
+from cnntrans_tf.data.examples import Examples, Texts, as_examples
 from cnntrans_tf.data.label_cells import read_labels
+from cnntrans_tf.data.labels import Labels
 from cnntrans_tf.data.opening import Source, is_dataset, is_source, open_table
 from cnntrans_tf.errors import InputError
+
+Labelled: TypeAlias = Source | tuple[Texts, Labels]
 
 
 def read_examples(
@@ -74,7 +77,10 @@ def from_cells(cells: Cells, labels: np.ndarray | None = None) -> Examples:
 
 
 def load_examples(
-    data: Any, labels: Any = None, columns: Columns | None = None, need_labels: bool | None = True
+    data: Texts | Source,
+    labels: Labels = None,
+    columns: Columns | None = None,
+    need_labels: bool | None = True,
 ) -> Examples:
     """A source with its own labels, if there are no `labels`. Otherwise texts."""
     if labels is None and is_source(data):
@@ -85,7 +91,7 @@ def load_examples(
 
 
 def load_labelled(
-    data: Any, preferred: Columns, use: str = "test", dialect: Dialect | None = None
+    data: Labelled, preferred: Columns, use: str = "test", dialect: Dialect | None = None
 ) -> Examples:
     """`(texts, labels)`, or a labelled source read by the `preferred` columns if it has them."""
     if isinstance(data, Examples):

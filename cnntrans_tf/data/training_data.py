@@ -1,7 +1,6 @@
 """Rows to train on with those held out, checked against each other before any long work."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -15,7 +14,7 @@ from cnntrans_tf.data.checks import (
 from cnntrans_tf.data.dialect import Dialect
 from cnntrans_tf.data.examples import Examples
 from cnntrans_tf.data.labels import Label
-from cnntrans_tf.data.reading import load_labelled
+from cnntrans_tf.data.reading import Labelled, load_labelled
 from cnntrans_tf.errors import InputError
 from cnntrans_tf.runtime.progress import log
 
@@ -31,8 +30,8 @@ class TrainingData:
     def __init__(
         self,
         train: Examples,
-        validation: Any = None,
-        test: Any = None,
+        validation: Labelled = None,
+        test: Labelled = None,
         classes: Sequence[Label] | None = None,
         dialect: Dialect | None = None,
     ) -> None:

@@ -1,7 +1,7 @@
 """Feeding features to any Keras model that serves as a head, ours or a user's."""
 
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+from typing import TypeAlias
 
 import keras
 import numpy as np
@@ -17,6 +17,7 @@ _TUNED_ADAPT_ROWS = 512  # Each of them runs through the tuned layers.
 
 
 Values = Mapping[str, KerasTensor]  # A batch's features, by name.
+Inputs: TypeAlias = KerasTensor | list[KerasTensor] | Values  # As one model takes them.
 
 
 def input_names(head: keras.Model) -> tuple[str, ...]:
@@ -35,7 +36,7 @@ def input_names(head: keras.Model) -> tuple[str, ...]:
     raise InputError(f"Name the head's inputs after the features {KINDS}, not {names}.")
 
 
-def as_inputs(head: keras.Model, batch: Values) -> Any:
+def as_inputs(head: keras.Model, batch: Values) -> Inputs:
     """The features that the head reads, in the structure of its inputs."""
     values = [batch[name] for name in input_names(head)]
     if isinstance(head, keras.Sequential):
@@ -43,7 +44,7 @@ def as_inputs(head: keras.Model, batch: Values) -> Any:
     return keras.tree.pack_sequence_as(head.input, values)
 
 
-def arrange(head: keras.Model, batch: Values) -> Any:
+def arrange(head: keras.Model, batch: Values) -> Inputs:
     """`as_inputs`, for values in the types that the cache keeps."""
     return as_inputs(head, {name: _widened(name, batch[name]) for name in input_names(head)})
 

@@ -8,7 +8,7 @@ import keras
 from keras import KerasTensor
 
 from cnntrans_tf.errors import InputError
-from cnntrans_tf.heads.inputs import adapt
+from cnntrans_tf.heads.inputs import Inputs, adapt
 from cnntrans_tf.records import Features, FeatureSpec
 
 Spec = FeatureSpec | dict[str, Any]
@@ -37,7 +37,9 @@ class SpecModel(keras.Model):
         self.spec = spec
         self.options = options
 
-    def call(self, inputs: Any, training: bool | None = None, mask: Any = None) -> Any:
+    def call(
+        self, inputs: Inputs, training: bool | None = None, mask: Inputs | None = None
+    ) -> KerasTensor:
         """A head of one feature takes it bare, or in a dictionary under its name."""
         if isinstance(inputs, dict) and len(self.inputs) == 1:
             inputs, mask = inputs[self.input.name], None

@@ -28,7 +28,9 @@ class StackBlocks(keras.layers.Layer):
         ]
         return ops.stack(means, axis=1)
 
-    def compute_output_shape(self, input_shape: Sequence[Any]) -> tuple[int | None, int, int]:
+    def compute_output_shape(
+        self, input_shape: Sequence[tuple[int, ...]]
+    ) -> tuple[int | None, int, int]:
         batch, _, hidden = input_shape[0]
         return batch, sum(-(-shape[1] // self.merge) for shape in input_shape), hidden
 

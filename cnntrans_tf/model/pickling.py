@@ -35,7 +35,7 @@ def from_state(state: dict[str, Any]) -> TrainedModel:
         return TrainedModel.load(folder, precision=state["precision"])
 
 
-def from_release_0_1(head: Any, old: Any, manifest: types.SimpleNamespace) -> TrainedModel:
+def from_release_0_1(head: object, old: Any, manifest: types.SimpleNamespace) -> TrainedModel:
     config = BackboneConfig(old.checkpoint.name, old.max_length, old.long_texts, old.layers)
     fields = {{"seen": "training_hashes"}.get(name, name): v for name, v in vars(manifest).items()}
     return TrainedModel(

@@ -1,7 +1,6 @@
 """A model's predictions as the columns of a table."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -12,14 +11,14 @@ from cnntrans_tf.tasks.task import UNSEEN
 
 def prediction_columns(
     classes: Sequence[Label], decision: Decision, probabilities: np.ndarray, top_k: int = 1
-) -> dict[str, list[Any]]:
+) -> dict[str, Sequence[object]]:
     """`prediction` and `confidence`, and for a `top_k` above 1, `top_1` and so on."""
     task = decision.task
     names = np.array(classes, object)
     predicted = decision.predictions(probabilities)
     # Where the one label is withheld, the confidence is still that label's.
     believed = np.where(predicted == UNSEEN, decision.choose(probabilities), predicted)
-    columns = {
+    columns: dict[str, Sequence[object]] = {
         "prediction": task.cells(task.decode(predicted, names)),
         "confidence": _rounded(task.confidence(probabilities, believed)),
     }

@@ -16,7 +16,8 @@ from cnntrans_tf.backbone.config import BackboneConfig
 from cnntrans_tf.catalogue import entry_for
 from cnntrans_tf.data import Columns, Examples, as_examples
 from cnntrans_tf.data.checks import check_pairing, scorable
-from cnntrans_tf.data.opening import is_dataset, is_frame
+from cnntrans_tf.data.examples import Texts
+from cnntrans_tf.data.opening import Source, is_dataset, is_frame
 from cnntrans_tf.data.reading import read_texts
 from cnntrans_tf.data.rows_to_predict import RowsToPredict
 from cnntrans_tf.data.table import Row, Table
@@ -115,7 +116,7 @@ class TrainedModel:
         checks = {**self.manifest.precision_checks, second.backbone.precision: check}
         return self.updated(precision_checks=checks)
 
-    def texts(self, data: Any) -> Examples:
+    def texts(self, data: Texts | Source) -> Examples:
         """A frame that has just the texts needs no names. Another is read by the model's."""
         columns = self.manifest.columns
         wide = is_frame(data) and data.shape[1] > (2 if self.manifest.paired else 1)

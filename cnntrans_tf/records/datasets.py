@@ -1,7 +1,6 @@
 """Features as a `tf.data` data set."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import tensorflow as tf
@@ -52,14 +51,16 @@ def load_batches(
     def read(places: np.ndarray) -> list[np.ndarray]:
         return [view.read_rows(name, places) for name in names]
 
-    def load(places: tf.Tensor) -> Any:
+    def load(
+        places: tf.Tensor,
+    ) -> Mapping[str, tf.Tensor] | tuple[Mapping[str, tf.Tensor], tf.Tensor]:
         values, batch = tf.nest.flatten(tf.numpy_function(read, [places], types)), {}
         for name, feature, value in zip(names, features, values, strict=True):
             shape = (places.shape[0], *feature.shape(view.spec.hidden_dim))
             batch[name] = tf.cast(tf.ensure_shape(value, shape), feature.dtype)
         return batch if view.labels is None else (batch, tf.gather(view.targets, places))
 
-    def load_share(places: tf.Tensor) -> tuple[Any, ...]:
+    def load_share(places: tf.Tensor) -> tuple[object, ...]:
         # Keras averages each replica's rows, and then the replicas. One with no row gets a dummy.
         index, count = share or (0, 1)
         own = places[index::count]

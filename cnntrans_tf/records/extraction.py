@@ -1,7 +1,6 @@
 """Texts to `Features`, through the cache."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,7 +9,9 @@ from cnntrans_tf.backbone.backbone import Backbone
 from cnntrans_tf.backbone.config import DEFAULT_BACKBONE, MULTILINGUAL_BACKBONE, BackboneConfig
 from cnntrans_tf.backbone.feature_names import DEFAULT_FEATURES
 from cnntrans_tf.data import Columns, Examples, load_examples
-from cnntrans_tf.data.labels import Label
+from cnntrans_tf.data.examples import Texts
+from cnntrans_tf.data.labels import Label, Labels
+from cnntrans_tf.data.opening import Source
 from cnntrans_tf.errors import InputError, require_extra
 from cnntrans_tf.records.features import Features, Origin, as_names
 from cnntrans_tf.records.filling import fill, report_truncation
@@ -27,8 +28,8 @@ _UNKNOWN_ROWS, _LENGTH_ROWS = 300, 4096  # The sizes of samples.
 
 
 def extract(
-    texts: Any,
-    labels: Any = None,
+    texts: Texts | Source,
+    labels: Labels = None,
     *,
     backbone: PathLike = DEFAULT_BACKBONE,
     max_length: int | None = None,

@@ -7,6 +7,10 @@ from numpy.typing import ArrayLike
 
 from cnntrans_tf.classifier import TextClassifier
 from cnntrans_tf.data import load_examples
+from cnntrans_tf.data.examples import Texts
+from cnntrans_tf.data.labels import Labels
+from cnntrans_tf.data.opening import Source
+from cnntrans_tf.data.reading import Labelled
 from cnntrans_tf.data.training_data import TrainingData
 from cnntrans_tf.search.config import DEFAULT_TUNER, SearchConfig
 from cnntrans_tf.search.space import DEFAULT_SPACE, FineTuneChoices, SpaceLike
@@ -28,8 +32,8 @@ class SearchResult:
 
 
 def run(
-    data: Any,
-    labels: Any = None,
+    data: Texts | Source,
+    labels: Labels = None,
     *,
     out: PathLike,
     budget: str | float = "20m",
@@ -38,8 +42,8 @@ def run(
     tuner: str = DEFAULT_TUNER,
     baseline: TextClassifier | None = None,
     groups: ArrayLike | None = None,
-    validation_data: Any = None,
-    test_data: Any = None,
+    validation_data: Labelled = None,
+    test_data: Labelled = None,
     max_trials: int | None = None,
     restart: bool = False,
     max_latency: str | float | None = None,

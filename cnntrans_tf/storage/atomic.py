@@ -119,7 +119,7 @@ def recover_folder(path: Path) -> None:
         os.replace(_previous(path), path)
 
 
-def to_json(value: Any, **kwargs: Any) -> str:
+def to_json(value: object, **kwargs: Any) -> str:
     """JSON, in which NumPy's values are plain ones and any other object is its `repr`."""
 
     def plain(item: object) -> object:
@@ -128,7 +128,7 @@ def to_json(value: Any, **kwargs: Any) -> str:
     return json.dumps(value, default=plain, **{"indent": 2, **kwargs})
 
 
-def write_json(path: AnyPath, value: Any) -> None:
+def write_json(path: AnyPath, value: object) -> None:
     with atomic_file(path) as draft:
         draft.write_text(to_json(value) + "\n", encoding="utf-8")
 

@@ -1,7 +1,6 @@
 """SHA-256 of files and of settings."""
 
 import hashlib
-from typing import Any
 
 from cnntrans_tf.storage.atomic import to_json
 from cnntrans_tf.storage.paths import AnyPath
@@ -12,6 +11,6 @@ def file_digest(path: AnyPath) -> str:
         return hashlib.file_digest(stream, "sha256").hexdigest()  # type: ignore[call-overload]
 
 
-def digest(value: Any) -> str:
+def digest(value: object) -> str:
     """A short hash of anything that `to_json` can write."""
     return hashlib.sha256(to_json(value, sort_keys=True).encode()).hexdigest()[:32]

@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Sequence
 from types import ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import scipy
@@ -108,7 +108,7 @@ class MultiLabel(Task):
         rows = (classes[row[: len(classes)] > 0].tolist() for row in chosen)
         return np.fromiter(rows, object, len(chosen))
 
-    def cells(self, labels: np.ndarray) -> list[Any]:
+    def cells(self, labels: np.ndarray) -> list[object]:
         return [",".join(map(str, row)) for row in labels]
 
 

@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Sequence
 from types import ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import scipy
@@ -88,7 +88,7 @@ class SingleLabel(Task):
             classes = np.array([*classes.tolist(), None], object)
         return classes[chosen]
 
-    def cells(self, labels: np.ndarray) -> list[Any]:
+    def cells(self, labels: np.ndarray) -> list[object]:
         return labels.tolist()
 
 

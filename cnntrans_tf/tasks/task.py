@@ -3,7 +3,7 @@
 import abc
 from collections.abc import Callable, Sequence
 from types import ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import scipy
@@ -98,7 +98,7 @@ class Task(abc.ABC):
         """Each row's labels under their own names."""
 
     @abc.abstractmethod
-    def cells(self, labels: np.ndarray) -> list[Any]:
+    def cells(self, labels: np.ndarray) -> list[object]:
         """Each row's labels as one cell of a table."""
 
     def matrix(self, targets: np.ndarray, classes: int) -> "scipy.sparse.csr_array":

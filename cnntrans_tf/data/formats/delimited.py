@@ -99,7 +99,9 @@ def head_lines(content: Content) -> list[str]:
     lines, size, filled = [], 0, 0
     for line in content.lines():
         lines.append(line)
-        size, filled = size + len(line), filled + (not line.isspace())
+        size += len(line)
+        if not line.isspace():
+            filled += 1
         if filled == HEAD_RECORDS or (size > _HEAD_CHARACTERS and filled not in (1, 2)):
             break
     return lines

@@ -66,7 +66,7 @@ def find_layout(records: Sequence[Record], header: bool | None, expected: Set[st
             header = _is_header(rows[start], [r for r in rows[start + 1 :] if len(r) == width])
         if header is False or start >= _MAX_TITLES:  # A title's padding may be a missing label.
             start = next(n for n, row in enumerate(rows) if len(row) >= width or n >= _MAX_TITLES)
-    cells, body = rows[start], list(rows[start + bool(header) :])
+    cells, body = rows[start], list(rows[start + 1 if header else start :])
     if header and _has_row_names(cells, body):
         cells = ["", *cells]
     return Layout(lines[start], cells, header, known, list(lines[:start]), body)
@@ -85,7 +85,7 @@ def grid_table(
     source, names = guesses.source, _names(guesses, layout, unit)
 
     def read() -> Iterator[tuple[int, Row]]:
-        first = layout.line + bool(layout.header)
+        first = layout.line + 1 if layout.header else layout.line
         for line, cells in itertools.dropwhile(lambda record: record[0] < first, records()):
             if len(cells) != len(names):
                 # In a table of one column, a blank line is a row whose text is empty.
@@ -162,14 +162,17 @@ def _is_header(cells: list[str], body: list[list[str]]) -> bool | None:
         if not values:
             continue
         if all(map(is_number, values)):
-            votes += -1 if is_number(cell) else 2 if cell else int(not repeats(values))
+            if cell:
+                votes += -1 if is_number(cell) else 2
+            elif not repeats(values):  # An index with no name.
+                votes += 1
         elif cell.casefold() in values:
             votes -= 2
         elif cell and repeats(values):
             votes += 1 if 1 in collections.Counter(values).values() else 2
         elif is_prose(values):
             short = len(cell) < min(map(len, values)) and len(cell.split()) < 3
-            votes += 1 if short else -is_prose([cell]) - (len(cell.split()) > 3)
+            votes += 1 if short else -[is_prose([cell]), len(cell.split()) > 3].count(True)
     if not body and any(len(cell.split()) > 3 for cell in cells):
         return False
     # In a lone column, a short first text looks just like a name.

@@ -34,7 +34,8 @@ class JsonValues:
         self.is_list = self._peek() == "["
 
     def __iter__(self) -> Iterator[tuple[int, Any]]:
-        self._place += self.is_list
+        if self.is_list:
+            self._place += 1
         while (mark := self._peek()) and not (self.is_list and mark == "]"):
             yield self._line, self._value()
             if (mark := self._peek()) == ",":

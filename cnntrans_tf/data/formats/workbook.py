@@ -8,7 +8,6 @@ import warnings
 import zipfile
 from collections.abc import Iterable, Iterator, Set
 from pathlib import Path
-from typing import Any
 
 import openpyxl
 
@@ -69,7 +68,9 @@ def _read_sheets(content: Content, chosen: str | int | None) -> dict[str, list[R
         return {name: _records(sheets[name], stored, content.source) for name in names}
 
 
-def _records(sheet: Any, stored: int, source: str) -> list[Record]:
+def _records(
+    sheet: openpyxl.worksheet.worksheet.Worksheet, stored: int, source: str
+) -> list[Record]:
     """The smallest rectangle that holds every filled cell."""
     sheet.reset_dimensions()  # Many writers state them wrongly.
     rows, size = [], 0

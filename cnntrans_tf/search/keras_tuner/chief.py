@@ -6,10 +6,11 @@ import pickle
 import subprocess
 import sys
 import time
+from collections.abc import Callable
 from concurrent import futures
-from typing import Any
 
 import grpc
+from google.protobuf.message import Message
 from keras_tuner.src import protos
 from keras_tuner.src.distribute.oracle_chief import OracleServicer
 from keras_tuner.src.engine.trial import Trial
@@ -126,23 +127,23 @@ class _Service(OracleServicer):
             fate = "will be run again" if trial.status == "RUNNING" else "has failed"
             log.warning("The worker %s died. Its trial %s %s.", worker, trial.trial_id, fate)
 
-    def GetSpace(self, request: Any, context: grpc.ServicerContext) -> Any:
+    def GetSpace(self, request: Message, context: grpc.ServicerContext) -> Message:
         """The heartbeat."""
         self._note(context)
         return super().GetSpace(request, context)
 
-    def CreateTrial(self, request: Any, context: grpc.ServicerContext) -> Any:
+    def CreateTrial(self, request: Message, context: grpc.ServicerContext) -> Message:
         trial = self._guarded(self.schedule.begin, self._note(context)["worker"])
         context.set_trailing_metadata([("seconds", str(self.schedule.left))])
         idle = Trial(self.oracle.get_space(), status="IDLE")
         return protos.get_service().CreateTrialResponse(trial=(trial or idle).to_proto())
 
-    def EndTrial(self, request: Any, context: grpc.ServicerContext) -> Any:
+    def EndTrial(self, request: Message, context: grpc.ServicerContext) -> Message:
         note = self._note(context)
         self._guarded(self.schedule.end, note["worker"], Outcome(**json.loads(note["outcome"])))
         return protos.get_service().EndTrialResponse()
 
-    def UpdateTrial(self, request: Any, context: grpc.ServicerContext) -> None:
+    def UpdateTrial(self, request: Message, context: grpc.ServicerContext) -> None:
         context.abort(grpc.StatusCode.UNIMPLEMENTED, "Join with cnntrans search.")
 
     UpdateSpace = UpdateTrial
@@ -156,7 +157,7 @@ class _Service(OracleServicer):
         self.heard[note["worker"]] = time.monotonic()
         return note
 
-    def _guarded(self, call: Any, *arguments: Any) -> Any:
+    def _guarded(self, call: Callable[..., Trial | None], *arguments: object) -> Trial | None:
         """An error here, such as a full disk, must end the search and not just the request."""
         try:
             return call(*arguments)

@@ -25,9 +25,14 @@ def work(assignment: Assignment, address: str, name: str) -> None:
     options = [("grpc.enable_http_proxy", 0), ("grpc.max_reconnect_backoff_ms", 1000)]
     stub = protos.get_service_grpc().OracleStub(grpc.insecure_channel(address, options))
     note = [("worker", name), ("identity", assignment.identity)]
-    over: list[Any] = []
+    over: list[Any] = []  # Why the search is over, once it is.
 
-    def call(method: Any, request: Any, *more: Any, timeout: float | None = SILENCE_SECONDS) -> Any:
+    def call(
+        method: grpc.UnaryUnaryMultiCallable,
+        request: object,
+        *more: tuple[str, str],
+        timeout: float | None = SILENCE_SECONDS,
+    ) -> tuple[Any, grpc.Call]:
         return method.with_call(request, timeout, [*note, *more], wait_for_ready=True)
 
     def beat() -> None:

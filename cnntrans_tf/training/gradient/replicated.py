@@ -6,7 +6,6 @@ that of one device.
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
 
 import keras
 import tensorflow as tf
@@ -85,7 +84,7 @@ class _Steps:
         with strategy.scope():  # The metrics' variables are made now.
             model._symbolic_build(data_batch=next(iter(self._datasets[0])))
 
-        def run(batches: tuple[Any, ...]) -> Logs:
+        def run(batches: tuple[object, ...]) -> Logs:
             values = strategy.experimental_distribute_values_from_function(
                 lambda context: batches[context.replica_id_in_sync_group % local]
             )
@@ -93,5 +92,5 @@ class _Steps:
 
         self.run = tf.function(run, input_signature=[specs], autograph=False)
 
-    def batches(self) -> Iterator[tuple[Any, ...]]:
+    def batches(self) -> Iterator[tuple[object, ...]]:
         return zip(*self._datasets, strict=True)
