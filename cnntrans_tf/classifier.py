@@ -76,6 +76,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         max_length: int | None = None,
         long_texts: str = "truncate",
         layers: int | str | None = None,
+        prompt: str | None = None,
         precision: str = "auto",
         cache: PathLike | None = None,
         seed: int = 0,
@@ -93,6 +94,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         self.max_length = max_length
         self.long_texts = long_texts
         self.layers = layers
+        self.prompt = prompt
         self.precision = precision
         self.cache = cache
         self.seed = seed
@@ -163,13 +165,15 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
     def from_model(cls, model: TrainedModel) -> Self:
         """Its settings are the model's, so that fitting a clone of it does the same again."""
         facts, runtime = model.manifest.training, model.backbone.runtime
+        address = model.backbone.checkpoint.short_address
+        config = dataclasses.replace(model.backbone.config, backbone=address)
         classifier = cls(
             model.manifest.head,
             min_confidence=model.decision.min_confidence,
             recipe=Recipe(**facts["recipe"]) if facts.get("recipe") else "default",
             precision=runtime.precision,
             cache=runtime.cache,
-            **vars(model.backbone.config),
+            **vars(config),
             **{key: facts[key] for key in ("seed", "budget", "metric") if key in facts},
         )
         classifier.model_ = model
@@ -308,7 +312,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
             state["model_"] = pickling.from_state(state["model_"])
             for use, report in state.get("extraction_", {}).items():
                 state["extraction_"][use] = ExtractionReport(**report)
-        super().__setstate__(state)
+        super().__setstate__({"prompt": None, **state})
 
     def __sklearn_clone__(self) -> Self:
         """A strategy stands for devices, and is shared and not copied."""

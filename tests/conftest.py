@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +17,7 @@ from cnntrans_tf.backbone.checkpoint import find_checkpoint
 from cnntrans_tf.cli import main
 
 import tiny_bert
+from fake_hub import FakeHub
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 pytest.register_assert_rewrite("helpers")
@@ -47,12 +49,24 @@ def bert(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def minilm():
-    try:
-        return find_checkpoint("sentence-transformers/all-MiniLM-L6-v2")
-    except ct.InputError:
-        if os.environ.get("CI"):
-            raise
-        pytest.skip("MiniLM cannot be downloaded")
+    from helpers import downloaded
+
+    return downloaded(find_checkpoint, "sentence-transformers/all-MiniLM-L6-v2")
+
+
+@pytest.fixture
+def hub(tmp_path, monkeypatch):
+    """A `FakeHub` in place of Hugging Face, with an empty cache in `hub`."""
+    with FakeHub() as server:
+        template = server.url + "/{repo_id}/resolve/{revision}/{filename}"
+        monkeypatch.setattr("huggingface_hub.constants.ENDPOINT", server.url)
+        monkeypatch.setattr("huggingface_hub.constants.HUGGINGFACE_CO_URL_TEMPLATE", template)
+        monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "hub"))
+        monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", False)
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        yield server
+        server.shutdown()
 
 
 @pytest.fixture(scope="session")

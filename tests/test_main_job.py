@@ -28,7 +28,7 @@ def main_job(bert, folder, **settings):
     assert loaded.backbone_.precision == loaded.manifest_.backbone["precision"] == "bfloat16"
     assert loaded.score(texts, labels) > 0.85
 
-    engine._loaded.cache_clear()  # The export is the first to load the float32 weights.
+    engine._latest.cache_clear()  # The export is the first to load the float32 weights.
     exported = loaded.export(folder / "serving")
     assert exported_layers(exported) == 2
     difference = serve(exported, texts)["probabilities"] - loaded.predict_proba(texts)

@@ -90,6 +90,24 @@ def test_model_v1_with_fewer_layers_and_seen_rows(bert):
     assert classifier.evaluate([TEXTS[0], "a new saw"], LABELS)["rows_also_in_training"] == 1
 
 
+def test_model_v2_with_a_prompt(bert):
+    classifier = ct.TextClassifier.load(FIXTURES / "model-v2", backbone=bert)
+    expected = json.loads((FIXTURES / "model-v2-probabilities.json").read_text())
+    np.testing.assert_allclose(classifier.predict_proba(TEXTS), expected, atol=1e-3)
+    assert classifier.prompt == "old saw: "
+
+
+def test_model_v1_keeps_the_reading_that_it_was_trained_with(tmp_path, caplog):
+    """Release 0.1 ignored added tokens, and so made this model from this checkpoint too."""
+    folder = tiny_bert.write(tmp_path / "bert")
+    added = {"added_tokens_decoder": {str(tiny_bert.VOCABULARY.index("a")): {"content": "a"}}}
+    (folder / "tokenizer_config.json").write_text(json.dumps(added))
+    classifier = ct.TextClassifier.load(FIXTURES / "model-v1", backbone=folder)
+    expected = json.loads((FIXTURES / "model-v1-probabilities.json").read_text())
+    np.testing.assert_allclose(classifier.predict_proba(TEXTS), expected, atol=1e-3)
+    assert "keeps the reading that it was trained with" in caplog.text
+
+
 @pytest.mark.parametrize("version", ["v0", "v1"], ids=["of objects", "of a model's files"])
 def test_a_pickled_estimator(version, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

@@ -5,7 +5,7 @@ import dataclasses
 
 @dataclasses.dataclass(frozen=True)
 class Architecture:
-    """A checkpoint's fingerprint hashes every field, so a new one would orphan stored caches."""
+    """A checkpoint's fingerprint hashes these. It must leave a new field out at its default."""
 
     vocabulary_size: int
     num_layers: int
@@ -16,6 +16,7 @@ class Architecture:
     num_segments: int = 2
     activation: str = "gelu"
     epsilon: float = 1e-12
+    relative_buckets: int = 0  # Of MPNet's attention bias.
 
     @property
     def query_scale(self) -> float:

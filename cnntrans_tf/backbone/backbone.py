@@ -18,13 +18,19 @@ MAX_WINDOWS = 64
 
 
 class Backbone:
-    """Making one finds and checks the files. TensorFlow and the weights load with its `engine`."""
+    """Making one finds and checks the files. TensorFlow and the weights load with its `engine`.
 
-    def __init__(self, config: BackboneConfig, runtime: Runtime) -> None:
+    `fingerprint` is that of a saved model's checkpoint, for `find_checkpoint`.
+    """
+
+    def __init__(
+        self, config: BackboneConfig, runtime: Runtime, fingerprint: str | None = None
+    ) -> None:
         self.runtime = runtime
         self.long_texts = config.long_texts
+        self.prompt = config.prompt
         self.windows = MAX_WINDOWS if config.long_texts == "windows" else 1
-        self.checkpoint = find_checkpoint(config.backbone)
+        self.checkpoint = find_checkpoint(config.backbone, fingerprint)
         if config.layers is not None:
             self.checkpoint = self.checkpoint.cut(config.layers)
         limit = self.checkpoint.architecture.max_sequence_length
@@ -38,7 +44,8 @@ class Backbone:
     @property
     def config(self) -> BackboneConfig:
         """What opens it again, from any working folder."""
-        return BackboneConfig(self.checkpoint.name, self.max_length, self.long_texts, self.layers)
+        settings = self.max_length, self.long_texts, self.layers, self.prompt
+        return BackboneConfig(self.checkpoint.address, *settings)
 
     @property
     def engine(self) -> "ct.backbone.engine.Engine":
@@ -79,6 +86,8 @@ class Backbone:
 
     def describe(self) -> dict[str, Any]:
         """All that decides a feature's values, as JSON."""
+        revision = self.checkpoint.revision
+        optional = {"layers": self.layers, "prompt": self.prompt, "revision": revision}
         return {
             "name": self.checkpoint.name,
             "fingerprint": self.checkpoint.fingerprint,
@@ -86,5 +95,5 @@ class Backbone:
             "precision": self.precision,
             "normalization": dataclasses.asdict(self.checkpoint.vocabulary.normalization),
             "long_texts": self.long_texts,
-            **({"layers": self.layers} if self.layers else {}),
+            **{key: value for key, value in optional.items() if value},
         }

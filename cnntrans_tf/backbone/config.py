@@ -7,7 +7,7 @@ from cnntrans_tf.errors import InputError, check_choice
 from cnntrans_tf.storage.paths import PathLike
 
 DEFAULT_BACKBONE = "google-bert/bert-base-uncased"
-MULTILINGUAL_BACKBONE = "google-bert/bert-base-multilingual-cased"
+MULTILINGUAL_BACKBONE = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 LONG_TEXTS = ("truncate", "windows")
 
 
@@ -16,22 +16,31 @@ class BackboneConfig:
     """For training, `backbone` and `layers` may also be `auto`.
 
     Args:
-        backbone: A Hugging Face name, a KerasHub preset or a folder.
+        backbone: A Hugging Face name or `NAME@REVISION`, a KerasHub preset or a folder.
         max_length: Tokens kept of each row. By default 512, or the backbone's limit if lower.
         long_texts: `truncate`, or `windows` to run a long text in parts and pool them.
         layers: Runs only so many of the first layers. `auto` takes the fewest that lose at most
             half a point of accuracy, and `auto:2` at most two points.
+        prompt: Goes before each text, such as `"query: "` for E5.
     """
 
     backbone: PathLike = DEFAULT_BACKBONE
     max_length: int | None = None
     long_texts: str = "truncate"
     layers: int | str | None = None
+    prompt: str | None = None
 
     def __post_init__(self) -> None:
         check_choice("way with long texts", self.long_texts, LONG_TEXTS)
         if isinstance(self.layers, str):
             allowed_loss(self.layers)
+        if not isinstance(self.prompt, str | None):
+            raise InputError(f"prompt must be a text, such as 'query: ', not {self.prompt!r}.")
+
+
+def is_auto(backbone: PathLike) -> bool:
+    """Whether it is `auto`, or `auto:A,B` with a list to choose from."""
+    return str(backbone).partition(":")[0] == "auto"
 
 
 def allowed_loss(layers: str) -> float:

@@ -18,6 +18,7 @@ Arrays = Mapping[str, np.ndarray]
 EMBEDDING_WEIGHTS = [
     f"embeddings/{name}" for name in ("ids", "positions", "segments", "norm/gamma", "norm/beta")
 ]
+RELATIVE_BIAS = "embeddings/relative_bias"
 
 
 def block_weights(number: int) -> list[str]:

@@ -85,11 +85,12 @@ class Block(keras.layers.Layer):
             return self.drop(values, training=True) if self.drop and training else values
 
         query, key, value = packing.split_heads(self.qkv(x))
+        bias = packing.attention_bias
         if cls_only:
-            query, x = query[:, :, :1], packing.pool("cls", x)
+            query, bias, x = query[:, :, :1], bias[:, :, :1], packing.pool("cls", x)
         if self.query_scale:
             query *= self.query_scale
-        weights = tf.nn.softmax(tf.matmul(query, key, transpose_b=True) + packing.attention_bias)
+        weights = tf.nn.softmax(tf.matmul(query, key, transpose_b=True) + bias)
         heads = tf.matmul(drop(weights), value)
         merged = tf.reshape(heads, [-1, x.shape[-1]]) if cls_only else packing.merge_heads(heads)
         x = self.attention_norm(tf.cast(drop(self.project(merged)), tf.float32) + x)
@@ -141,14 +142,17 @@ class Encoder(keras.layers.Layer):
             self.segment_embedding = self._table("segment_embedding", architecture.num_segments)
             self.norm = Norm(architecture.hidden_dim, architecture.epsilon, name="embedding_norm")
             self.drop = keras.layers.Dropout(dropout, autocast=False) if dropout else None
+        if architecture.relative_buckets:
+            shape = architecture.relative_buckets, architecture.num_heads
+            self.relative_bias = self._table("relative_bias", *shape)
         self.blocks = [
             Block(architecture, dropout, dtype=self.dtype_policy, name=f"block_{index}")
             for index in range(first, architecture.num_layers)
         ]
         self.built = True
 
-    def _table(self, name: str, rows: int) -> keras.Variable:
-        shape = (rows, self.architecture.hidden_dim)
+    def _table(self, name: str, rows: int, width: int | None = None) -> keras.Variable:
+        shape = (rows, width or self.architecture.hidden_dim)
         return self.add_weight(
             shape=shape, initializer="zeros", dtype="float32", autocast=False, name=name
         )
@@ -164,7 +168,9 @@ class Encoder(keras.layers.Layer):
     ) -> dict[str, Any]:
         start = self.first if start is None else start
         stop = self.architecture.num_layers if stop is None else stop
-        packing = Packing(inputs["lengths"], self.architecture.num_heads, self.compute_dtype)
+        sizes = self.architecture
+        relative = self.relative_bias.value if sizes.relative_buckets else None
+        packing = Packing(inputs["lengths"], sizes.num_heads, self.compute_dtype, relative)
         x = tf.cast(inputs["states"], tf.float32) if start else self._embed(inputs, packing)
         if training and not start and self.drop:
             x = self.drop(x, training=True)

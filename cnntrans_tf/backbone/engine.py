@@ -3,6 +3,7 @@
 import functools
 import itertools
 import threading
+import weakref
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -33,8 +34,9 @@ _lock = threading.RLock()  # Over loading and tracing.
 class Engine:
     def __init__(self, backbone: Backbone) -> None:
         self.backbone = backbone
+        settings = backbone.max_length, backbone.windows, backbone.prompt or ""
         with _lock:
-            self.tokenizer = _tokenizer(backbone.checkpoint, backbone.max_length, backbone.windows)
+            self.tokenizer = _tokenizer(backbone.checkpoint, *settings)
 
     def tokenize(self, examples: Examples) -> Iterator[Tokens]:
         """NumPy arrays, for one chunk of rows after another."""
@@ -108,31 +110,44 @@ class Engine:
         devices = ("",) if backbone.precision == "int8" else backbone.placement.devices
         forwards = [self.forward(names, device) for device in devices]
         # Streams take a moment to set up, and gain nothing on one batch or on very narrow layers.
+        # In bfloat16 they lose.
         large = tokens >= streams * CPU_BUDGET and backbone.shape[1] >= _MIN_STREAM_WIDTH
-        if large and streams > 1 and not on_gpu and len(devices) == 1 and self._needs_layers(names):
+        suits = not on_gpu and len(devices) == 1 and backbone.precision != "bfloat16"
+        if large and suits and streams > 1 and self._needs_layers(names):
             make = functools.partial(InferenceStreams, forwards[0])
             forwards = [self._shared(("streams", forwards[0]), make)] * streams
         else:  # A second batch fills the first one's gaps.
             forwards *= 2
         return Runner(forwards, f"{backbone.checkpoint.name} in {backbone.precision}", on_gpu)
 
+    def loaded(self) -> "_Loaded":
+        """Its weights and traces so far. The latest backbone's are kept, and any that are held."""
+        with _lock:
+            return _latest(self.backbone.checkpoint, self.backbone.precision)
+
     def _needs_layers(self, names: Sequence[str]) -> bool:
         return any(self.backbone.feature(name).depth for name in names)
 
     def _shared(self, key: tuple[object, ...], make: Callable[[], Any]) -> Any:
         with _lock:
-            loaded = _loaded(self.backbone.checkpoint, self.backbone.precision)
+            loaded = self.loaded()
             if key not in loaded:
                 loaded[key] = make()
             return loaded[key]
 
 
 @functools.lru_cache(maxsize=4)
-def _tokenizer(checkpoint: Checkpoint, max_length: int, windows: int) -> Tokenizer:
-    return Tokenizer(checkpoint.vocabulary, max_length, windows)
+def _tokenizer(checkpoint: Checkpoint, max_length: int, windows: int, prompt: str) -> Tokenizer:
+    return Tokenizer(checkpoint.vocabulary, max_length, windows, prompt)
+
+
+class _Loaded(dict[tuple[object, ...], Any]):
+    """A plain dictionary cannot be referred to weakly."""
+
+
+_alive: weakref.WeakValueDictionary[tuple[Checkpoint, str], _Loaded] = weakref.WeakValueDictionary()
 
 
 @functools.lru_cache(maxsize=1)
-def _loaded(checkpoint: Checkpoint, precision: str) -> dict[tuple[object, ...], Any]:
-    """Only the last backbone's weights are kept, with all that holds them."""
-    return {}
+def _latest(checkpoint: Checkpoint, precision: str) -> _Loaded:
+    return _alive.setdefault((checkpoint, precision), _Loaded())

@@ -1,64 +1,133 @@
 """Finding a checkpoint's folder by name, and downloading it once."""
 
-import itertools
+import contextlib
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 import huggingface_hub
+from huggingface_hub.errors import GatedRepoError, RemoteEntryNotFoundError
 
 import cnntrans_tf as ct
 from cnntrans_tf.backbone.config import DEFAULT_BACKBONE
-from cnntrans_tf.backbone.families import find_family
-from cnntrans_tf.backbone.families.bert import UnsupportedError
-from cnntrans_tf.backbone.tokenizers.vocabulary import KERAS_VOCABULARY, load_json
+from cnntrans_tf.backbone.files import KERAS_VOCABULARY, WEIGHTS, load_json, missing_weights
 from cnntrans_tf.errors import InputError
 from cnntrans_tf.runtime.progress import log
 from cnntrans_tf.runtime.startup import import_tensorflow
 
-_WEIGHTS = ("model*.safetensors", "model*.weights.h5")
-# The files that together make a tokeniser, in each layout.
-_TOKENIZERS = [
-    ("vocab.txt", "tokenizer_config.json"),
-    (KERAS_VOCABULARY, "tokenizer.json"),
-    ("vocab.json", "merges.txt"),
+# Without tokenizer.json, these change the ids. The hub's cache remembers which are not to be had.
+_SETTINGS, _ADDED = "tokenizer_config.json", "added_tokens.json"
+_SMALL_FILES = [
+    *("config.json", "metadata.json", "model.*.json"),
+    *("tokenizer.json", "vocab.txt", "vocab.json", "merges.txt", KERAS_VOCABULARY),
+    *(_SETTINGS, _ADDED, "special_tokens_map.json"),
+    *("sentence_bert_config.json", "config_sentence_transformers.json"),
 ]
-_DOWNLOADS = ["config.json", "metadata.json", "model.*.json", *_WEIGHTS]
-_DOWNLOADS += itertools.chain(*_TOKENIZERS)
 _ADVICE = f"Give a Hugging Face name such as {DEFAULT_BACKBONE}, a KerasHub preset or a folder."
 
 
-def find_folder(name: str) -> tuple[str, Path]:
-    """The name that finds it again from anywhere, and the folder."""
-    folder = Path(name).expanduser()
-    if name and folder.is_dir():
-        return str(folder.resolve()), folder.resolve()
-    if not name or name.startswith(("/", ".", "~")) or folder.exists():
-        raise InputError(f"The backbone {name!r} is not a folder. {_ADVICE}")
+class Location(NamedTuple):
+    """`name` finds `folder` again from anywhere. A Hugging Face name has a commit as `revision`."""
+
+    name: str
+    folder: Path
+    revision: str | None = None
+
+
+def locate(address: str, check: Callable[[Path], object]) -> Location:
+    """Before any weights download, `check` gets a folder with the other files, and may refuse."""
+    folder = Path(address).expanduser()
+    if address and folder.is_dir():
+        return Location(str(folder.resolve()), folder.resolve())
+    if _is_path(address):
+        raise InputError(f"The backbone {address!r} is not a folder. {_ADVICE}")
+    name, repository, revision = _parse(address)
+    if _is_preset(address):
+        import_tensorflow()
+        with _download_errors(address):
+            return Location(name, ct.backbone.presets.download_preset(name))
+    with _download_errors(address):
+        if cached := _cached(repository, revision):
+            return Location(name, cached, cached.name)
+        folder = _download_small_files(repository, revision)
+    check(folder)
+    if missing_weights(folder):
+        log.info("Downloading %s", repository)
+        with _download_errors(address):
+            _download(repository, folder.name, list(WEIGHTS))
+    return Location(name, folder, folder.name)
+
+
+def needs_download(address: str) -> bool:
+    """Whether it is a Hugging Face name that is not all on this machine."""
+    return not (_is_path(address) or _is_preset(address) or cached_revision(address))
+
+
+def cached_revision(address: str) -> str | None:
+    """The commit that a Hugging Face name means on this machine, if it is all here."""
+    if _is_path(address) or _is_preset(address):
+        return None
+    with _download_errors(address):
+        folder = _cached(*_parse(address)[1:])
+    return folder.name if folder else None
+
+
+def _is_path(address: str) -> bool:
+    return not address or address.startswith(("/", ".", "~")) or Path(address).exists()
+
+
+def _is_preset(address: str) -> bool:
+    """KerasHub's presets are written with underscores, and have no owner in front."""
+    return "_" in address and "/" not in address and "@" not in address
+
+
+def _parse(address: str) -> tuple[str, str, str | None]:
+    name, _, revision = address.partition("@")
+    return name, name.removeprefix("hf://"), revision or None
+
+
+def _cached(repository: str, revision: str | None) -> Path | None:
+    def look_up(file: str) -> object:
+        return huggingface_hub.try_to_load_from_cache(repository, file, revision=revision)
+
+    config = look_up("config.json")
+    if not isinstance(config, str) or missing_weights(folder := Path(config).parent):
+        return None
+    if (folder / "tokenizer.json").exists():
+        return folder
+    if (folder / "vocab.txt").exists() and look_up(_SETTINGS):
+        size = (folder / "vocab.txt").read_bytes().rstrip(b"\n").count(b"\n") + 1
+    elif (folder / "vocab.json").exists() and (folder / "merges.txt").exists():
+        size = len(load_json(folder / "vocab.json"))
+    else:
+        return None
+    has_all_tokens = size >= load_json(Path(config)).get("vocab_size", 0) or look_up(_ADDED)
+    return folder if has_all_tokens else None
+
+
+def _download_small_files(repository: str, revision: str | None) -> Path:
+    config = huggingface_hub.hf_hub_download(repository, "config.json", revision=revision)
+    folder = Path(config).parent  # It is named after its commit.
+    _download(repository, folder.name, _SMALL_FILES)
+    for file in () if (folder / "tokenizer.json").exists() else (_SETTINGS, _ADDED):
+        with contextlib.suppress(RemoteEntryNotFoundError):
+            huggingface_hub.hf_hub_download(repository, file, revision=folder.name)
+    return folder
+
+
+def _download(repository: str, commit: str, patterns: list[str]) -> None:
+    huggingface_hub.snapshot_download(repository, revision=commit, allow_patterns=patterns)
+
+
+@contextlib.contextmanager
+def _download_errors(address: str) -> Iterator[None]:
     try:
-        # KerasHub's presets are written with underscores, and have no owner in front.
-        if "_" in name and "/" not in name:
-            import_tensorflow()
-            return name, ct.backbone.presets.download_preset(name)
-        return name, _download(name.removeprefix("hf://"))
-    except (InputError, UnsupportedError):
+        yield
+    except InputError:
         raise
     except Exception as error:  # Each hub, and its HTTP client, has errors of its own.
-        reason = str(error).strip().partition("\n")[0] or type(error).__name__
-        raise InputError(
-            f"Cannot get the backbone {name!r}: {reason}\n"
-            f"Check the name and the network connection. {_ADVICE}"
-        ) from error
-
-
-def weight_files(folder: Path) -> list[Path]:
-    return sorted(file for pattern in _WEIGHTS for file in folder.glob(pattern))
-
-
-def _download(name: str) -> Path:
-    cached = huggingface_hub.try_to_load_from_cache(name, "config.json")
-    if isinstance(cached, str) and weight_files(folder := Path(cached).parent):  # noqa: SIM102
-        if any(all((folder / file).exists() for file in files) for files in _TOKENIZERS):
-            return folder
-    config = load_json(Path(huggingface_hub.hf_hub_download(name, "config.json")))
-    find_family(config).architecture(config)  # One that cannot load is refused before its weights.
-    log.info("Downloading %s", name)
-    return Path(huggingface_hub.snapshot_download(name, allow_patterns=_DOWNLOADS))
+        reason = " ".join(str(error).split()) or type(error).__name__
+        advice = f"Check the name and the network connection. {_ADVICE}"
+        if isinstance(error, GatedRepoError):
+            advice = "It is gated: ask for access on its page, and then run `hf auth login`."
+        raise InputError(f"Cannot get the backbone {address!r}: {reason}\n{advice}") from error

@@ -2,6 +2,8 @@
 
 import tensorflow as tf
 
+from cnntrans_tf.backbone.relative_positions import relative_bias
+
 # Far enough down for softmax to give exactly zero, and within float16's range.
 _MASKED = -3e4
 
@@ -10,10 +12,12 @@ class Packing:
     """The indices for one batch of packed rows, worked out once for all layers.
 
     Only attention sees padding. One gather pads, splits the heads and transposes, and one
-    gather undoes all three.
+    gather undoes all three. `relative` is MPNet's table of biases.
     """
 
-    def __init__(self, lengths: tf.Tensor, num_heads: int, dtype: str) -> None:
+    def __init__(
+        self, lengths: tf.Tensor, num_heads: int, dtype: str, relative: tf.Tensor | None = None
+    ) -> None:
         self.num_heads = num_heads
         self.lengths = lengths
         self.starts = tf.cumsum(lengths, exclusive=True)
@@ -24,6 +28,8 @@ class Packing:
         steps, heads = tf.range(longest), tf.range(num_heads)
         is_padding = steps >= lengths[:, None]
         self.attention_bias = tf.cast(tf.where(is_padding, _MASKED, 0.0), dtype)[:, None, None, :]
+        if relative is not None:
+            self.attention_bias += relative_bias(tf.cast(relative, dtype), longest)
         # Padding repeats its row's last token, so one row's values never reach another's.
         token = self.starts[:, None] + tf.minimum(steps, lengths[:, None] - 1)
         query = token[:, None, :] * (3 * num_heads) + heads[:, None]

@@ -1,16 +1,21 @@
-"""KerasNLP's part: finding its presets, and reading any checkpoint's weights."""
+"""KerasNLP's part: finding its presets, and reading BERT's weights."""
 
 import gc
+import json
+import shutil
+import tempfile
 from pathlib import Path
 
 import kagglehub
 import keras
 import keras_hub
 import numpy as np
+import safetensors.numpy
 
 from cnntrans_tf.backbone.checkpoint import Checkpoint
-from cnntrans_tf.backbone.converted import EMBEDDING_WEIGHTS, Arrays, block_weights
-from cnntrans_tf.backbone.hub import weight_files
+from cnntrans_tf.backbone.converted import EMBEDDING_WEIGHTS, block_weights
+from cnntrans_tf.backbone.files import SHARD_INDEX, load_json
+from cnntrans_tf.backbone.tensors import tensor_places
 from cnntrans_tf.errors import InputError
 
 
@@ -24,20 +29,14 @@ def download_preset(name: str) -> Path:
     return Path(kagglehub.model_download(presets[name]["kaggle_handle"].removeprefix("kaggle://")))
 
 
-def convert(checkpoint: Checkpoint) -> Arrays:
+def convert(checkpoint: Checkpoint) -> dict[str, np.ndarray]:
     """Float32 arrays with names such as `embeddings/ids` and `3/qkv/kernel`."""
-    kind = getattr(keras_hub.models, checkpoint.family.keras_class)
-    try:
-        with keras.device("cpu"):  # Only the values are wanted.
-            source = kind.from_preset(str(checkpoint.folder), dtype="float32")
-    except Exception as error:  # safetensors, HDF5 and Keras each raise their own.
-        raise InputError(
-            f"Cannot load the weights of the backbone {checkpoint.name!r}: {error}\n"
-            f"Replace the files in {checkpoint.folder}, or choose another backbone."
-        ) from error
+    with keras.device("cpu"):  # Only the values are wanted.
+        source = _load(checkpoint)
     embeddings = [
         *source.token_embedding.get_weights(),
-        *checkpoint.family.positions_and_segments(source, weight_files(checkpoint.folder)),
+        *source.position_embedding.get_weights(),
+        *source.segment_embedding.get_weights(),
         *source.embeddings_layer_norm.get_weights(),
     ]
     weights = dict(zip(EMBEDDING_WEIGHTS, embeddings, strict=True))
@@ -47,6 +46,26 @@ def convert(checkpoint: Checkpoint) -> Arrays:
     del source
     gc.collect()
     return weights
+
+
+def _load(checkpoint: Checkpoint) -> keras_hub.models.BertBackbone:
+    load = keras_hub.models.BertBackbone.from_preset
+    config = load_json(checkpoint.folder / "config.json")
+    if "class_name" in config:
+        return load(str(checkpoint.folder), dtype="float32")
+    # KerasNLP insists on a pooler, which we never run and many checkpoints lack. So it gets a view
+    # of the checkpoint with a blank one.
+    with tempfile.TemporaryDirectory() as view:
+        shutil.copyfile(checkpoint.folder / "config.json", Path(view, "config.json"))
+        places, hidden = tensor_places(checkpoint.folder), checkpoint.architecture.hidden_dim
+        for file in set(places.values()):
+            Path(view, file.name).symlink_to(file)
+        shapes = {"pooler.dense.weight": (hidden, hidden), "pooler.dense.bias": (hidden,)}
+        pooler = {name: np.zeros(shape, np.float32) for name, shape in shapes.items()}
+        safetensors.numpy.save_file(pooler, Path(view, "pooler"))
+        files = {key: file.name for key, file in places.items()} | dict.fromkeys(pooler, "pooler")
+        Path(view, SHARD_INDEX).write_text(json.dumps({"weight_map": files}), encoding="utf-8")
+        return load(view, dtype="float32", num_segments=config.get("type_vocab_size", 2))
 
 
 def _block(layer: keras_hub.layers.TransformerEncoder) -> list[np.ndarray]:

@@ -65,9 +65,11 @@ def read_training_data(arguments: Namespace) -> TrainingData:
 def add_backbone(parser: ArgumentParser) -> None:
     group = parser.add_argument_group("backbone")
     sources = (
-        f"a Hugging Face name, a KerasHub preset, a folder or auto (default: {DEFAULT_BACKBONE})"
+        "auto to try a short list, a Hugging Face NAME or NAME@REVISION, a KerasHub preset or a "
+        f"folder (default: {DEFAULT_BACKBONE})"
     )
     group.add_argument("--backbone", help=sources)
+    group.add_argument("--prompt", metavar="TEXT", help="put before each text, as 'query: ' for E5")
     group.add_argument("--max-length", type=int, metavar="N", help="tokens kept (default: 512)")
     group.add_argument(
         "--long-texts", choices=LONG_TEXTS, help="cut them (default), or pool windows"

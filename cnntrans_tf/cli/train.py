@@ -15,6 +15,9 @@ from cnntrans_tf.runtime.validation import pick
 from cnntrans_tf.storage.paths import check_writable
 
 SUMMARY = "train a head, score it and save it"
+_SUGGESTION = (
+    "For a better score, try --backbone auto, which finds the backbone that suits the data.\n"
+)
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -51,6 +54,7 @@ def run(arguments: Namespace) -> printing.Output:
     result = {
         "head": manifest.head,
         "backbone": manifest.backbone["name"],
+        "revision": manifest.backbone.get("revision"),
         "layers": trained.model.backbone.shape[0],
         "precision_checks": manifest.precision_checks,
         "path": arguments.out,
@@ -60,7 +64,7 @@ def run(arguments: Namespace) -> printing.Output:
     }
     for name in ("computed", "cached", "truncated"):
         result[name] = sum(getattr(rows.report, name) for rows in trained.features.values())
-    return result, _text(result)
+    return result, _text(result) + ("" if arguments.backbone else _SUGGESTION)
 
 
 def _text(result: dict[str, Any]) -> str:

@@ -65,6 +65,7 @@ def compare(
     precision: str = "auto",
     long_texts: str = "truncate",
     layers: int | None = None,
+    prompt: str | None = None,
     strategy: Strategy = "auto",
 ) -> Comparison:
     """Cross-validates heads on the same folds, and tests their differences.
@@ -85,7 +86,7 @@ def compare(
     return compare_heads(
         _data_sets(data, labels),
         ComparisonConfig(heads, folds, seeds, recipe, options, out),
-        BackboneConfig(backbone, max_length, long_texts, layers),
+        BackboneConfig(backbone, max_length, long_texts, layers, prompt),
         Runtime(precision, strategy, cache, seed),
     )
 

@@ -3,7 +3,7 @@
 import dataclasses
 import json
 from pathlib import Path
-from typing import Any, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 import msgspec
 import numpy as np
@@ -20,7 +20,8 @@ from cnntrans_tf.storage.paths import PathLike, check_replaceable
 from cnntrans_tf.tasks.decision import Decision
 
 FORMAT = "cnntrans_tf.model"
-FORMAT_VERSION = 1
+# Version 2 added the backbone's prompt. A model without one is written as version 1.
+FORMAT_VERSION = 2
 MANIFEST_FILE = "model.json"
 HEAD_FILE = "head.keras"
 TUNED_FILE = "backbone.safetensors"
@@ -38,6 +39,8 @@ class _BackboneFacts(TypedDict):
     fingerprint: str
     max_length: int
     precision: str
+    prompt: NotRequired[str]
+    revision: NotRequired[str]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -66,7 +69,8 @@ class Manifest:
 
     def write(self, folder: Path, versions: dict[str, str]) -> None:
         """Writes beside the weights, which must be there already."""
-        content = {"format": FORMAT, "format_version": FORMAT_VERSION, **dataclasses.asdict(self)}
+        version = FORMAT_VERSION if "prompt" in self.backbone else 1
+        content = {"format": FORMAT, "format_version": version, **dataclasses.asdict(self)}
         if (hashes := content.pop("training_hashes")) is not None:
             np.save(folder / HASHES_FILE, hashes)
         for key, name in _CHECKSUMS.items():

@@ -7,10 +7,9 @@ from pathlib import Path
 from typing import Any
 
 import cnntrans_tf as ct
-from cnntrans_tf.backbone.backbone import Backbone
-from cnntrans_tf.backbone.config import BackboneConfig
 from cnntrans_tf.backbone.tokenizers import vocabulary
 from cnntrans_tf.model.manifest import Manifest
+from cnntrans_tf.model.saved_backbone import open_saved_backbone
 from cnntrans_tf.model.trained_model import TrainedModel
 from cnntrans_tf.runtime.settings import Runtime
 
@@ -36,8 +35,8 @@ def from_state(state: dict[str, Any]) -> TrainedModel:
 
 
 def from_release_0_1(head: object, old: Any, manifest: types.SimpleNamespace) -> TrainedModel:
-    config = BackboneConfig(old.checkpoint.name, old.max_length, old.long_texts, old.layers)
     fields = {{"seen": "training_hashes"}.get(name, name): v for name, v in vars(manifest).items()}
-    return TrainedModel(
-        head, Backbone(config, Runtime(old.requested_precision)), Manifest(**fields)
+    backbone = open_saved_backbone(
+        manifest.backbone, Runtime(old.requested_precision), "The pickle"
     )
+    return TrainedModel(head, backbone, Manifest(**fields))

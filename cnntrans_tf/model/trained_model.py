@@ -12,7 +12,6 @@ import numpy as np
 import cnntrans_tf as ct
 from cnntrans_tf import serving
 from cnntrans_tf.backbone.backbone import Backbone
-from cnntrans_tf.backbone.config import BackboneConfig
 from cnntrans_tf.catalogue import entry_for
 from cnntrans_tf.data import Columns, Examples, as_examples
 from cnntrans_tf.data.checks import check_pairing, scorable
@@ -27,6 +26,7 @@ from cnntrans_tf.metrics.scores import Scores
 from cnntrans_tf.model import precision_check
 from cnntrans_tf.model.manifest import Manifest, describe_model, read_manifest
 from cnntrans_tf.model.predictions import prediction_columns
+from cnntrans_tf.model.saved_backbone import open_saved_backbone
 from cnntrans_tf.model.training_hashes import were_trained_on
 from cnntrans_tf.records import Features, FeatureSpec
 from cnntrans_tf.records.prediction_pass import PredictionPass
@@ -74,23 +74,17 @@ class TrainedModel:
         """Opens a model folder, whose `manifest` may have been read already."""
         manifest = manifest or read_manifest(path)
         saved, trained = manifest.backbone, manifest.backbone["precision"]
-        settings = {
-            key: saved[key] for key in ("max_length", "long_texts", "layers") if key in saved
-        }
         runtime = Runtime(precision or precision_for(trained), cache=cache)
-        found = Backbone(BackboneConfig(backbone or saved["name"], **settings), runtime)
-        if found.checkpoint.fingerprint != saved["fingerprint"]:
-            raise InputError(
-                f"{path} was trained on other weights or another vocabulary than those now in "
-                f"{found.checkpoint.name}. Give the original with --backbone, or train again."
-            )
+        found = open_saved_backbone(saved, runtime, path, backbone)
         runtime.placement.start()
         head = ct.model.head_files.load_head(path, manifest, found.checkpoint.architecture)
         spec = FeatureSpec(*found.shape, manifest.classes, manifest.decision.multi_label)
         ct.heads.inputs.check_head(head, spec)
         if trained == "int8" != found.precision and not precision:
             precision_check.report_check(manifest.precision_checks, trained, found.precision)
-        return cls(head, found, manifest).updated(backbone={**saved, "name": found.checkpoint.name})
+        return cls(head, found, manifest).updated(
+            backbone=found.describe() | {"precision": trained}
+        )
 
     @property
     def decision(self) -> Decision:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import cnntrans_tf as ct
 from cnntrans_tf import training
-from cnntrans_tf.backbone.config import BackboneConfig
+from cnntrans_tf.backbone.config import BackboneConfig, is_auto
 from cnntrans_tf.data import Examples
 from cnntrans_tf.data.training_data import TrainingData
 from cnntrans_tf.model import precision_check
@@ -83,7 +83,7 @@ def _choose_store(
     """Settles a `backbone` or `layers` of `auto`, and gives the scores behind each choice."""
     whole = dataclasses.replace(config, layers=None) if isinstance(config.layers, str) else config
     choices = {}
-    store = None if str(config.backbone).partition(":")[0] == "auto" else open_store(whole, runtime)
+    store = None if is_auto(config.backbone) else open_store(whole, runtime)
     runtime.placement.start()
     if store is None:
         store, choices["backbones"] = training.auto.choose_backbone(whole, runtime, train)

@@ -6,25 +6,24 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cnntrans_tf.backbone.backbone import Backbone
-from cnntrans_tf.backbone.config import DEFAULT_BACKBONE, MULTILINGUAL_BACKBONE, BackboneConfig
+from cnntrans_tf.backbone.config import DEFAULT_BACKBONE, BackboneConfig
 from cnntrans_tf.backbone.feature_names import DEFAULT_FEATURES
 from cnntrans_tf.data import Columns, Examples, load_examples
 from cnntrans_tf.data.examples import Texts
 from cnntrans_tf.data.labels import Label, Labels
 from cnntrans_tf.data.opening import Source
 from cnntrans_tf.errors import InputError, require_extra
+from cnntrans_tf.records import advice
 from cnntrans_tf.records.features import Features, Origin, as_names
 from cnntrans_tf.records.filling import fill, report_truncation
 from cnntrans_tf.records.sources import open_sources
 from cnntrans_tf.records.spec import FeatureSpec
 from cnntrans_tf.records.store import FeatureStore, open_store
 from cnntrans_tf.runtime.placement import Strategy
-from cnntrans_tf.runtime.progress import log
 from cnntrans_tf.runtime.settings import Runtime
 from cnntrans_tf.storage.paths import PathLike
 
-_MAX_UNKNOWN = 0.05
-_UNKNOWN_ROWS, _LENGTH_ROWS = 300, 4096  # The sizes of samples.
+_LENGTH_ROWS = 4096  # The size of a sample.
 
 
 def extract(
@@ -41,6 +40,7 @@ def extract(
     groups: ArrayLike | None = None,
     long_texts: str = "truncate",
     layers: int | None = None,
+    prompt: str | None = None,
     strategy: Strategy = "auto",
     beam: Sequence[str] | None = None,
 ) -> Features:
@@ -60,7 +60,7 @@ def extract(
         beam: Apache Beam's pipeline options, such as `["--runner=FlinkRunner"]`, to compute there.
     """
     examples = load_examples(texts, labels, columns, need_labels=None).with_groups(groups)
-    config = BackboneConfig(backbone, max_length, long_texts, layers)
+    config = BackboneConfig(backbone, max_length, long_texts, layers, prompt)
     store = open_store(config, Runtime(precision, strategy, cache))
     return extract_examples(examples, store, classes, features, beam)
 
@@ -72,17 +72,33 @@ def extract_examples(
     names: str | Sequence[str] = DEFAULT_FEATURES,
     beam: Sequence[str] | None = None,
 ) -> Features:
+    """`features_of`, with warnings where the backbone does not suit the texts."""
     if beam is not None:
         require_extra("--runner", "beam", "apache_beam")
     if not len(examples):
         raise InputError(f"There are no rows in {examples.source}. Give at least one text.")
+    advice.report_coverage(examples, store.backbone)
+    features = features_of(examples, store, classes, names, beam)
+    assert features.report is not None
+    report_truncation(
+        features.report.truncated, len(examples), features.report.longest, store.backbone
+    )
+    advice.report_declared(store.backbone, features.report.longest)
+    return features
+
+
+def features_of(
+    examples: Examples,
+    store: FeatureStore,
+    classes: Sequence[Label] | None = None,
+    names: str | Sequence[str] = DEFAULT_FEATURES,
+    beam: Sequence[str] | None = None,
+) -> Features:
     if classes is None:
         classes = [] if examples.labels is None else examples.classes()
     backbone, names = store.backbone, as_names(names)
     spec = spec_for(examples, backbone, classes)
-    _report_unknown_words(examples, backbone)
     locations, report = fill(store, examples, names, beam)
-    report_truncation(report.truncated, report.rows, report.longest, backbone)
     sources = open_sources(backbone, examples, names, locations)
     labels = None if examples.labels is None else examples.targets(spec.classes)
     rows, origin = np.arange(len(examples)), Origin(store, examples, report)
@@ -97,17 +113,3 @@ def mean_length(examples: Examples, backbone: Backbone) -> float:
     """The tokens that a row keeps, on average over a sample."""
     sample = examples.take(range(0, len(examples), 1 + len(examples) // _LENGTH_ROWS))
     return float(np.minimum(backbone.engine.count_tokens(sample), backbone.max_tokens).mean())
-
-
-def _report_unknown_words(examples: Examples, backbone: Backbone) -> None:
-    sample = examples.take(range(0, len(examples), max(1, len(examples) // _UNKNOWN_ROWS)))
-    ids = np.concatenate(backbone.engine.token_ids(sample))[:, 0]
-    cls, sep, unknown = backbone.checkpoint.vocabulary.special_ids
-    share = np.sum(ids == unknown) / max(1, np.sum((ids != cls) & (ids != sep)))
-    if share > _MAX_UNKNOWN:
-        name, other = backbone.checkpoint.name, MULTILINGUAL_BACKBONE
-        advice = "" if name == other else f" Try --backbone {other}."
-        log.warning(
-            f"{share:.0%} of the tokens of {examples.source} become [UNK], which {name} cannot "
-            f"tell apart.{advice}"
-        )

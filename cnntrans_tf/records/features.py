@@ -142,6 +142,7 @@ class Features:
         backbone = None
         if self.backbone:
             backbone = {**self.backbone.describe(), "name": None}
+            backbone.pop("revision", None)
         else:
             # Arrays from elsewhere have no fingerprint, and their keys say nothing of their values.
             for name in sorted(self.sources):

@@ -17,6 +17,7 @@ from cnntrans_tf.runtime.precision import PRECISIONS
 from cnntrans_tf.runtime.progress import log
 from cnntrans_tf.runtime.settings import Runtime
 from cnntrans_tf.storage.atomic import write_json
+from cnntrans_tf.storage.hashing import digest
 from cnntrans_tf.storage.paths import AnyPath, PathLike, any_path, check_writable
 
 FORMAT_VERSION = 1
@@ -70,9 +71,9 @@ class FeatureStore:
         windows = f"x{backbone.windows}" if backbone.windows > 1 else ""
         layers = layers or backbone.shape[0]
         depth = f"-{layers}layers" if layers < backbone.checkpoint.depth else ""
-        return (
-            self._base / f"{backbone.max_length}{windows}-{precision or backbone.precision}{depth}"
-        )
+        prompt = f"-prompt{digest(backbone.prompt)[:12]}" if backbone.prompt else ""
+        precision = precision or backbone.precision
+        return self._base / f"{backbone.max_length}{windows}-{precision}{depth}{prompt}"
 
     def locate(self, feature: str, keys: np.ndarray) -> Locations:
         """Finds rows in intact shards. A damaged shard is named and removed."""

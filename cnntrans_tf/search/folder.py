@@ -19,7 +19,7 @@ _STATE = "search.json"
 _OURS = ("baseline", "trials", "tensorboard", "best.json", "leaderboard.csv", "report.html")
 _DIFFERENCES = {
     "data": "other rows or labels",
-    "backbone": "another backbone, maximum length or precision",
+    "backbone": "another backbone, maximum length, prompt or precision",
     "layers": "another number of layers",
     "space": "another space",
     "tuner": "another tuner",

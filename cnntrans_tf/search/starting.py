@@ -50,6 +50,7 @@ def search_heads(
             "max_length": backbone.max_length,
             "long_texts": backbone.long_texts,
             "precision": runtime.precision,
+            **({"prompt": backbone.prompt} if backbone.prompt else {}),
         },
         "space": space.describe(),
         "tuner": config.tuner,

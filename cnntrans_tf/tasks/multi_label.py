@@ -55,6 +55,10 @@ class MultiLabel(Task):
         yes, no = ops.maximum(probabilities, 1e-30), ops.maximum(1 - probabilities, 1e-7)
         return ops.log(yes) - ops.log(no)
 
+    def log_losses(self, probabilities: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        truth = targets[:, : probabilities.shape[1]] > 0
+        return -np.log(np.where(truth, probabilities, 1 - probabilities).clip(1e-7)).sum(axis=1)
+
     def calibrate(
         self, fit: SoftmaxFitter, scores: Sequence[np.ndarray], targets: np.ndarray
     ) -> Fit:

@@ -47,6 +47,9 @@ class SingleLabel(Task):
     def logits(self, probabilities: np.ndarray, ops: ModuleType = np) -> np.ndarray:
         return ops.log(ops.maximum(probabilities, 1e-30))
 
+    def log_losses(self, probabilities: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        return -self.logits(probabilities[np.arange(len(targets)), targets])
+
     def calibrate(
         self, fit: SoftmaxFitter, scores: Sequence[np.ndarray], targets: np.ndarray
     ) -> Fit:

@@ -64,6 +64,10 @@ class Task(abc.ABC):
         """Undoes the activation."""
 
     @abc.abstractmethod
+    def log_losses(self, probabilities: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        """One for each row."""
+
+    @abc.abstractmethod
     def calibrate(
         self, fit: SoftmaxFitter, scores: Sequence[np.ndarray], targets: np.ndarray
     ) -> Fit:

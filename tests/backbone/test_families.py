@@ -1,106 +1,93 @@
-"""DistilBERT and RoBERTa."""
+"""Each family against NumPy, and in every use that BERT has."""
 
 import json
 
+import keras
+import ml_dtypes
 import numpy as np
 import pytest
-import tensorflow as tf
-from hypothesis import given, settings, strategies as st
 from safetensors.numpy import load_file, save_file
-from tokenizers import AddedToken, ByteLevelBPETokenizer, processors
 
 import cnntrans_tf as ct
 
-import tiny_bert
-from helpers import backbone_of, serve
+import tiny_families
+from helpers import cosines, serve
 
 pytestmark = pytest.mark.slow
 
-SPECIALS = ["<s>", "<pad>", "</s>", "<unk>", "<mask>"]
-PIECES = [*SPECIALS, *"aab '’.1\n\t\u00a0é中👍\x00", "  ", "'s", "'ll", " the", "aaaa", "pear"]
-DISTILLED = {
-    "encoder.layer": "transformer.layer",
-    "self.query": "q_lin",
-    "self.key": "k_lin",
-    "self.value": "v_lin",
-    "attention.output.dense": "attention.out_lin",
-    "attention.output.LayerNorm": "sa_layer_norm",
-    "intermediate.dense": "ffn.lin1",
-    "output.dense": "ffn.lin2",
-    "output.LayerNorm": "output_layer_norm",
-}
+PAIRS = [("my pear", "Old  saw's 👍"), ("", ""), ("a plum " * 40, "the old saw " * 20)]
+
+
+def assert_exact(tiny, **settings):
+    features = ct.extract(PAIRS, backbone=tiny.folder, precision="float32", **settings)
+    states = [tiny.states(*pair) for pair in PAIRS]
+    np.testing.assert_allclose(features.to_numpy("cls"), [s[:, 0] for s in states], atol=3e-3)
+    np.testing.assert_allclose(features.to_numpy("mean"), [s.mean(1) for s in states], atol=3e-3)
+
+
+@pytest.mark.parametrize(
+    ("family", "tokens", "prefix", "segments"),
+    [
+        ("bert", "word pieces", "bert.", 3),
+        ("bert", "word pieces", "", 1),
+        ("bert", "unigram", "", 2),
+        ("distilbert", "word pieces", "", None),
+        ("roberta", "byte pairs", "", None),
+        ("xlm-roberta", "unigram", "roberta.", None),
+        ("mpnet", "word pieces", "mpnet.", None),
+    ],
+)
+def test_against_numpy(family, tokens, prefix, segments, tmp_path):
+    assert_exact(tiny_families.write(tmp_path / "tiny", family, tokens, prefix, segments))
+
+
+@pytest.mark.parametrize("family", ["bert", "mpnet"])
+def test_shards_in_bfloat16(family, tmp_path):
+    tiny = tiny_families.write(tmp_path / "tiny", family)
+    for name, value in tiny.weights.items():
+        tiny.weights[name] = np.float32(value).astype(ml_dtypes.bfloat16).astype(np.float32)
+    saved, places = load_file(tiny.folder / "model.safetensors"), {}
+    for number in range(2):
+        shard = {name: saved[name].astype(ml_dtypes.bfloat16) for name in list(saved)[number::2]}
+        save_file(shard, tiny.folder / (file := f"model-0000{number + 1}-of-00002.safetensors"))
+        places |= dict.fromkeys(shard, file)
+    (tiny.folder / "model.safetensors").unlink()
+    (tiny.folder / "model.safetensors.index.json").write_text(json.dumps({"weight_map": places}))
+    assert_exact(tiny)
 
 
 @pytest.fixture(scope="module")
-def roberta(tmp_path_factory):
-    """Its folder, and its reference tokeniser."""
-    folder, tokenizer = tmp_path_factory.mktemp("roberta"), ByteLevelBPETokenizer()
-    random = np.random.default_rng(0)
-    texts = ["".join(random.choice(PIECES[5:], 12)) for _ in range(300)] + tiny_bert.rows(90)[0]
-    specials = [AddedToken(token, lstrip=token == "<mask>") for token in SPECIALS]
-    tokenizer.train_from_iterator(texts, 450, show_progress=False, special_tokens=specials)
-    tokenizer.post_processor = processors.RobertaProcessing(("</s>", 2), ("<s>", 0))
-    size = tokenizer.get_vocab_size()
-    tiny_bert.write(folder, model_type="roberta", vocab_size=size, hidden_dropout_prob=0.1)
-    (folder / "vocab.txt").unlink()
-    tokenizer.save_model(str(folder))
-    weights = load_file(folder / "model.safetensors")
-    weights["embeddings.word_embeddings.weight"] = np.float32(random.normal(size=(size, 32)))
-    weights["embeddings.token_type_embeddings.weight"] = np.float32(random.normal(size=(1, 32)))
-    save_file({f"roberta.{k}": v for k, v in weights.items()}, folder / "model.safetensors")
-    return folder, tokenizer, weights
+def mpnet(tmp_path_factory):
+    return tiny_families.write(tmp_path_factory.mktemp("mpnet"), "mpnet", "unigram")
 
 
-@settings(max_examples=40)
-@given(
-    st.lists(
-        st.lists(st.sampled_from(PIECES) | st.characters(codec="utf-8"), max_size=25).map("".join),
-        min_size=6,
-        max_size=6,
-    ),
-    st.sampled_from([9, 62]),
-)
-def test_byte_pairs_give_the_references_ids(roberta, texts, length):
-    folder, reference, _ = roberta
-    reference.enable_truncation(length)
-    tokenizer = backbone_of(folder, length).engine.tokenizer
-    for columns in ([texts], [texts[:3], texts[3:]]):
-        tokens = tokenizer.traced(*map(tf.constant, columns))
-        rows = tf.RaggedTensor.from_row_lengths(tokens.ids, tokens.lengths).to_list()
-        assert rows == [reference.encode(*row).ids for row in zip(*columns, strict=True)]
+def test_mpnet_in_windows_with_fewer_layers_and_in_int8(mpnet):
+    texts = ["my old pear", "a new saw"]
+    parts = np.array([mpnet.states(text).mean(axis=1) for text in texts])
+    windows = {"max_length": 5, "long_texts": "windows", "layers": 2, "precision": "float32"}
+    joined = ct.extract([" ".join(texts)], backbone=mpnet.folder, **windows).to_numpy("mean")
+    np.testing.assert_allclose(joined[0], parts.mean(axis=0)[:2], atol=3e-3)
+    rough = ct.extract(texts, backbone=mpnet.folder, precision="int8").to_numpy("mean")
+    assert cosines(rough, parts).min() > 0.998
 
 
-def test_roberta_against_numpy_and_in_service(roberta, corpus, tmp_path):
-    folder, reference, weights = roberta
-    reference.no_truncation()
-    pairs = [("my pear", "Old  saw's 👍"), ("", "")]
-    features = ct.extract(pairs, backbone=folder, precision="float32")
-    for pair, values in zip(pairs, features.to_numpy("mean"), strict=True):
-        ids = reference.encode(*pair).ids
-        states = tiny_bert.forward(weights, ids, [0] * len(ids), first_position=2)
-        np.testing.assert_allclose(values, states.mean(axis=1), atol=3e-3)
-    classifier = ct.TextClassifier("kernel", folder, layers=1).fit(*corpus)
+def test_mpnet_is_tuned_saved_and_served(mpnet, corpus, tmp_path):
+    options = {"steps": 12, "backbone_learning_rate": 0.01}
+    tuned = ct.TextClassifier(
+        "softmax", mpnet.folder, fine_tune=1, layers=2, options=options, precision="float32"
+    ).fit(*corpus)
+    bias = next(w for w in tuned.head_.weights if w.name == "relative_bias")
+    before = mpnet.weights["encoder.relative_attention_bias.weight"]
+    assert 0 < np.abs(keras.ops.convert_to_numpy(bias) - before).max() < 0.5
+    tuned.save(tmp_path / "model")
+    loaded, texts = ct.TextClassifier.load(tmp_path / "model"), ["my pear", "", "ﬁ 👍 <mask>..."]
+    outputs = serve(loaded.export(tmp_path / "serving"), texts)
+    np.testing.assert_allclose(outputs["probabilities"], tuned.predict_proba(texts), atol=5e-3)
+
+
+def test_roberta_in_service(corpus, tmp_path):
+    folder = tiny_families.write(tmp_path / "tiny", "roberta", "byte pairs").folder
+    classifier = ct.TextClassifier("kernel", folder, layers=1, precision="float32").fit(*corpus)
     texts = ["my pear", "", "Naïve 中文 👍 <mask> \x00", "saw " * 200]
-    outputs = serve(classifier.export(tmp_path), texts)
+    outputs = serve(classifier.export(tmp_path / "serving"), texts)
     np.testing.assert_allclose(outputs["probabilities"], classifier.predict_proba(texts), atol=5e-3)
-
-
-def test_distilbert_against_numpy(tmp_path):
-    folder = tiny_bert.write(tmp_path / "distilled")
-    weights, renamed = load_file(folder / "model.safetensors"), {}
-    weights["embeddings.token_type_embeddings.weight"] *= 0
-    for name, value in weights.items():
-        for old, new in DISTILLED.items():
-            name = name.replace(old, new)
-        if "token_type" not in name:
-            renamed[f"distilbert.{name}"] = value
-    save_file(renamed, folder / "model.safetensors")
-    config = {"model_type": "distilbert", "vocab_size": len(tiny_bert.VOCABULARY), "dropout": 0.1}
-    config.update(
-        n_layers=4, n_heads=4, dim=32, hidden_dim=48, activation="gelu", max_position_embeddings=64
-    )
-    (folder / "config.json").write_text(json.dumps(config))
-    encoding = tiny_bert.reference_tokenizer(folder).encode("my pear", "old saw")
-    expected = tiny_bert.forward(weights, encoding.ids, encoding.type_ids)[:, 0]
-    features = ct.extract([("my pear", "old saw")], backbone=folder, precision="float32")
-    np.testing.assert_allclose(features.to_numpy()[0], expected, atol=3e-3)

@@ -5,23 +5,9 @@ from hypothesis import given, strategies as st
 
 from cnntrans_tf.backbone.checkpoint import find_checkpoint
 from cnntrans_tf.backbone.tokenizers.tokenizer import Tokenizer
-from cnntrans_tf.backbone.tokenizers.vocabulary import Vocabulary
 
 import tiny_bert
-
-AWKWARD = [
-    "",
-    " \t\n",
-    "Naïve CAFÉ Ångström İstanbul Straße",
-    "中文と日本語 한국어",
-    "ΟΔΟΣ οδος",
-    "ﬁne ½ ＡＢＣ x²",
-    "good 👍🏽 👨‍👩‍👧 ❤️",
-    "a\x00b\x01c\x06d\x7fe\u200bf\ufffdg\x85h\u2028i\x0bj\xa0k\ufeffl",
-    "[SEP] x[MASK]y [sep] [SE\x00P] [UNK]",
-    "a" * 100 + " " + "a" * 101 + " " + "é" * 100,
-    "don't—“quote” $5.00 ##a a_b^c",
-]
+from helpers import AWKWARD
 
 
 def ours(tokenizer, *columns):
@@ -66,7 +52,7 @@ def test_a_cased_checkpoint(tmp_path):
 @pytest.mark.slow
 @pytest.mark.parametrize("max_length", [5, 10, 11])
 def test_truncation(bert, max_length):
-    tokenizer = Tokenizer(Vocabulary(tuple(tiny_bert.VOCABULARY)), max_length)
+    tokenizer = Tokenizer(find_checkpoint(bert).vocabulary, max_length)
     reference = tiny_bert.reference_tokenizer(bert, max_length)
     texts = [" ".join("abcdefghijklm"[:count]) for count in range(13)]
     pairs = [(first, second) for first in texts for second in texts]
@@ -75,6 +61,6 @@ def test_truncation(bert, max_length):
     assert tokenizer(tf.constant(texts)).full_lengths.numpy().tolist() == list(range(2, 15))
 
 
-def test_bytes_that_are_not_utf8_are_dropped():
-    tokenizer = Tokenizer(Vocabulary(tuple(tiny_bert.VOCABULARY)), 16)
+def test_bytes_that_are_not_utf8_are_dropped(bert):
+    tokenizer = Tokenizer(find_checkpoint(bert).vocabulary, 16)
     assert ours(tokenizer, [b"ap\xffple"]) == ours(tokenizer, ["apple"])

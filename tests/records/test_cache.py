@@ -33,7 +33,7 @@ def test_only_new_texts_are_computed(extract, corpus, monkeypatch):
     assert (first.report.computed, first.report.cached) == (50, 50)
     assert first.report.tokens == sum(len(text.split()) + 2 for text in texts[:50])
     assert extract(texts, labels).report.computed == 70
-    monkeypatch.setattr(engine, "_loaded", None)
+    monkeypatch.setattr(engine, "_latest", None)
     again = extract(texts[::-1], labels)
     assert (again.report.computed, again.report.tokens) == (0, 0)
     np.testing.assert_array_equal(again.to_numpy()[::-1][:50], first.to_numpy()[:50])
@@ -185,5 +185,5 @@ def test_fewer_layers_reuse_deeper_rows_and_are_all_that_is_exported(bert, corpu
 
 
 def test_a_fully_cached_train_loads_no_weights(features, corpus, settings_for_bert, monkeypatch):
-    monkeypatch.setattr(engine, "_loaded", None)
+    monkeypatch.setattr(engine, "_latest", None)
     assert ct.TextClassifier(**settings_for_bert).fit(*corpus).scores_["validation"]["rows"] == 120

@@ -15,7 +15,7 @@ def prepare():
     os.environ["CUDA_VISIBLE_DEVICES"] = ""
     precision.cpu_flags = set
     # A process keeps only its last backbone, but the tests go back and forth between tiny ones.
-    engine._loaded = functools.cache(engine._loaded.__wrapped__)
+    engine._latest = functools.cache(engine._latest.__wrapped__)
     engine._tokenizer = functools.cache(engine._tokenizer.__wrapped__)
     # Each new seed drops every compiled kernel, for stateful random ops that Keras does not use.
     pywrap_tfe.TFE_ContextClearCaches = lambda context: None

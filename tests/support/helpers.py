@@ -1,12 +1,14 @@
 """What tests in several folders share, beside the fixtures in conftest.py."""
 
 import json
+import os
 import socket
 import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
+import pytest
 import tensorflow as tf
 from tensorflow.core.protobuf import saved_model_pb2
 
@@ -20,6 +22,29 @@ ROOT = SUPPORT.parents[1]
 # Long-standing core ops, and two of TensorFlow Text. Add one only if server 2.14 has it.
 ALLOWED_OPS = set((SUPPORT / "serving_ops.txt").read_text().split())
 LINEAR_SPACE = {"head": "softmax", "steps": 24, "layer": 2, "input_dropout": 0.0}
+AWKWARD = [
+    "",
+    " \t\n",
+    "Naïve CAFÉ Ångström İstanbul Straße",
+    "中文と日本語 한국어",
+    "ΟΔΟΣ οδος",
+    "ﬁne ½ ＡＢＣ x²",
+    "good 👍🏽 👨‍👩‍👧 ❤️",
+    "a\x00b\x01c\x06d\x7fe\u200bf\ufffdg\x85h\u2028i\x0bj\xa0k\ufeffl",
+    "[SEP] x[MASK]y [sep] [SE\x00P] [UNK]",
+    "a" * 100 + " " + "a" * 101 + " " + "é" * 100,
+    "don't—“quote” $5.00 ##a a_b^c",
+]
+
+
+def downloaded(get, *arguments):
+    """What `get` fetches from the hub. Outside CI, a test that cannot have it is skipped."""
+    try:
+        return get(*arguments)
+    except (OSError, ValueError):
+        if os.environ.get("CI"):
+            raise
+        pytest.skip(f"{arguments[0]} cannot be downloaded")
 
 
 def backbone_of(name, max_length=None, layers=None):

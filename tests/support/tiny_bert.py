@@ -101,7 +101,8 @@ def reference_states(folder, text, pair=None):
     return forward(load_file(folder / "model.safetensors"), encoding.ids, encoding.type_ids, *sizes)
 
 
-def forward(weights, ids, segments, layers=LAYERS, num_heads=HEADS, first_position=0):
+def forward(weights, ids, segments, layers=LAYERS, num_heads=HEADS, first_position=0, bias=0):
+    """`bias` is added to every layer's attention scores, `[heads, tokens, tokens]`."""
     weights = {name: value.astype(np.float64) for name, value in weights.items()}
 
     def dense(x, name):
@@ -124,9 +125,8 @@ def forward(weights, ids, segments, layers=LAYERS, num_heads=HEADS, first_positi
             np.split(dense(x, f"{name}.attention.self.{part}"), num_heads, -1)
             for part in ("query", "key", "value")
         ]
-        heads = [
-            softmax(q @ k.T / q.shape[1] ** 0.5, -1) @ v for q, k, v in zip(*parts, strict=True)
-        ]
+        query, key, value = np.array(parts)
+        heads = softmax(query @ key.mT / query.shape[2] ** 0.5 + bias, -1) @ value
         attended = dense(np.hstack(heads), f"{name}.attention.output.dense")
         x = norm(x + attended, f"{name}.attention.output")
         wide = dense(x, f"{name}.intermediate.dense")

@@ -1,27 +1,30 @@
 """BERT, in Hugging Face's layout or KerasHub's."""
 
 import dataclasses
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
-
-import numpy as np
+from collections.abc import Mapping
+from typing import Any
 
 from cnntrans_tf.backbone.architecture import Architecture
-from cnntrans_tf.backbone.tokenizers.vocabulary import Vocabulary, read_word_pieces
-
-if TYPE_CHECKING:
-    from keras_hub.models import Backbone
+from cnntrans_tf.backbone.files import UnsupportedError
 
 _ACTIVATIONS = {"gelu": "gelu", "gelu_new": "gelu_tanh", "gelu_pytorch_tanh": "gelu_tanh"}
 
 
-class UnsupportedError(Exception):
-    """Says what a sound checkpoint has or uses that does not load."""
-
-
 class Bert:
-    keras_class = "BertBackbone"  # KerasNLP's model, which reads the weights.
-    first_position = 0
+    name = "bert"  # The `model_type` in a checkpoint's config.json.
+    # Hugging Face's names for a layer and its parts, which are in the order of a `Block`'s.
+    layer = "encoder.layer"
+    parts: Mapping[str, str] = {
+        "query": "attention.self.query",
+        "key": "attention.self.key",
+        "value": "attention.self.value",
+        "project": "attention.output.dense",
+        "attention_norm": "attention.output.LayerNorm",
+        "expand": "intermediate.dense",
+        "contract": "output.dense",
+        "output_norm": "output.LayerNorm",
+    }
+    has_segments = True
 
     def architecture(self, config: dict[str, Any]) -> Architecture:
         if "class_name" in config:
@@ -37,14 +40,11 @@ class Bert:
             num_heads=config["num_attention_heads"],
             hidden_dim=config["hidden_size"],
             intermediate_dim=config["intermediate_size"],
-            max_sequence_length=config["max_position_embeddings"] - self.first_position,
+            max_sequence_length=config["max_position_embeddings"] - self.first_position(config),
             activation=_ACTIVATIONS[activation],
             epsilon=config.get("layer_norm_eps", 1e-12),
         )
 
-    def vocabulary(self, folder: Path) -> Vocabulary:
-        return read_word_pieces(folder)
-
-    def positions_and_segments(self, source: "Backbone", files: list[Path]) -> list[np.ndarray]:
-        """The two embedding tables, from KerasNLP's model or from the files of weights."""
-        return [*source.position_embedding.get_weights(), *source.segment_embedding.get_weights()]
+    def first_position(self, config: dict[str, Any]) -> int:
+        """The row of the position table that a text's first token gets."""
+        return 0

@@ -1,15 +1,10 @@
 """DistilBERT: BERT under other names, and with no segments."""
 
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
-
-import numpy as np
+from collections.abc import Mapping
+from typing import Any
 
 from cnntrans_tf.backbone.architecture import Architecture
 from cnntrans_tf.backbone.families.bert import Bert
-
-if TYPE_CHECKING:
-    from keras_hub.models import Backbone
 
 _NAMES = {
     "num_hidden_layers": "n_layers",
@@ -21,11 +16,19 @@ _NAMES = {
 
 
 class DistilBert(Bert):
-    keras_class = "DistilBertBackbone"
+    name = "distilbert"
+    layer = "transformer.layer"
+    parts: Mapping[str, str] = {
+        "query": "attention.q_lin",
+        "key": "attention.k_lin",
+        "value": "attention.v_lin",
+        "project": "attention.out_lin",
+        "attention_norm": "sa_layer_norm",
+        "expand": "ffn.lin1",
+        "contract": "ffn.lin2",
+        "output_norm": "output_layer_norm",
+    }
+    has_segments = False
 
     def architecture(self, config: dict[str, Any]) -> Architecture:
         return super().architecture(config | {name: config[own] for name, own in _NAMES.items()})
-
-    def positions_and_segments(self, source: "Backbone", files: list[Path]) -> list[np.ndarray]:
-        (positions,) = source.embeddings.position_embedding.get_weights()
-        return [positions, np.zeros_like(positions[:2])]

@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from cnntrans_tf.backbone.checkpoint import Checkpoint
-from cnntrans_tf.backbone.converted import Arrays, converted
+from cnntrans_tf.backbone.converted import RELATIVE_BIAS, Arrays, converted
 from cnntrans_tf.backbone.int8.onnx_graph import FEEDS, LINEARS, open_session
 from cnntrans_tf.backbone.loading import read_weights
 from cnntrans_tf.backbone.packing import Packing
@@ -32,13 +32,14 @@ class Int8Encoder:
     def __init__(self, checkpoint: Checkpoint) -> None:
         self.architecture = checkpoint.architecture
         weights = converted(checkpoint, "int8", _quantize)
+        self._relative = weights.get(RELATIVE_BIAS)
         # Each stream's own thread works too.
         self._session = open_session(self.architecture, weights, cpu_threads() - cpu_streams() + 1)
 
     def __call__(
         self, inputs: dict[str, tf.Tensor], stop: int, stacks: Sequence[str], **_: Any
     ) -> dict[str, Any]:
-        packing = Packing(inputs["lengths"], self.architecture.num_heads, "float32")
+        packing = Packing(inputs["lengths"], self.architecture.num_heads, "float32", self._relative)
         names = [f"states_{layer}" for layer in range(stop)]
 
         def run(*values: np.ndarray) -> list[np.ndarray]:
@@ -68,7 +69,8 @@ def _quantize(checkpoint: Checkpoint) -> Arrays:
     weights, architecture = read_weights(checkpoint), checkpoint.architecture
     tokenizer = Tokenizer(checkpoint.vocabulary, architecture.max_sequence_length)
     tokens = tokenizer(tf.constant(_PROBES))
-    feeds = _feeds(tokens._asdict(), Packing(tokens.lengths, architecture.num_heads, "float32"))
+    packing = Packing(tokens.lengths, architecture.num_heads, "float32", weights.get(RELATIVE_BIAS))
+    feeds = _feeds(tokens._asdict(), packing)
     names = [f"{layer}/{name}" for layer in range(architecture.num_layers) for name in LINEARS]
     session = open_session(architecture, weights, 0, [f"{name}/input" for name in names])
     values = {name: feed.numpy() for name, feed in zip(FEEDS, feeds, strict=True)}

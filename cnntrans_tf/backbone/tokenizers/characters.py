@@ -1,64 +1,90 @@
-"""The character classes of the reference tokenisers, as regular expressions.
+"""The character classes of the reference tokenisers, each as the inside of a `[...]`.
 
 `\\p{Mn}` and its like follow the regular expression engine's Unicode version, which is not the
 reference's. Asking the reference about every code point keeps the two in agreement.
 """
 
-import dataclasses
 import functools
+from collections.abc import Iterable
 
 import numpy as np
 from tokenizers import Regex, normalizers, pre_tokenizers
 
-# Planes 4 to 13 are unassigned, and planes 15 and 16 are private use, which the reference removes.
+# Planes 4 to 13 are unassigned, and planes 15 and 16 are private use, which BERT removes.
 _PROBED = np.r_[0:0xD800, 0xE000:0x40000, 0xE0000:0xE1000]
 _PRIVATE_PLANES = r"\x{F0000}-\x{FFFFD}\x{100000}-\x{10FFFD}"
 # The reference keeps a digit as it is, and turns nothing else into one.
 _SEPARATOR = "0"
-
-
-@dataclasses.dataclass(frozen=True)
-class CharacterClasses:
-    """Each field is the inside of a `[...]` class."""
-
-    removed: str
-    whitespace: str
-    accents: str
-    cjk: str
-    punctuation: str
+_SEPARATED = _PROBED[ord(_SEPARATOR) != _PROBED]
+_BERT_OPTIONS = ("clean_text", "handle_chinese_chars", "strip_accents", "lowercase")
 
 
 @functools.cache
-def character_classes() -> CharacterClasses:
-    points = _PROBED[ord(_SEPARATOR) != _PROBED]
-    text = _SEPARATOR.join(map(chr, points.tolist()))
-
-    def normalized(option: str) -> np.ndarray:
-        options = ("clean_text", "handle_chinese_chars", "strip_accents", "lowercase")
-        normalizer = normalizers.BertNormalizer(**{name: name == option for name in options})
-        return np.array(normalizer.normalize_str(text).split(_SEPARATOR), dtype=object)
-
-    cleaned = normalized("clean_text")
-    words = pre_tokenizers.BertPreTokenizer().pre_tokenize_str(text)
-    isolated = [ord(word) for word, _ in words if len(word) == 1 and word != _SEPARATOR]
-    padded = [len(piece) == 3 for piece in normalized("handle_chinese_chars")]
-    return CharacterClasses(
-        removed=_ranges(points[cleaned == ""]) + _PRIVATE_PLANES,
-        whitespace=_ranges(points[cleaned == " "]),
-        accents=_ranges(points[normalized("strip_accents") == ""]),
-        cjk=_ranges(points[padded]),
-        punctuation=_ranges(np.array(isolated)),
-    )
+def changed_to(result: str, normalizer: str) -> str:
+    """Those that become `result`, under a normaliser or one of the options of BERT's."""
+    found = ranges(_SEPARATED[_normalized(normalizer) == result])
+    return found + _PRIVATE_PLANES if (result, normalizer) == ("", "clean_text") else found
 
 
 @functools.cache
-def byte_pair_classes() -> tuple[str, ...]:
-    """The letters, the numbers and the spaces, at which byte-level BPE splits words."""
-    text = "".join(map(chr, _PROBED.tolist()))
-    others = (normalizers.Replace(Regex(rf"{kind}+"), "") for kind in (r"\P{L}", r"\P{N}", r"\S"))
-    return tuple(_ranges(np.array([*map(ord, other.normalize_str(text))])) for other in others)
+def cjk() -> str:
+    return ranges(_SEPARATED[[len(piece) == 3 for piece in _normalized("handle_chinese_chars")]])
 
 
-def _ranges(points: np.ndarray) -> str:
-    runs = np.split(points, np.flatnonzero(np.diff(points) != 1) + 1)
-    return "".join(rf"\x{{{run[0]:X}}}-\x{{{run[-1]:X}}}" for run in runs)
+@functools.cache
+def punctuation() -> str:
+    words = pre_tokenizers.BertPreTokenizer().pre_tokenize_str(_text(_SEPARATED, _SEPARATOR))
+    return ranges(ord(word) for word, _ in words if len(word) == 1 and word != _SEPARATOR)
+
+
+@functools.cache
+def word_characters() -> str:
+    words = pre_tokenizers.Whitespace().pre_tokenize_str(f"a{_text(_PROBED, ' a')}")
+    return ranges(ord(word[1]) for word, _ in words if len(word) == 2)
+
+
+def letters() -> str:
+    return _left_without(r"\P{L}+")
+
+
+def numbers() -> str:
+    return _left_without(r"\P{N}+")
+
+
+def spaces() -> str:
+    return _left_without(r"\S+")
+
+
+@functools.cache
+def grapheme_classes() -> tuple[str, str]:
+    """Those that a combining mark can join, and those that join the character before them."""
+    alone = normalizers.Replace(Regex(r"\y\p{Any}\y"), "")
+    points = _PROBED[_PROBED != 0x301]
+    bases = alone.normalize_str(_text(points, "\u0301\0") + "\u0301").replace("\u0301", "")
+    marks = alone.normalize_str("a" + _text(_PROBED, "\0a")).replace("a", "")
+    return ranges(map(ord, bases)), ranges(map(ord, marks))
+
+
+def ranges(points: Iterable[int]) -> str:
+    ordered = np.unique(list(points))
+    runs = np.split(ordered, np.flatnonzero(np.diff(ordered) != 1) + 1)
+    return "".join(rf"\x{{{run[0]:X}}}-\x{{{run[-1]:X}}}" for run in runs if len(run))
+
+
+@functools.cache
+def _left_without(pattern: str) -> str:
+    return ranges(map(ord, normalizers.Replace(Regex(pattern), "").normalize_str(_text(_PROBED))))
+
+
+@functools.lru_cache(maxsize=1)
+def _normalized(name: str) -> np.ndarray:
+    if name in _BERT_OPTIONS:
+        normalizer = normalizers.BertNormalizer(**{each: each == name for each in _BERT_OPTIONS})
+    else:
+        normalizer = getattr(normalizers, name)()
+    text = normalizer.normalize_str(_text(_SEPARATED, _SEPARATOR))
+    return np.array(text.split(_SEPARATOR), dtype=object)
+
+
+def _text(points: np.ndarray, separator: str = "") -> str:
+    return separator.join(map(chr, points.tolist()))

@@ -9,7 +9,7 @@ from cnntrans_tf.backbone.config import allowed_loss
 from cnntrans_tf.backbone.feature_names import DEFAULT_FEATURES
 from cnntrans_tf.data import Examples
 from cnntrans_tf.records import Features, FeatureStore
-from cnntrans_tf.records.extraction import extract_examples
+from cnntrans_tf.records.extraction import features_of
 from cnntrans_tf.records.store import open_store
 from cnntrans_tf.runtime.progress import log
 from cnntrans_tf.training.closed_form.kernel_tuning import layer_distances, left_out_untuned
@@ -24,7 +24,7 @@ def choose_depth(
     """The store for the chosen depth, and each depth's score. Only a sample runs every layer."""
     backbone = store.backbone
     rows = sample_rows(examples, _SAMPLE_ROWS, _SAMPLE_CLASSES, backbone.runtime.seed)
-    scores = depth_scores(extract_examples(examples.take(rows), store))
+    scores = depth_scores(features_of(examples.take(rows), store))
     layers = 1 + int(np.argmax(scores >= scores[-1] - allowed_loss(request) / 100 - 1e-9))
     log.info(
         f"Using {layers} of {len(scores)} layers: on {len(rows)} rows they score "

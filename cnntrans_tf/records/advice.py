@@ -1,0 +1,61 @@
+"""Telling the user where a backbone does not suit the texts, or is not used as intended."""
+
+import logging
+import weakref
+
+import numpy as np
+
+from cnntrans_tf.backbone.backbone import Backbone
+from cnntrans_tf.backbone.config import MULTILINGUAL_BACKBONE
+from cnntrans_tf.backbone.declared import read_declared
+from cnntrans_tf.backbone.languages import is_english_only, is_foreign
+from cnntrans_tf.data import Examples
+from cnntrans_tf.runtime.progress import log
+
+_MAX_UNKNOWN = 0.05
+_UNKNOWN_ROWS = 300
+_reported: weakref.WeakSet[Backbone] = weakref.WeakSet()
+
+
+def report_coverage(examples: Examples, backbone: Backbone) -> None:
+    name, other = backbone.checkpoint.name, MULTILINGUAL_BACKBONE
+    advice = "" if name == other else f" Try --backbone auto, or --backbone {other}."
+    if (share := _unknown_share(examples, backbone)) > _MAX_UNKNOWN:
+        log.warning(
+            f"{share:.0%} of the tokens of {examples.source} become [UNK], which {name} cannot "
+            f"tell apart.{advice}"
+        )
+    elif any(map(is_foreign, examples.text_columns)) and is_english_only(
+        backbone.checkpoint.vocabulary
+    ):
+        log.warning(
+            f"Many rows of {examples.source} seem to be in a language other than English, and "
+            f"{name} covers only English.{advice}"
+        )
+
+
+def report_declared(backbone: Backbone, longest: int) -> None:
+    """Once for a job. `longest` is the most tokens in a row."""
+    if backbone in _reported:
+        return
+    _reported.add(backbone)
+    name, declared = backbone.checkpoint.name, read_declared(backbone.checkpoint.folder)
+    if declared.prompts and backbone.prompt is None:
+        log.warning(
+            f"{name} declares the prompt {declared.prompts[0]!r}, which is not in use. Give it "
+            "with --prompt, or give --prompt '' to do without."
+        )
+    if declared.max_length and declared.max_length < backbone.max_length:
+        log.log(
+            logging.WARNING if longest > declared.max_length else logging.INFO,
+            f"{name} declares a maximum length of {declared.max_length} tokens, and "
+            f"{backbone.max_length} is in use (see --max-length). The longest row has {longest}.",
+        )
+
+
+def _unknown_share(examples: Examples, backbone: Backbone) -> float:
+    sample = examples.take(range(0, len(examples), max(1, len(examples) // _UNKNOWN_ROWS)))
+    ids = np.concatenate(backbone.engine.token_ids(sample))[:, 0]
+    rules = backbone.checkpoint.vocabulary.rules
+    words = ids[(ids != rules.template.cls) & (ids != rules.template.sep)]
+    return np.sum(words == rules.unknown) / max(1, len(words))
