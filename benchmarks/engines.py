@@ -83,9 +83,12 @@ def _torch_model(folder: str, precision: str = "float32", **options):
         def forward(self, input_ids, attention_mask, token_type_ids):
             # The mask is in the form that ONNX Runtime's fusion of attention looks for.
             bias = (1.0 - attention_mask.unsqueeze(1).unsqueeze(2).to(self.bert.dtype)) * -10000.0
-            x, layers = self.bert.embeddings(input_ids, token_type_ids), []
+            x, layers = self.bert.embeddings(input_ids, token_type_ids=token_type_ids), []
+            is_mpnet = self.bert.config.model_type == "mpnet"
+            if is_mpnet:
+                bias = bias + self.bert.encoder.compute_position_bias(x)
             for layer in self.bert.encoder.layer:
-                x = layer(x, bias)
+                x = layer(x, bias)[0] if is_mpnet else layer(x, bias)
                 layers.append(x.float())
             mask = attention_mask.float()[:, None]
             mask = mask / mask.sum(2, keepdim=True)
@@ -125,7 +128,10 @@ def pytorch(folder: str, scratch: Path, precision: str) -> Engine:
 
 
 def _onnx_file(folder: str, scratch: Path, kind: str) -> str:
-    """`plain` is PyTorch's export, `float32` has BERT's fusions, and `int8` is that quantised."""
+    """`plain` is PyTorch's export, and `float32` has BERT's fusions.
+
+    `int8` is that quantised, and `bare` is that with only the last layer's states as its output.
+    """
     path = scratch / f"{kind}.onnx"
     if path.exists():
         return str(path)
@@ -153,6 +159,8 @@ def _onnx_file(folder: str, scratch: Path, kind: str) -> str:
         for softmax in (node for node in model.graph.node if node.op_type == "Softmax"):
             # The fusion takes a scaling by Mul for the mask, and so needs it as a Div.
             scaling = makers[makers[softmax.input[0]].input[0]]
+            if scaling.op_type != "Mul":
+                continue
             value = makers[scaling.input[1]].attribute[0].t
             value.CopyFrom(
                 onnx.numpy_helper.from_array(np.array(1 / onnx.numpy_helper.to_array(value)))
@@ -161,8 +169,19 @@ def _onnx_file(folder: str, scratch: Path, kind: str) -> str:
         config = json.loads(Path(folder, "config.json").read_text())
         sizes = config["num_attention_heads"], config["hidden_size"]
         fused = optimizer.optimize_model(model, "bert", *sizes, opt_level=0)
-        assert fused.get_fused_operator_statistics()["Attention"] == config["num_hidden_layers"]
+        if config["model_type"] == "bert":  # It has no fusion for MPNet's attention.
+            assert fused.get_fused_operator_statistics()["Attention"] == config["num_hidden_layers"]
         fused.save_model_to_file(str(path))
+    elif kind == "bare":
+        import onnx
+        from onnxruntime.transformers.onnx_model import OnnxModel
+
+        model = OnnxModel(onnx.load(_onnx_file(folder, scratch, "float32")))
+        model.topological_sort()
+        last = [node for node in model.nodes() if "LayerNorm" in node.op_type][-1].output[0]
+        model.graph().output[0].CopyFrom(onnx.helper.make_tensor_value_info(last, 1, None))
+        model.prune_graph()
+        model.save_model_to_file(str(path))
     else:
         from onnxruntime import quantization
 
@@ -194,7 +213,9 @@ def onnx_runtime(folder: str, scratch: Path, precision: str, streams: str) -> En
     encode = _tokenizer(folder)
 
     def one(texts: list[str]) -> np.ndarray:
-        return session.run(None, {k: v.astype(types[k]) for k, v in encode(texts).items()})[0]
+        inputs = encode(texts)
+        (out,) = session.run(None, {name: inputs[name].astype(types[name]) for name in types})
+        return out[:, 0] if precision == "bare" else out
 
     return _in_streams(one, count)
 
@@ -216,7 +237,8 @@ def open_vino(folder: str, scratch: Path, precision: str, streams: str) -> Engin
         done = {}
         requests.set_callback(lambda r, n: done.update({n: r.get_output_tensor().data.copy()}))
         for number, texts in enumerate(batches):
-            requests.start_async(encode(texts), number)
+            inputs = encode(texts)
+            requests.start_async({port: inputs[port.any_name] for port in model.inputs}, number)
         requests.wait_all()
         return np.concatenate([done[number] for number in range(len(batches))])
 

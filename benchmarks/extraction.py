@@ -4,6 +4,7 @@ Short texts are SST-5 sentences and long ones IMDB reviews. A peer with two ways
 is tried in both, and keeps the faster.
 """
 
+import argparse
 import json
 import subprocess
 import sys
@@ -15,11 +16,16 @@ import numpy as np
 
 from cnntrans_tf.backbone.backbone import Backbone
 from cnntrans_tf.backbone.batching import length_batches
+from cnntrans_tf.backbone.checkpoint import Checkpoint
 from cnntrans_tf.backbone.config import BackboneConfig
 from cnntrans_tf.runtime.precision import auto_precision
 from cnntrans_tf.runtime.settings import Runtime
 
-BACKBONES = ["google-bert/bert-base-uncased", "sentence-transformers/all-MiniLM-L6-v2"]
+BACKBONES = [
+    "google-bert/bert-base-uncased",
+    "sentence-transformers/all-mpnet-base-v2",
+    "sentence-transformers/all-MiniLM-L6-v2",
+]
 TEXTS = {"short": "sst5", "long": "imdb"}
 REFERENCE, PADDED, LIMIT = "PyTorch float32", "KerasNLP, padded to 128", "matrix products alone"
 PEER_BUDGET = 512  # Tokens in a peer's batch: large enough for full speed, and even over the cores.
@@ -38,6 +44,19 @@ class Worker:
     def measure(self, batches: list[list[str]]) -> dict:
         result = json.loads(self._ask(batches))
         return {**result, "stacks": np.load(Path(self.scratch, "stacks.npy"))}
+
+
+def add_peers(parser: argparse.ArgumentParser) -> None:
+    parser.set_defaults(backbone=None)
+    parser.add_argument("--peer-python", required=True, help="the peers' environment")
+    models = Path(tempfile.gettempdir(), "cnntrans-peers")
+    parser.add_argument("--peer-models", type=Path, default=models, help="keeps their ONNX files")
+    parser.add_argument("--rounds", type=int, default=5)
+
+
+def peer_folder(arguments, checkpoint: Checkpoint) -> str:
+    (folder := arguments.peer_models / checkpoint.fingerprint).mkdir(parents=True, exist_ok=True)
+    return str(folder)
 
 
 def lowest_cosine(a: np.ndarray, b: np.ndarray) -> float:
@@ -97,7 +116,8 @@ def compare(arguments, workers: dict[str, list[Worker]], batches, tokens, short:
     }
     print("| engine | tokens a second | our speed over theirs | lowest cosine |\n|---|--:|--:|--:|")
     for name in names:
-        ours, last = rates["cnntrans int8" if "int8" in name else names[0]], passes[name][-1]
+        alike = [own for own in names if own == f"cnntrans {name.split()[-1]}"]
+        ours, last = rates[(alike or names)[0]], passes[name][-1]
         truth = passes[REFERENCE][-1]["stacks"][few if name == PADDED else slice(None)]
         cosine = "" if name == LIMIT else f"{lowest_cosine(last['stacks'], truth):.5f}"
         ratio = np.median(ours / rates[name])
@@ -107,27 +127,27 @@ def compare(arguments, workers: dict[str, list[Worker]], batches, tokens, short:
 
 def main() -> None:
     parser = corpora.parser(__doc__)
-    parser.set_defaults(backbone=None)
-    parser.add_argument("--peer-python", required=True, help="the peers' environment")
+    add_peers(parser)
     parser.add_argument("--work", type=int, default=4096, help="a pass, in tokens of BERT-base")
-    parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--only", nargs="+", default=[""], help="parts of the engines' names")
     arguments = parser.parse_args()
     print(f"{corpora.hardware()}. Medians of {arguments.rounds} interleaved rounds.\n")
     for name in [arguments.backbone] if arguments.backbone else BACKBONES:
         backbone = Backbone(BackboneConfig(name), Runtime())
-        with tempfile.TemporaryDirectory() as scratch:
-            workers = {
-                name: [Worker(command, backbone.checkpoint.folder, scratch) for command in ways]
-                for name, ways in commands(arguments.peer_python).items()
-                if name == REFERENCE or any(part in name for part in ["cnntrans", *arguments.only])
-            }
-            for kind, name in TEXTS.items():
-                batches, tokens = workload(arguments, backbone, name)
-                print(f"{backbone.checkpoint.name}, {kind} texts, {sum(tokens):,} tokens\n")
-                compare(arguments, workers, batches, tokens, kind == "short")
-            for worker in (worker for ways in workers.values() for worker in ways):
-                worker.process.communicate()
+        folders = backbone.checkpoint.folder, peer_folder(arguments, backbone.checkpoint)
+        wanted = ["cnntrans", REFERENCE, *arguments.only]
+        workers = {
+            name: [Worker(command, *folders) for command in ways]
+            for name, ways in commands(arguments.peer_python).items()
+            if any(part in name for part in wanted)
+            and ("KerasNLP" not in name or backbone.checkpoint.family.name == "bert")
+        }
+        for kind, name in TEXTS.items():
+            batches, tokens = workload(arguments, backbone, name)
+            print(f"{backbone.checkpoint.name}, {kind} texts, {sum(tokens):,} tokens\n")
+            compare(arguments, workers, batches, tokens, kind == "short")
+        for worker in (worker for ways in workers.values() for worker in ways):
+            worker.process.communicate()
 
 
 if __name__ == "__main__":

@@ -90,7 +90,7 @@ def test_model_v1_with_fewer_layers_and_seen_rows(bert):
     assert classifier.evaluate([TEXTS[0], "a new saw"], LABELS)["rows_also_in_training"] == 1
 
 
-def test_model_v2_with_a_prompt(bert):
+def test_model_v2_with_a_prompt_and_projected_landmarks(bert):
     classifier = ct.TextClassifier.load(FIXTURES / "model-v2", backbone=bert)
     expected = json.loads((FIXTURES / "model-v2-probabilities.json").read_text())
     np.testing.assert_allclose(classifier.predict_proba(TEXTS), expected, atol=1e-3)

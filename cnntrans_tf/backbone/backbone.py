@@ -27,6 +27,7 @@ class Backbone:
         self, config: BackboneConfig, runtime: Runtime, fingerprint: str | None = None
     ) -> None:
         self.runtime = runtime
+        self.held: dict[str, Any] = {}  # What its engine has loaded, kept for as long as it lives.
         self.long_texts = config.long_texts
         self.prompt = config.prompt
         self.windows = MAX_WINDOWS if config.long_texts == "windows" else 1
@@ -79,7 +80,12 @@ class Backbone:
     def with_runtime(self, **changes: Any) -> Self:
         other = copy.copy(self)
         other.runtime = dataclasses.replace(self.runtime, **changes)
+        if other.runtime.precision == self.runtime.precision:
+            other.held = self.held
         return other
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "held": {}}
 
     def feature(self, name: str) -> Feature:
         return Feature.parse(name, self.shape[0])

@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import functools
 import hashlib
 import json
 import os
@@ -21,7 +20,8 @@ from cnntrans_tf.backbone.tokenizers import reading
 from cnntrans_tf.backbone.tokenizers.vocabulary import Vocabulary
 from cnntrans_tf.errors import InputError
 from cnntrans_tf.runtime.progress import log
-from cnntrans_tf.storage.hashing import file_digest
+from cnntrans_tf.storage.hashing import file_digest, version_of
+from cnntrans_tf.storage.notes import Note
 from cnntrans_tf.storage.paths import PathLike
 
 
@@ -146,7 +146,7 @@ def _checkpoint(
 ) -> Checkpoint:
     """What stored caches and models did not have joins the fingerprint only where it is used."""
     files, sizes = weight_files(location.folder), dataclasses.asdict(architecture)
-    digests = [_digest(file, file.stat().st_size, file.stat().st_ctime_ns) for file in files]
+    digests = list(map(_digest, files))
     if not architecture.relative_buckets:
         del sizes["relative_buckets"]
     identity: list[object] = [sizes, vars(vocabulary.normalization), vocabulary.tokens, digests]
@@ -160,7 +160,5 @@ def _checkpoint(
     return Checkpoint(name, folder, family, architecture, vocabulary, fingerprint, depth, revision)
 
 
-@functools.lru_cache(maxsize=32)
-def _digest(file: Path, size: int, changed: int) -> str:
-    """`size` and `changed` only key the memo, so that an edited file is read again."""
-    return file_digest(file)
+def _digest(file: Path) -> str:
+    return Note("digests", [str(file), version_of(file)]).read_or(lambda: file_digest(file))

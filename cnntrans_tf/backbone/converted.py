@@ -10,6 +10,7 @@ import numpy as np
 from cnntrans_tf.backbone.checkpoint import Checkpoint
 from cnntrans_tf.runtime.progress import log
 from cnntrans_tf.storage.atomic import atomic_file
+from cnntrans_tf.storage.notes import machine_folder
 
 FORMAT_VERSION = 1
 NAME = "backbone"  # The entry that says whose weights a file holds.
@@ -31,9 +32,7 @@ def block_weights(number: int) -> list[str]:
 
 
 def converted_folder() -> Path:
-    """It is apart from the cache of features, which may be in any working folder."""
-    home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "cnntrans_tf")
-    return Path(os.environ.get("CNNTRANS_WEIGHTS") or home).expanduser() / f"v{FORMAT_VERSION}"
+    return machine_folder() / f"v{FORMAT_VERSION}"
 
 
 def converted(

@@ -10,6 +10,7 @@ import tensorflow as tf
 from cnntrans_tf.backbone.architecture import Architecture
 from cnntrans_tf.backbone.feature_names import DEFAULT_FEATURES
 from cnntrans_tf.backbone.packing import Packing
+from cnntrans_tf.runtime.precision import runs_onednn
 
 _FOLDED_GELU = ("gelu", "float32")
 
@@ -56,7 +57,8 @@ class Block(keras.layers.Layer):
         self.activation = architecture.activation
         self.query_scale = None if dropout is None else architecture.query_scale
         # In 16 bits the sum in that form would lose digits, and oneDNN fuses the stock one.
-        self.folded_gelu = dropout is None and (self.activation, self.compute_dtype) == _FOLDED_GELU
+        can_fold = (self.activation, self.compute_dtype) == _FOLDED_GELU and not runs_onednn()
+        self.folded_gelu = dropout is None and can_fold
         self.folded_scale = architecture.query_scale if dropout is None else 1.0
         self.drop = keras.layers.Dropout(dropout, autocast=False) if dropout else None
         self.qkv = Linear(hidden, 3 * hidden, dtype=self.dtype_policy, name="qkv")

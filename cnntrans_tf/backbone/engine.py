@@ -1,4 +1,4 @@
-"""Running a backbone in TensorFlow. Its weights and traces are shared by the whole process."""
+"""Running a backbone in TensorFlow. Equal backbones share their weights and traces."""
 
 import functools
 import itertools
@@ -13,21 +13,20 @@ import tensorflow as tf
 import cnntrans_tf as ct
 from cnntrans_tf.backbone import batching
 from cnntrans_tf.backbone.backbone import Backbone
-from cnntrans_tf.backbone.batching import Batch
 from cnntrans_tf.backbone.checkpoint import Checkpoint
 from cnntrans_tf.backbone.computing import compute_features
 from cnntrans_tf.backbone.encoder import Encoder
 from cnntrans_tf.backbone.feature_names import DEFAULT_FEATURES
+from cnntrans_tf.backbone.lanes import Forward, Lanes
 from cnntrans_tf.backbone.loading import load_encoder
-from cnntrans_tf.backbone.runner import CPU_BUDGET, Runner
-from cnntrans_tf.backbone.streams import Forward, InferenceStreams
+from cnntrans_tf.backbone.planning import planner_for
+from cnntrans_tf.backbone.runner import Runner
 from cnntrans_tf.backbone.tokenizers.tokenizer import Tokenizer, Tokens
 from cnntrans_tf.data import Examples
 from cnntrans_tf.data.examples import encode_text
 from cnntrans_tf.errors import InputError
-from cnntrans_tf.runtime.threads import cpu_streams
+from cnntrans_tf.runtime.plan import Plan
 
-_MIN_STREAM_WIDTH = 128
 _lock = threading.RLock()  # Over loading and tracing.
 
 
@@ -36,16 +35,23 @@ class Engine:
         self.backbone = backbone
         settings = backbone.max_length, backbone.windows, backbone.prompt or ""
         with _lock:
-            self.tokenizer = _tokenizer(backbone.checkpoint, *settings)
+            if "tokenizer" not in backbone.held:
+                backbone.held["tokenizer"] = _tokenizer(backbone.checkpoint, *settings)
+        self.tokenizer: Tokenizer = backbone.held["tokenizer"]
 
     def tokenize(self, examples: Examples) -> Iterator[Tokens]:
         """NumPy arrays, for one chunk of rows after another."""
         if self.backbone.windows > 1 and examples.pairs is not None:
             raise InputError("Windows are for single texts. For pairs, use --long-texts truncate.")
         for start in range(0, len(examples), batching.CHUNK_ROWS):
-            chunks = (texts[start : start + batching.CHUNK_ROWS] for texts in examples.text_columns)
-            columns = [tf.constant(list(map(encode_text, texts)), tf.string) for texts in chunks]
-            yield tf.nest.map_structure(np.asarray, self.tokenizer.traced(*columns))
+            stop = start + batching.CHUNK_ROWS
+            columns = [texts[start:stop] for texts in examples.text_columns]
+            sizes = np.sum([list(map(len, texts)) for texts in columns], axis=0)
+            parts = [
+                self.tokenizer.traced(*(_as_tensor(texts[rows]) for texts in columns))
+                for rows in batching.character_batches(sizes)
+            ]
+            yield Tokens(*map(np.concatenate, zip(*parts, strict=True)))
 
     def count_tokens(self, examples: Examples) -> np.ndarray:
         """Each row's token count before truncation."""
@@ -97,43 +103,44 @@ class Engine:
         windows = self.backbone.max_length if self.backbone.windows > 1 else None
         return self._shared(("trace", device, windows, *names), trace)
 
-    def run(self, examples: Examples, names: Sequence[str] = DEFAULT_FEATURES) -> Iterator[Batch]:
+    def run(self, examples: Examples, names: Sequence[str] = DEFAULT_FEATURES) -> Runner:
         """Computes every row, in batches of like length. The weights load before it returns."""
-        chunks = self.tokenize(examples)
+        return self.run_tokens(self.tokenize(examples), len(examples), names)
+
+    def run_tokens(self, chunks: Iterator[Tokens], rows: int, names: Sequence[str]) -> Runner:
+        backbone = self.backbone
         first = next(chunks)
-        return self.runner(names, len(first.ids)).run(itertools.chain([first], chunks))
-
-    def runner(self, names: Sequence[str], tokens: float) -> Runner:
-        """Batches are dealt out among the devices. `tokens` is about how many it will be given."""
-        backbone, streams = self.backbone, cpu_streams()
-        on_gpu = backbone.placement.on_gpu and backbone.precision != "int8"
         devices = ("",) if backbone.precision == "int8" else backbone.placement.devices
-        forwards = [self.forward(names, device) for device in devices]
-        # Streams take a moment to set up, and gain nothing on one batch or on very narrow layers.
-        # In bfloat16 they lose.
-        large = tokens >= streams * CPU_BUDGET and backbone.shape[1] >= _MIN_STREAM_WIDTH
-        suits = not on_gpu and len(devices) == 1 and backbone.precision != "bfloat16"
-        if large and suits and streams > 1 and self._needs_layers(names):
-            make = functools.partial(InferenceStreams, forwards[0])
-            forwards = [self._shared(("streams", forwards[0]), make)] * streams
-        else:  # A second batch fills the first one's gaps.
-            forwards *= 2
-        return Runner(forwards, f"{backbone.checkpoint.name} in {backbone.precision}", on_gpu)
+        on_devices = [self.forward(names, device) for device in devices]
+        runs_layers = self._needs_layers(names)
 
-    def loaded(self) -> "_Loaded":
-        """Its weights and traces so far. The latest backbone's are kept, and any that are held."""
-        with _lock:
-            return _latest(self.backbone.checkpoint, self.backbone.precision)
+        def forwards(plan: Plan) -> list[Forward]:
+            if plan.lanes and runs_layers and backbone.precision != "int8":
+                make = functools.partial(Lanes, on_devices[0], plan.batches)
+                return [self._shared(("lanes", on_devices[0], plan.batches), make)] * plan.batches
+            return list(itertools.islice(itertools.cycle(on_devices), plan.batches))
+
+        planner = planner_for(backbone, rows if runs_layers else 0, first.lengths.mean())
+        name = f"{backbone.checkpoint.name} in {backbone.precision}"
+        return Runner(itertools.chain([first], chunks), forwards, planner, name)
 
     def _needs_layers(self, names: Sequence[str]) -> bool:
         return any(self.backbone.feature(name).depth for name in names)
 
     def _shared(self, key: tuple[object, ...], make: Callable[[], Any]) -> Any:
         with _lock:
-            loaded = self.loaded()
+            backbone = self.backbone
+            if "loaded" not in backbone.held:
+                backbone.held["loaded"] = _latest(backbone.checkpoint, backbone.precision)
+            loaded = backbone.held["loaded"]
             if key not in loaded:
                 loaded[key] = make()
             return loaded[key]
+
+
+def _as_tensor(texts: Sequence[str]) -> tf.Tensor:
+    starts = (text[: batching.CHUNK_CHARACTERS] for text in texts)
+    return tf.constant(list(map(encode_text, starts)), tf.string)
 
 
 @functools.lru_cache(maxsize=4)
@@ -150,4 +157,5 @@ _alive: weakref.WeakValueDictionary[tuple[Checkpoint, str], _Loaded] = weakref.W
 
 @functools.lru_cache(maxsize=1)
 def _latest(checkpoint: Checkpoint, precision: str) -> _Loaded:
+    """Beside those that a backbone holds, the latest is kept for the next job."""
     return _alive.setdefault((checkpoint, precision), _Loaded())

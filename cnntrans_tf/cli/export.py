@@ -2,12 +2,15 @@
 
 from argparse import ArgumentParser, Namespace
 
+from cnntrans_tf import serving
 from cnntrans_tf.cli import options, printing
 from cnntrans_tf.data.reading import read_texts
 from cnntrans_tf.model.manifest import read_manifest
+from cnntrans_tf.runtime.progress import format_size
 from cnntrans_tf.serving.interface import check_export_target
 
 SUMMARY = "write the next version for TF Serving"
+_SENTENCE = "I ordered this two weeks ago, and it has still not arrived."
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -30,5 +33,11 @@ def run(arguments: Namespace) -> printing.Output:
         "version": int(path.name),
         "classes": [*map(str, manifest.classes)],
     }
+    size = sum(file.stat().st_size for file in path.rglob("*") if file.is_file())
+    seconds = serving.latency.export_latency(path, _SENTENCE)
+    result |= {"bytes": size, "latency_ms": 1000 * seconds}
     result["precision_checks"] = model.manifest.precision_checks
-    return result, f"Exported version {path.name} to {path}\n"
+    return result, (
+        f"Exported version {path.name} to {path}\n"
+        f"It takes {format_size(size)}, and {1000 * seconds:.0f} ms for one sentence here\n"
+    )

@@ -84,6 +84,7 @@ def add_backbone(parser: ArgumentParser) -> None:
     devices = f"{', '.join(STRATEGIES)}, or with devices, as in mirrored:GPU:0,GPU:1"
     group.add_argument("--strategy", help=devices)
     group.add_argument("--precision", choices=("auto", *PRECISIONS), help="default: auto")
+    _add_plan(group)
     add_cache(group)
 
 
@@ -103,6 +104,7 @@ def add_model(parser: ArgumentParser, precision: str | None = None) -> None:
         "--top-k", type=int, default=1, metavar="K", help="also the K likeliest classes"
     )
     _add_min_confidence(group)
+    _add_plan(group)
     add_cache(group)
     add_head_module(group)
 
@@ -113,7 +115,7 @@ def load_model(arguments: Namespace, manifest: Manifest) -> TrainedModel:
         decision = dataclasses.replace(manifest.decision, min_confidence=arguments.min_confidence)
         manifest = dataclasses.replace(manifest, decision=decision)
     settings = arguments.backbone, arguments.precision, arguments.cache
-    return TrainedModel.load(arguments.model, *settings, manifest)
+    return TrainedModel.load(arguments.model, *settings, manifest).with_runtime(plan=arguments.plan)
 
 
 def add_training(parser: ArgumentParser) -> None:
@@ -163,6 +165,11 @@ def add_cache(group: argparse._ActionsContainer) -> None:
 def add_head_module(group: argparse._ActionsContainer) -> None:
     meaning = "a .py file or a module to import, which defines a head of your own"
     group.add_argument("--head-module", action="append", metavar="MODULE", help=meaning)
+
+
+def _add_plan(group: argparse._ActionsContainer) -> None:
+    meaning = "batches at once and tokens in each, as 2x2048 or lanes:4x512 (default: the fastest)"
+    group.add_argument("--plan", help=meaning)
 
 
 def _add_min_confidence(group: argparse._ActionsContainer) -> None:

@@ -1,6 +1,8 @@
 """Running a command: logging, errors and exit statuses."""
 
+import atexit
 import contextlib
+import gc
 import logging
 import os
 import sys
@@ -16,6 +18,10 @@ from cnntrans_tf.storage.atomic import to_json
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if argv is None:  # The process is ours.
+        # Tracing makes many objects and little garbage, and at exit none is worth finding.
+        gc.set_threshold(100_000, 20, 20)
+        atexit.register(gc.freeze)
     try:
         arguments = parse_arguments(argv)
         os.environ["KERAS_BACKEND"] = "tensorflow"

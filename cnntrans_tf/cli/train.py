@@ -57,6 +57,7 @@ def run(arguments: Namespace) -> printing.Output:
         "revision": manifest.backbone.get("revision"),
         "layers": trained.model.backbone.shape[0],
         "precision_checks": manifest.precision_checks,
+        "plan": getattr(trained.features["train"].report, "plan", None),
         "path": arguments.out,
         "report": arguments.report,
         **manifest.scores,

@@ -8,7 +8,13 @@ import keras
 from cnntrans_tf.backbone.feature_names import POOLINGS
 from cnntrans_tf.errors import InputError
 from cnntrans_tf.heads.spec_model import Spec, SpecModel, checked_spec, feature_input
-from cnntrans_tf.layers import PairContrast, RBFScores, StackBlocks, Standardization
+from cnntrans_tf.layers import (
+    PairContrast,
+    ProjectedRBFScores,
+    RBFScores,
+    StackBlocks,
+    Standardization,
+)
 
 MAX_WIDTH = 9216  # Of two stacks' blocks: BERT-base's layers are averaged in twos.
 
@@ -24,6 +30,7 @@ class Kernel(SpecModel):
         merge: How many adjacent layers are averaged into a block. By default 2 for BERT-base.
         contrast: For pairs, adds `PairContrast` of the two texts' means.
         landmarks: How many rows it holds.
+        rank: The dimensions that it keeps of each, or None for all. Training keeps 256.
     """
 
     def __init__(
@@ -33,6 +40,7 @@ class Kernel(SpecModel):
         merge: int | None = None,
         contrast: bool = True,
         landmarks: int = 1,
+        rank: int | None = None,
         **kwargs: Any,
     ) -> None:
         spec = checked_spec(spec)
@@ -51,11 +59,15 @@ class Kernel(SpecModel):
             pair = PairContrast(**exact)(Standardization(**exact)(pair))
             x = keras.layers.Concatenate(axis=1, **exact)([x, pair])
         x = Standardization(**exact, name="blocks")(x)
-        logits = RBFScores(spec.num_classes, landmarks, name="scores")(x)
+        if rank is None:
+            logits = RBFScores(spec.num_classes, landmarks, name="scores")(x)
+        else:
+            logits = ProjectedRBFScores(spec.num_classes, landmarks, rank, name="scores")(x)
         options = {
             "poolings": poolings,
             "merge": merge,
             "contrast": contrast,
             "landmarks": landmarks,
+            "rank": rank,
         }
         super().__init__(spec, inputs, logits, options, **kwargs)

@@ -9,6 +9,7 @@ from cnntrans_tf.layers.masked_convolutions import MaskedConvolutions
 from cnntrans_tf.layers.masked_pooling import MaskedPooling
 from cnntrans_tf.layers.ngram_scores import NGramScores
 from cnntrans_tf.layers.pair_contrast import PairContrast
+from cnntrans_tf.layers.projected_rbf_scores import ProjectedRBFScores
 from cnntrans_tf.layers.rbf_scores import RBFScores
 from cnntrans_tf.layers.second_encoder_layer import SecondEncoderLayer
 from cnntrans_tf.layers.stack_blocks import StackBlocks
@@ -26,6 +27,7 @@ __all__ = [
     "MaskedPooling",
     "NGramScores",
     "PairContrast",
+    "ProjectedRBFScores",
     "RBFScores",
     "SecondEncoderLayer",
     "StackBlocks",

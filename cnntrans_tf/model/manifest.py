@@ -20,7 +20,7 @@ from cnntrans_tf.storage.paths import PathLike, check_replaceable
 from cnntrans_tf.tasks.decision import Decision
 
 FORMAT = "cnntrans_tf.model"
-# Version 2 added the backbone's prompt. A model without one is written as version 1.
+# Version 2 added the backbone's prompt and commit, and the kernel's projected landmarks.
 FORMAT_VERSION = 2
 MANIFEST_FILE = "model.json"
 HEAD_FILE = "head.keras"
@@ -69,8 +69,7 @@ class Manifest:
 
     def write(self, folder: Path, versions: dict[str, str]) -> None:
         """Writes beside the weights, which must be there already."""
-        version = FORMAT_VERSION if "prompt" in self.backbone else 1
-        content = {"format": FORMAT, "format_version": version, **dataclasses.asdict(self)}
+        content = {"format": FORMAT, "format_version": FORMAT_VERSION, **dataclasses.asdict(self)}
         if (hashes := content.pop("training_hashes")) is not None:
             np.save(folder / HASHES_FILE, hashes)
         for key, name in _CHECKSUMS.items():

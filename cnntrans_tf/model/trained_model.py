@@ -51,6 +51,7 @@ class TrainedModel:
     head: "keras.Model"
     backbone: Backbone
     manifest: Manifest
+    _traced: dict[str, Any] = dataclasses.field(default_factory=dict, compare=False, repr=False)
 
     @classmethod
     def from_head(cls, head: "keras.Model", features: Features) -> Self:
@@ -148,10 +149,13 @@ class TrainedModel:
     ) -> np.ndarray:
         """`predict_proba`. `on_batch` sees row numbers and their features, with those in `also`."""
         check_pairing(examples, self.manifest.paired)
-        names = tuple(dict.fromkeys([*ct.heads.inputs.input_names(self.head), *also]))
+        if "head" not in self._traced:  # Copies of the model share it.
+            self._traced["head"] = serving.traced_head.TracedHead(self.head, self.backbone)
+        head = self._traced["head"]
+        names = tuple(dict.fromkeys([*head.names, *also]))
         result = np.empty((len(examples), len(self.manifest.classes)), np.float32)
         for rows, batch in source.features(examples, names):
-            result[rows] = ct.heads.inputs.probabilities(self.head, batch)
+            result[rows] = head(batch)
             if on_batch:
                 on_batch(rows, batch)
         return result

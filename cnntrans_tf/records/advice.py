@@ -13,7 +13,7 @@ from cnntrans_tf.data import Examples
 from cnntrans_tf.runtime.progress import log
 
 _MAX_UNKNOWN = 0.05
-_UNKNOWN_ROWS = 300
+_UNKNOWN_ROWS, _UNKNOWN_CHARACTERS = 100, 200
 _reported: weakref.WeakSet[Backbone] = weakref.WeakSet()
 
 
@@ -54,7 +54,9 @@ def report_declared(backbone: Backbone, longest: int) -> None:
 
 
 def _unknown_share(examples: Examples, backbone: Backbone) -> float:
-    sample = examples.take(range(0, len(examples), max(1, len(examples) // _UNKNOWN_ROWS)))
+    step = max(1, len(examples) // _UNKNOWN_ROWS)
+    texts = (text for column in examples.text_columns for text in column[::step])
+    sample = Examples([text[:_UNKNOWN_CHARACTERS] for text in texts])
     ids = np.concatenate(backbone.engine.token_ids(sample))[:, 0]
     rules = backbone.checkpoint.vocabulary.rules
     words = ids[(ids != rules.template.cls) & (ids != rules.template.sep)]

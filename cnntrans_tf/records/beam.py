@@ -42,7 +42,7 @@ def compute_on_beam(
     """
     backbone, started = store.backbone, time.perf_counter()
     # A precision of `auto` is settled here, so that all workers agree.
-    runtime = Runtime(backbone.precision, cache=str(store.root))
+    runtime = Runtime(backbone.precision, cache=str(store.root), plan=backbone.runtime.plan)
     address = backbone.config, runtime, backbone.checkpoint.fingerprint
     staging = store.folder() / "staging" / uuid.uuid4().hex
     try:

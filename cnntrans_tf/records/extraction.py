@@ -42,6 +42,7 @@ def extract(
     layers: int | None = None,
     prompt: str | None = None,
     strategy: Strategy = "auto",
+    plan: str | None = None,
     beam: Sequence[str] | None = None,
 ) -> Features:
     """Runs the backbone on the texts that the cache lacks, and returns a view of all of them.
@@ -61,7 +62,7 @@ def extract(
     """
     examples = load_examples(texts, labels, columns, need_labels=None).with_groups(groups)
     config = BackboneConfig(backbone, max_length, long_texts, layers, prompt)
-    store = open_store(config, Runtime(precision, strategy, cache))
+    store = open_store(config, Runtime(precision, strategy, cache, plan=plan))
     return extract_examples(examples, store, classes, features, beam)
 
 

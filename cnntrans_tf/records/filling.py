@@ -27,7 +27,10 @@ _NOTABLE_BYTES = 10**9
 
 @dataclasses.dataclass(frozen=True)
 class ExtractionReport:
-    """`computed` counts distinct texts run now. `cached` is the rest, repeats included."""
+    """`computed` counts distinct texts run now. `cached` is the rest, repeats included.
+
+    `plan` is the one that the backbone ended on, if it ran in this process.
+    """
 
     rows: int
     computed: int
@@ -38,6 +41,7 @@ class ExtractionReport:
     seconds: float
     precision: str
     path: str
+    plan: str | None = None
 
 
 def fill(
@@ -55,7 +59,7 @@ def fill(
     if names := sorted({backbone.feature(name).stored for name in names} - {"ids"}):
         names = list(dict.fromkeys([*DEFAULT_FEATURES, *names]))
     locations = {name: store.locate(name, examples.keys) for name in names}
-    computed, tokens, seconds = 0, 0, 0.0
+    computed, tokens, seconds, plan = 0, 0, 0.0, None
     for shared in [True, False] if placement.workers > 1 else [False]:
         lacking = {name: ~where.found for name, where in locations.items() if not where.found.all()}
         absent = np.flatnonzero(np.any([*lacking.values(), np.zeros(len(examples), bool)], axis=0))
@@ -66,8 +70,8 @@ def fill(
             missing = missing[np.equal(owners, placement.index)]
         if len(missing):
             wanted = {name: mask[missing] for name, mask in lacking.items()}
-            work = _compute(store, examples.take(missing), wanted, beam)
-            computed, tokens, seconds = computed + len(missing), tokens + work[0], seconds + work[1]
+            run, spent, plan = _compute(store, examples.take(missing), wanted, beam)
+            computed, tokens, seconds = computed + len(missing), tokens + run, seconds + spent
         if shared:
             placement.gather(0)
         if len(missing) or shared:
@@ -88,6 +92,7 @@ def fill(
         seconds=seconds,
         precision=backbone.precision,
         path=str(store.folder()),
+        plan=plan,
     )
     return locations, report
 
@@ -106,17 +111,19 @@ def _compute(
     examples: Examples,
     wanted: dict[str, np.ndarray],
     beam: Sequence[str] | None,
-) -> tuple[int, float]:
-    """Returns the tokens that were run, and the seconds that took after start-up."""
+) -> tuple[int, float, str | None]:
+    """Returns the tokens that were run, the seconds that took after start-up, and the plan."""
     engine = store.backbone.engine
     store.prepare()
     # Counted first, because time and the size of token states follow tokens and not rows.
-    lengths = np.concatenate([tokens.lengths for tokens in engine.tokenize(examples)])
+    chunks = list(engine.tokenize(examples))
+    lengths = np.concatenate([tokens.lengths for tokens in chunks])
     _announce(store, lengths, wanted)
     if beam is not None:
         seconds = ct.records.beam.compute_on_beam(store, examples, wanted, lengths, beam)
-        return int(lengths.sum()), seconds
-    batches, started = engine.run(examples, tuple(wanted)), time.perf_counter()
+        return int(lengths.sum()), seconds, None
+    batches = engine.run_tokens(iter(chunks), len(examples), tuple(wanted))
+    started = time.perf_counter()
     with progress_bar("Extracting", int(lengths.sum()), "token") as bar:
         pending: list[Batch] = []
         deadline, size, done = time.monotonic() + SHARD_SECONDS, 0, 0
@@ -129,7 +136,7 @@ def _compute(
             if whole or time.monotonic() >= deadline or size >= SHARD_BYTES:
                 store.write(examples.keys, pending, wanted)
                 pending, deadline, size = [], time.monotonic() + SHARD_SECONDS, 0
-    return int(lengths.sum()), time.perf_counter() - started
+    return int(lengths.sum()), time.perf_counter() - started, str(batches.planner.plan)
 
 
 def _announce(store: FeatureStore, lengths: np.ndarray, wanted: dict[str, np.ndarray]) -> None:

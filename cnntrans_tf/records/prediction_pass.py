@@ -1,7 +1,7 @@
 """Features for prediction, which may come from the cache but are never written to it."""
 
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Self
 
 import numpy as np
@@ -42,7 +42,7 @@ class PredictionPass:
         """Row numbers with their features. Every row comes once, in no set order."""
         backbone = self.store.backbone
         stored = {backbone.feature(name).stored for name in names} - {"ids"}
-        locations = {name: self.store.locate(name, examples.keys) for name in stored}
+        locations = {name: self.store.locate(name, examples.keys, quick=True) for name in stored}
         found, full_lengths = np.full(len(examples), bool(stored)), np.zeros(len(examples), int)
         for where in locations.values():
             found &= where.found
@@ -68,7 +68,7 @@ class PredictionPass:
         self._bar.update(len(lengths))
 
 
-def _grouped(batches: Iterator[Batch], backbone: Backbone) -> Iterator[list[Batch]]:
+def _grouped(batches: Iterable[Batch], backbone: Backbone) -> Iterator[list[Batch]]:
     """The backbone's batches are small, and a head has a fixed cost for each call."""
     group: list[Batch] = []
     rows = longest = 0

@@ -1,5 +1,6 @@
 """One shard: a TFRecord file of one feature and its index, as `tfrecords/README.md` sets out."""
 
+import functools
 import io
 import zipfile
 import zlib
@@ -9,7 +10,7 @@ import numpy as np
 
 import cnntrans_tf as ct
 from cnntrans_tf.storage.atomic import atomic_file, publish, scratch
-from cnntrans_tf.storage.hashing import file_digest
+from cnntrans_tf.storage.hashing import file_digest, version_of
 from cnntrans_tf.storage.paths import AnyPath
 
 INDEX_TYPE = np.dtype(
@@ -73,7 +74,7 @@ def read_index(shard: AnyPath) -> np.ndarray | None:
 
 def is_intact(shard: AnyPath) -> bool:
     try:
-        return _content_name(shard) == shard.stem
+        return _remembered_name(shard, version_of(shard)) == shard.stem
     except FileNotFoundError:
         return False
 
@@ -100,6 +101,11 @@ def read_values(shard: AnyPath, entries: np.ndarray, layouts: Layouts) -> list[n
             start, shape = layouts[size]
             values.append(np.ndarray(shape, "<f2", record, start))
     return values
+
+
+@functools.lru_cache(maxsize=65_536)
+def _remembered_name(shard: AnyPath, version: object) -> str:
+    return _content_name(shard)
 
 
 def _content_name(path: AnyPath) -> str:

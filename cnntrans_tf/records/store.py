@@ -2,6 +2,8 @@
 
 import contextlib
 import dataclasses
+import functools
+import itertools
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
@@ -13,6 +15,7 @@ from cnntrans_tf.backbone.batching import Batch
 from cnntrans_tf.backbone.config import BackboneConfig
 from cnntrans_tf.errors import InputError
 from cnntrans_tf.records import shards
+from cnntrans_tf.records.shard_finder import all_shards, likely_shards
 from cnntrans_tf.runtime.precision import PRECISIONS
 from cnntrans_tf.runtime.progress import log
 from cnntrans_tf.runtime.settings import Runtime
@@ -64,7 +67,6 @@ class FeatureStore:
         self.backbone = backbone
         self.root = cache_root(cache)
         self._base = self.root / f"v{FORMAT_VERSION}" / backbone.checkpoint.fingerprint
-        self._verified: set[AnyPath] = set()
 
     def folder(self, precision: str | None = None, layers: int | None = None) -> AnyPath:
         backbone = self.backbone
@@ -75,20 +77,25 @@ class FeatureStore:
         precision = precision or backbone.precision
         return self._base / f"{backbone.max_length}{windows}-{precision}{depth}{prompt}"
 
-    def locate(self, feature: str, keys: np.ndarray) -> Locations:
-        """Finds rows in intact shards. A damaged shard is named and removed."""
+    def locate(self, feature: str, keys: np.ndarray, quick: bool = False) -> Locations:
+        """Finds rows in intact shards. A damaged shard is named and removed.
+
+        With `quick`, it opens only the `likely_shards`.
+        """
         wanted, inverse = np.unique(keys, return_inverse=True)
         shard = np.full(len(wanted), -1)
         entries = np.zeros(len(wanted), shards.INDEX_TYPE)
         paths: list[AnyPath] = []
-        for path in self._shards(feature) if len(wanted) else []:
+        list_shards = functools.partial(likely_shards, keys=wanted) if quick else all_shards
+        folders = self._folders(feature) if len(wanted) else []
+        for path in itertools.chain.from_iterable(map(list_shards, folders)):
             index = shards.read_index(path)
             if index is None:
                 _discard(path)
                 continue
             ours, theirs = _common(wanted, index["key"])
             new = shard[ours] < 0
-            if new.any() and self._verify(path):
+            if new.any() and _verify(path):
                 shard[ours[new]], entries[ours[new]] = len(paths), index[theirs[new]]
                 paths.append(path)
         return Locations(paths, shard[inverse], entries[inverse])
@@ -137,24 +144,12 @@ class FeatureStore:
                 values, folder = [values[place] for place in kept], self.folder() / name
                 shards.write_shard(folder, keys[rows[kept]], values, tokens[kept], on_named)
 
-    def _shards(self, feature: str) -> list[AnyPath]:
+    def _folders(self, feature: str) -> list[AnyPath]:
         """A deeper run's rows will do, and for the precision `auto`, more exact ones."""
         depths = range(self.backbone.shape[0], self.backbone.checkpoint.depth + 1)
         last = PRECISIONS.index(self.backbone.precision)
         precisions = PRECISIONS[0 if self.backbone.runtime.precision == "auto" else last : last + 1]
-        folders = [self.folder(name, layers) / feature for name in precisions for layers in depths]
-        return [
-            folder / name
-            for folder in folders
-            for name in sorted(path.name for path in folder.glob("*.tfrecord"))
-        ]
-
-    def _verify(self, path: AnyPath) -> bool:
-        if path not in self._verified and not shards.is_intact(path):
-            _discard(path)
-            return False
-        self._verified.add(path)
-        return True
+        return [self.folder(name, layers) / feature for name in precisions for layers in depths]
 
 
 def open_store(config: BackboneConfig, runtime: Runtime) -> FeatureStore:
@@ -168,6 +163,12 @@ def _common(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarr
     places = np.minimum(np.searchsorted(second, first), len(second) - 1)
     found = np.flatnonzero(second[places] == first)
     return found, places[found]
+
+
+def _verify(path: AnyPath) -> bool:
+    if not (intact := shards.is_intact(path)):
+        _discard(path)
+    return intact
 
 
 def _discard(path: AnyPath) -> None:

@@ -2,6 +2,8 @@
 
 import functools
 import importlib.util
+import os
+import platform
 from pathlib import Path
 
 # From the most exact to the least.
@@ -22,11 +24,30 @@ def precision_for(trained: str) -> str:
     return "float32" if trained in ("float32", "int8") else "auto"
 
 
-@functools.cache
+def runs_onednn() -> bool:
+    """TensorFlow's own rule for these kernels, which it offers no public way to ask about."""
+    wanted = os.environ.get("TF_ENABLE_ONEDNN_OPTS", "").lower()
+    recent = cpu_flags() & {"avx512_vnni", "avx512_bf16", "avx_vnni", "amx_tile"}
+    return wanted in ("1", "true") if wanted else bool(recent)
+
+
 def cpu_flags() -> set[str]:
     """The processor's feature flags on Linux, and none elsewhere."""
+    return _cpu()[1]
+
+
+def cpu_name() -> str:
+    return _cpu()[0]
+
+
+@functools.cache
+def _cpu() -> tuple[str, set[str]]:
     try:
         lines = Path("/proc/cpuinfo").read_text().splitlines()
     except OSError:
-        return set()
-    return {flag for line in lines if line.startswith("flags") for flag in line.split()}
+        return platform.processor(), set()
+    fields = (line.partition(":") for line in lines)
+    facts = {key.strip(): value.strip() for key, _, value in fields}
+    # A virtual machine's CPU often has a name that many generations share.
+    name = "{}, family {}, model {}".format(*map(facts.get, ("model name", "cpu family", "model")))
+    return name, set(facts.get("flags", "").split())

@@ -1,6 +1,7 @@
 """The cores at hand, and running a few batches on them at once."""
 
 import collections
+import itertools
 import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -28,10 +29,15 @@ def overlapped(
     work: Callable[[Item], Result], items: Iterable[Item], streams: int
 ) -> Iterator[Result]:
     """`map` on some threads, which go on a little way ahead while the caller uses a result."""
+    items = iter(items)
+    ahead = list(itertools.islice(items, 2))
+    if len(ahead) < 2:  # A lone item is not worth a thread.
+        yield from map(work, ahead)
+        return
     pending: collections.deque[Future[Result]] = collections.deque()
     pool = ThreadPoolExecutor(streams)
     try:
-        for item in items:
+        for item in itertools.chain(ahead, items):
             pending.append(pool.submit(work, item))
             if len(pending) > 2 * streams:
                 yield pending.popleft().result()

@@ -2,7 +2,9 @@
 
 import statistics
 import time
+import timeit
 from collections.abc import Callable, Sequence
+from pathlib import Path
 
 import keras
 import numpy as np
@@ -10,10 +12,19 @@ import tensorflow as tf
 
 from cnntrans_tf.backbone.backbone import Backbone
 from cnntrans_tf.data.examples import Examples, encode_text
-from cnntrans_tf.heads.inputs import Values, input_names, probabilities
+from cnntrans_tf.heads.inputs import Values
+from cnntrans_tf.serving.traced_head import TracedHead
 
 _TEXTS = 11
 _ROUNDS = 2
+
+
+def export_latency(version: Path, text: str) -> float:
+    """The median seconds that an export, loaded anew, takes over one text."""
+    model = tf.saved_model.load(str(version))
+    serve = model.signatures["serving_default"]
+    request = dict.fromkeys(serve.structured_input_signature[1], tf.constant([encode_text(text)]))
+    return statistics.median(timeit.repeat(lambda: serve(**request), number=1, repeat=_TEXTS))
 
 
 class Stopwatch:
@@ -42,10 +53,5 @@ class Stopwatch:
         return statistics.median(min(seconds(r) for _ in range(_ROUNDS)) for r in self._requests)
 
     def of_head(self, head: keras.Model) -> float:
-        specs = {}
-        for name in input_names(head):
-            feature = self.backbone.feature(name)
-            shape = (None, *feature.shape(self.backbone.shape[1]))
-            specs[name] = tf.TensorSpec(shape, tf.int32 if name == "ids" else tf.float16)
-        traced = tf.function(lambda batch: probabilities(head, batch), [specs], autograph=False)
-        return self.of_features(list(specs), lambda batch: traced(batch).numpy())
+        traced = TracedHead(head, self.backbone)
+        return self.of_features(traced.names, traced)

@@ -6,7 +6,7 @@ import keras
 import tensorflow as tf
 
 from cnntrans_tf.backbone.backbone import Backbone
-from cnntrans_tf.backbone.streams import Forward
+from cnntrans_tf.backbone.lanes import Forward
 from cnntrans_tf.backbone.tokenizers.tokenizer import Tokens
 from cnntrans_tf.heads.inputs import input_names, probabilities
 from cnntrans_tf.metrics import Decision

@@ -11,6 +11,12 @@ def file_digest(path: AnyPath) -> str:
         return hashlib.file_digest(stream, "sha256").hexdigest()  # type: ignore[call-overload]
 
 
+def version_of(path: AnyPath) -> tuple[float, ...]:
+    """It changes whenever the file is written, so it can key what is known of the content."""
+    facts = path.stat()
+    return facts.st_size, facts.st_mtime, getattr(facts, "st_ctime_ns", 0)
+
+
 def digest(value: object) -> str:
     """A short hash of anything that `to_json` can write."""
     return hashlib.sha256(to_json(value, sort_keys=True).encode()).hexdigest()[:32]

@@ -8,8 +8,10 @@ import pytest
 from pyarrow import parquet
 
 import cnntrans_tf as ct
+from cnntrans_tf.backbone.engine import Engine
 from cnntrans_tf.cli import main
 from cnntrans_tf.data import rows_to_predict
+from cnntrans_tf.records import shards
 
 import tiny_bert
 
@@ -45,3 +47,18 @@ def test_evaluate_scores_unseen_rows_apart(cnntrans, model, classifier, corpus, 
     assert result["unseen"]["accuracy"] == np.mean(classifier.predict(texts) == labels) < 1
     assert "trained on 4 of the 13" in cnntrans.stderr
     assert "training never saw ('never seen')" in cnntrans.stderr
+
+
+def test_prediction_opens_only_the_shards_that_hold_its_rows(model, bert, monkeypatch):
+    classifier, texts = ct.TextClassifier.load(model), [f"saw {n}" for n in range(6)]
+    expected, read, opened = classifier.predict_proba(texts), shards.read_index, []
+    for text in texts[:4]:
+        ct.extract([text], backbone=bert)
+    classifier.predict(texts[:1])
+    monkeypatch.setattr(shards, "read_index", lambda path: opened.append(path) or read(path))
+    classifier.predict(texts[4:])
+    assert opened == []
+    monkeypatch.setattr(Engine, "run", None)
+    monkeypatch.setattr(shards, "file_digest", None)
+    np.testing.assert_allclose(classifier.predict_proba(texts[2:3]), expected[2:3], atol=1e-3)
+    assert len(opened) == 1

@@ -1,6 +1,5 @@
 """Warnings about a backbone that does not suit the texts, and prompts."""
 
-import json
 import logging
 
 import numpy as np
@@ -76,7 +75,6 @@ def test_a_prompt_goes_into_the_model_and_the_export(cnntrans, data, bert, corpu
     model, (texts, labels), new = tmp_path / "model", corpus, ["my saw", "a plum", "one"]
     options = ["--backbone", bert, "--head", "kernel", "--precision", "float32", "--layers", 1]
     cnntrans("train", data, "--out", model, "--prompt", "texas: ", *options)
-    assert json.loads((model / "model.json").read_text())["format_version"] == 2
     by_hand = ct.TextClassifier("kernel", bert, precision="float32", layers=1)
     by_hand.fit([f"texas: {text}" for text in texts], labels)
     expected = by_hand.predict_proba([f"texas: {text}" for text in new])

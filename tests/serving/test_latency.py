@@ -4,7 +4,7 @@ import tensorflow as tf
 from cnntrans_tf.backbone import engine
 from cnntrans_tf.backbone.tokenizers.tokenizer import Tokenizer
 from cnntrans_tf.data import as_examples
-from cnntrans_tf.serving import latency, module
+from cnntrans_tf.serving import latency, module, traced_head
 
 
 def test_a_request_is_scored_in_groups_of_like_length():
@@ -23,7 +23,7 @@ def test_a_request_is_scored_in_groups_of_like_length():
 def test_a_stopwatch_runs_the_whole_model(classifier, corpus, monkeypatch):
     # A clock that only the stages move: 1 for a text's tokens, 10 for its stack, 100 for its head.
     now, texts, answers = [0], [], []
-    tokenize, forward, head = Tokenizer.traced, engine.Engine.forward, latency.probabilities
+    tokenize, forward, head = Tokenizer.traced, engine.Engine.forward, traced_head.probabilities
 
     def passing(seconds, result):
         now[0] += seconds
@@ -48,7 +48,7 @@ def test_a_stopwatch_runs_the_whole_model(classifier, corpus, monkeypatch):
         patch.setattr(latency, "time", type("Time", (), {"perf_counter": lambda: now[0]}))
         patch.setattr(Tokenizer, "traced", timed_tokens)
         patch.setattr(engine.Engine, "forward", timed_forward)
-        patch.setattr(latency, "probabilities", timed_head)
+        patch.setattr(traced_head, "probabilities", timed_head)
         assert stopwatch.of_head(classifier.head_) == 111
     assert len(set(texts)) == 11
     np.testing.assert_allclose(answers, classifier.predict_proba(texts), atol=1e-3)

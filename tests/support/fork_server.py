@@ -22,7 +22,6 @@ import cnntrans_tf.classifier
 import cnntrans_tf.model.head_files
 import cnntrans_tf.search.study
 from cnntrans_tf.backbone import batching
-from cnntrans_tf.backbone.tokenizers.characters import character_classes
 from cnntrans_tf.cli import main
 from cnntrans_tf.training.gradient import backup
 
@@ -94,7 +93,6 @@ def finish(children):
         yield {"status": statuses[child], "stdout": texts[0], "stderr": texts[1]}
 
 
-character_classes()
 environment.prepare()
 for line in sys.stdin:
     print(json.dumps(list(finish(dict(map(start, json.loads(line)))))), flush=True)

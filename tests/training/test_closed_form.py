@@ -19,7 +19,7 @@ def both(source):
 @pytest.mark.parametrize("landmarks", [1000, 60])
 def test_left_out_scores_foretell_new_rows(landmarks, stacks, tmp_path):
     features = both(stacks(rows=1500, gap=0.22))
-    recipe = ct.Recipe(head_options={"max_landmarks": landmarks})
+    recipe = ct.Recipe(head_options={"max_landmarks": landmarks, "rank": 8})
     result = train_head("kernel", recipe, features.take(slice(600)))
     assert result.notes["landmarks"] == min(600, landmarks)
     new, held = features.take(slice(600, None)), result.held_out
@@ -31,7 +31,8 @@ def test_left_out_scores_foretell_new_rows(landmarks, stacks, tmp_path):
     assert scores[1]["calibration_error"] < 0.06
     result.head.save(tmp_path / "head.keras")
     stored = zipfile.ZipFile(tmp_path / "head.keras").getinfo("model.weights.h5").file_size
-    assert stored < 40_000 + 1.3 * result.notes["landmarks"] * 120  # A byte for each value.
+    # Each landmark has 8 values, 3 coefficients and a norm, in place of its 120 features.
+    assert stored < 50_000 + 4 * 12 * result.notes["landmarks"]
 
 
 @pytest.mark.slow

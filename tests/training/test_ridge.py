@@ -8,10 +8,16 @@ from sklearn.kernel_ridge import KernelRidge
 from sklearn.linear_model import Ridge
 from sklearn.metrics.pairwise import rbf_kernel
 
+import cnntrans_tf as ct
 from cnntrans_tf.training.closed_form.groups import shared_groups, whole_groups
-from cnntrans_tf.training.closed_form.kernel_ridge import LandmarkRidge, rbf, solve_exact
+from cnntrans_tf.training.closed_form.kernel_ridge import LandmarkRidge, solve_exact
 from cnntrans_tf.training.closed_form.kernel_tuning import left_out_error, tune
+from cnntrans_tf.training.closed_form.projected_kernel import ProjectedKernel
 from cnntrans_tf.training.closed_form.sparse_ridge import solve_sparse
+
+
+def rbf(rows, landmarks):
+    return rbf_kernel(rows, landmarks, gamma=1)
 
 
 def problem(seed, rows=40):
@@ -101,3 +107,20 @@ def test_parts_keep_groups_whole():
     assert sorted(np.concatenate(parts)) == list(range(200))
     assert sum(len(set(groups[part])) for part in parts) == len(set(groups))
     assert len(parts) == 8
+
+
+def test_the_projected_kernel_and_the_layer_that_serves_it():
+    random = np.random.default_rng(0)
+    spreads = np.r_[0.3, 0.3, 0.3, np.full(9, 0.03)]
+    marks, rows = (np.float32(random.normal(size=(count, 12)) * spreads) for count in (30, 7))
+    np.testing.assert_allclose(ProjectedKernel(marks, 99, 0)(rows), rbf(rows, marks), atol=1e-5)
+    kernel = ProjectedKernel(marks, 3, 0)
+    assert 1e-5 < np.abs(kernel(rows) - rbf(rows, marks)).max() < 0.01
+    assert np.linalg.eigvalsh(kernel(marks)).min() > -1e-5
+
+    layer, coefficients = ct.layers.ProjectedRBFScores(2, 30, 3), random.normal(size=(30, 2))
+    layer.build((None, 2, 6))
+    maps = [np.full((2, 1), 0.5), kernel.basis, kernel.linear_map(coefficients)]
+    layer.set_weights([*maps, kernel.projected, kernel.norms, coefficients, np.array([1, 2])])
+    expected = kernel(rows) @ coefficients + [1, 2]
+    np.testing.assert_allclose(layer(2 * rows.reshape(7, 2, 6)), expected, atol=1e-4)

@@ -23,7 +23,7 @@ class Precompiled:
         self._single = f"[{characters.ranges(singles)}]" if singles else r"\r\n"
 
     def __call__(self, text: tf.Tensor) -> tf.Tensor:
-        bases, marks = characters.grapheme_classes()
+        bases, marks = characters.grapheme_bases(), characters.grapheme_marks()
         pattern = rf"\r\n|[{bases}][{marks}]+|{self._single}"
         between, graphemes, rows = strings.split_at_matches(text, pattern)
         replaced = self._by_character(graphemes)

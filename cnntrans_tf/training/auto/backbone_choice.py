@@ -37,11 +37,7 @@ def choose_backbone(
     sample = _sample(examples, runtime.seed)
     sizes = sorted({min(size, len(sample)) for size in _SIZES})
     candidates = [_candidate(name, store, sample, len(examples)) for name, store in stores.items()]
-    # Held, so that no round loads a candidate's weights again.
-    loaded = {name: store.backbone.engine.loaded() for name, store in stores.items()}
     winner = race(candidates, sizes, functools.partial(_guess, sample))
-    stores[winner.name].backbone.engine.loaded()  # The latest stays when they are let go.
-    del loaded
     log.info("Using %s.", winner.name)
     candidates.sort(key=lambda each: (each is not winner, -len(each.losses), each.losses.mean()))
     return stores[winner.name], [

@@ -15,15 +15,6 @@ _CHUNK = 1024
 Reader = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 
 
-def rbf(rows: np.ndarray, landmarks: np.ndarray, norms: np.ndarray | None = None) -> np.ndarray:
-    """`exp(-|row - landmark|^2)`, given the landmarks' squared `norms` if they are known."""
-    kernel = rows @ landmarks.T
-    kernel *= 2
-    kernel -= squared_norms(rows)[:, None]
-    kernel -= squared_norms(landmarks) if norms is None else norms
-    return np.exp(np.minimum(kernel, 0, out=kernel), out=kernel)
-
-
 def squared_norms(rows: np.ndarray) -> np.ndarray:
     return np.einsum("ij,ij->i", rows, rows)
 

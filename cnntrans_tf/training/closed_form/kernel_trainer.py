@@ -20,19 +20,14 @@ from cnntrans_tf.runtime.budget import Clock
 from cnntrans_tf.runtime.progress import progress_bar
 from cnntrans_tf.runtime.validation import check_fields
 from cnntrans_tf.training.closed_form.groups import whole_groups
-from cnntrans_tf.training.closed_form.kernel_ridge import (
-    LandmarkRidge,
-    Reader,
-    rbf,
-    solve_exact,
-    squared_norms,
-)
+from cnntrans_tf.training.closed_form.kernel_ridge import LandmarkRidge, Reader, solve_exact
 from cnntrans_tf.training.closed_form.kernel_tuning import tune
+from cnntrans_tf.training.closed_form.projected_kernel import ProjectedKernel
 from cnntrans_tf.training.closed_form.targets import Targets, sample_rows, scored_rows
 from cnntrans_tf.training.closed_form.trainer import ClosedFormTrainer, solved
 from cnntrans_tf.training.result import FitResult, HeldOut
 
-_MAX_BYTES = 84_000_000  # Of landmarks and coefficients, in the saved head.
+_MAX_BYTES = 84_000_000  # Of the landmarks as bytes and their coefficients. It bounds memory.
 _TUNING_CLASSES = 200
 _CHUNK = 1024
 
@@ -43,6 +38,7 @@ class KernelSettings:
 
     max_landmarks: Annotated[int, Meta(ge=2, description="2 or more")] = MAX_LANDMARKS
     spread: Annotated[float, Meta(ge=0, le=10, description="a number from 0 to 10")] = 1.0
+    rank: Annotated[int, Meta(ge=1, description="1 or more")] = 256
 
 
 class KernelTrainer(ClosedFormTrainer):
@@ -67,35 +63,45 @@ class KernelTrainer(ClosedFormTrainer):
         with progress_bar("Solving", 1 + len(train), "row") as bar:
             weights, ridge = self._tune(train, targets)
             scale = (np.sqrt(weights / hidden) / STEPS).astype(np.float32)[:, None]
-            stored = self._blocks(train.take(chosen))
-            landmarks = (stored * scale).reshape(len(chosen), -1)
-            norms, kernel = squared_norms(landmarks), rbf(landmarks, landmarks)
+
+            def scaled(rows: np.ndarray) -> np.ndarray:
+                return (self._blocks(train.take(rows)) * scale).reshape(len(rows), -1)
+
+            kernel = ProjectedKernel(scaled(chosen), self.settings.rank, self.seed)
+            matrix = kernel(kernel.landmarks)
+            # What the projection takes from a row's likeness to itself had acted as a ridge.
+            ridge += max(0.0, 1 - float(np.diag(matrix).mean()))
 
             def read(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
                 bar.update(len(rows))
-                values = (self._blocks(train.take(rows)) * scale).reshape(len(rows), -1)
-                return rbf(values, landmarks, norms), targets[rows]
+                return kernel(scaled(rows)), targets[rows]
 
             if len(chosen) == len(train):
-                coefficients, scores = solve_exact(kernel, targets[:], train.split_groups, ridge)
+                coefficients, scores = solve_exact(matrix, targets[:], train.split_groups, ridge)
                 scores = scores[scored]
             else:
                 bar.total += len(scored)
-                coefficients, scores = _solve_streaming(kernel, read, ridge, train, chosen, scored)
-        kernel = landmarks = np.zeros(0)  # Frees them before the head takes its own copy.
+                coefficients, scores = _solve_streaming(matrix, read, ridge, train, chosen, scored)
 
         calibration = fit_calibration(train.task, [scores], train.targets[scored])
-        head = Kernel(train.spec, **{**self.head.options, "landmarks": len(chosen)})
-        for layer, adapted in zip(head.layers, self.head.layers, strict=True):
-            if isinstance(layer, Standardization):
-                layer.set_weights(adapted.get_weights())
-        values = stored.reshape(len(chosen), -1) / np.float32(STEPS)
-        head.get_layer("scores").set_weights(
-            [values, weights, norms, coefficients * calibration.weights[0], calibration.bias]
-        )
+        head = self._head(kernel, scale, coefficients * calibration.weights[0], calibration.bias)
         held_out = HeldOut(train.take(scored), calibration.probabilities([scores]), "leave-one-out")
         notes = {"landmarks": len(chosen), "ridge": ridge, "block_weights": weights.tolist()}
         return solved(head, held_out, len(train), clock, **notes)
+
+    def _head(
+        self, kernel: ProjectedKernel, scale: np.ndarray, coefficients: np.ndarray, bias: np.ndarray
+    ) -> Kernel:
+        count, rank = kernel.projected.shape
+        head = Kernel(self.spec, **{**self.head.options, "landmarks": count, "rank": rank})
+        for layer, adapted in zip(head.layers, self.head.layers, strict=True):
+            if isinstance(layer, Standardization):
+                layer.set_weights(adapted.get_weights())
+        maps = [scale * STEPS, kernel.basis, kernel.linear_map(coefficients.astype(np.float32))]
+        head.get_layer("scores").set_weights(
+            [*maps, kernel.projected, kernel.norms, coefficients, bias]
+        )
+        return head
 
     def _tune(self, train: Features, targets: Targets) -> tuple[np.ndarray, float]:
         rows = sample_rows(train, KERNEL_TUNING_ROWS, _TUNING_CLASSES, self.seed)

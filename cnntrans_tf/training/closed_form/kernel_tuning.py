@@ -3,6 +3,7 @@
 import numpy as np
 from scipy.linalg import lapack
 from scipy.optimize import minimize
+from threadpoolctl import threadpool_limits
 
 from cnntrans_tf.training.closed_form.groups import shared_groups
 from cnntrans_tf.training.closed_form.kernel_ridge import inverse_root, solve_exact, squared_norms
@@ -46,14 +47,16 @@ def tune(
     bounds = [(start[0] - 5, start[0] + 3)] * len(squares) + [(np.log(_MIN_RIDGE), np.log(30))]
     # L-BFGS's first step is as long as the gradient, which grows with the rows.
     scale = max(1.0, len(targets) / 100)
-    result = minimize(
-        lambda point: tuple(value / scale for value in objective(point)),
-        start,
-        jac=True,
-        method="L-BFGS-B",
-        bounds=bounds,
-        options={"maxfun": _EVALUATIONS, "ftol": 1e-5},
-    )
+    # On a busy machine, BLAS's threads wait for each other at every one of these many small steps.
+    with threadpool_limits(1, "blas"):
+        result = minimize(
+            lambda point: tuple(value / scale for value in objective(point)),
+            start,
+            jac=True,
+            method="L-BFGS-B",
+            bounds=bounds,
+            options={"maxfun": _EVALUATIONS, "ftol": 1e-5},
+        )
     weights = np.exp(result.x[:-1])
     return weights if spread else np.full(count, weights[0] / count), float(np.exp(result.x[-1]))
 
