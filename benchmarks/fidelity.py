@@ -12,6 +12,7 @@ from extraction import Worker, lowest_cosine
 import cnntrans_tf as ct
 from cnntrans_tf.backbone.checkpoint import find_checkpoint
 from cnntrans_tf.backbone.tokenizers.tokenizer import Tokenizer
+from cnntrans_tf.data.reading import read_texts
 from cnntrans_tf.runtime.precision import PRECISIONS
 
 PEER_IDS = """
@@ -26,21 +27,23 @@ def main() -> None:
     parser = corpora.parser(__doc__)
     parser.add_argument("--peer-python", required=True, help="has torch and transformers")
     parser.add_argument("--rows", type=int, default=1000, help="of each set, for the token ids")
+    parser.add_argument("--texts", help="a file of more texts, such as some in other scripts")
     parser.add_argument("--words", type=int, help="kept of each text, for the vectors")
     parser.add_argument("--precisions", nargs="+", default=PRECISIONS)
     arguments = parser.parse_args()
     folder = find_checkpoint(arguments.backbone).folder
     names = sorted(path.parent.name for path in arguments.data.glob("*/train.tsv.gz"))
     sets = [corpora.whole(arguments.data, name, arguments.rows) for name in names]
+    if arguments.texts:
+        sets.append(read_texts(arguments.texts))
 
     jobs = [([s.texts, s.pairs] if s.pairs else [s.texts], n) for s in sets for n in (512, 32)]
     command = [arguments.peer_python, "-c", PEER_IDS, str(folder)]
     expected = json.loads(subprocess.check_output(command, input=json.dumps(jobs), text=True))
-    different = 0
+    different, vocabulary = 0, find_checkpoint(folder).vocabulary
+    tokenizers = {max_length: Tokenizer(vocabulary, max_length) for max_length in (512, 32)}
     for (columns, max_length), rows in zip(jobs, expected, strict=True):
-        tokens = Tokenizer(find_checkpoint(folder).vocabulary, max_length)(
-            *map(tf.constant, columns)
-        )
+        tokens = tokenizers[max_length].traced(*map(tf.constant, columns))
         found = tf.RaggedTensor.from_row_lengths(tokens.ids, tokens.lengths).to_list()
         different += sum(a != b for a, b in zip(found, rows, strict=True))
     print(f"{sum(map(len, sets))} rows, each cut to 512 and to 32 tokens: {different} differ.")

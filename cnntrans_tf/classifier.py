@@ -294,7 +294,13 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
     def _model(self) -> TrainedModel:
         """`model_`, under the two settings that may change after `fit`."""
         check_is_fitted(self, "model_")
-        return self.model_.with_min_confidence(self.min_confidence).with_runtime(cache=self.cache)
+        model = self.model_
+        if (model.decision.min_confidence, model.backbone.runtime.cache) == (
+            self.min_confidence,
+            self.cache,
+        ):
+            return model
+        return model.with_min_confidence(self.min_confidence).with_runtime(cache=self.cache)
 
     def __getstate__(self) -> dict[str, Any]:
         state = dict(super().__getstate__())

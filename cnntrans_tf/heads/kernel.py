@@ -30,7 +30,7 @@ class Kernel(SpecModel):
         merge: How many adjacent layers are averaged into a block. By default 2 for BERT-base.
         contrast: For pairs, adds `PairContrast` of the two texts' means.
         landmarks: How many rows it holds.
-        rank: The dimensions that it keeps of each, or None for all. Training keeps 256.
+        rank: The dimensions that it keeps of each, or None for all.
     """
 
     def __init__(

@@ -25,9 +25,7 @@ def report_coverage(examples: Examples, backbone: Backbone) -> None:
             f"{share:.0%} of the tokens of {examples.source} become [UNK], which {name} cannot "
             f"tell apart.{advice}"
         )
-    elif any(map(is_foreign, examples.text_columns)) and is_english_only(
-        backbone.checkpoint.vocabulary
-    ):
+    elif _is_uncovered(examples, backbone):
         log.warning(
             f"Many rows of {examples.source} seem to be in a language other than English, and "
             f"{name} covers only English.{advice}"
@@ -51,6 +49,14 @@ def report_declared(backbone: Backbone, longest: int) -> None:
             f"{name} declares a maximum length of {declared.max_length} tokens, and "
             f"{backbone.max_length} is in use (see --max-length). The longest row has {longest}.",
         )
+
+
+def _is_uncovered(examples: Examples, backbone: Backbone) -> bool:
+    try:
+        is_other = any(map(is_foreign, examples.text_columns))
+    except OSError:  # The language model is unpacked on disk. No job should fail for a warning.
+        return False
+    return is_other and is_english_only(backbone.checkpoint.vocabulary)
 
 
 def _unknown_share(examples: Examples, backbone: Backbone) -> float:

@@ -84,6 +84,8 @@ def _grouped(batches: Iterable[Batch], backbone: Backbone) -> Iterator[list[Batc
 
 def _joined(group: list[Batch], name: str, backbone: Backbone) -> np.ndarray:
     parts, padding = [batch.features[name] for batch in group], backbone.feature(name).padding
+    if len(parts) == 1:
+        return parts[0]
     longest = max(part.shape[1] for part in parts)
     pad = functools.partial(np.pad, constant_values=padding)
     return np.concatenate([pad(x, [(0, 0), (0, longest - x.shape[1]), (0, 0)]) for x in parts])

@@ -1,5 +1,6 @@
 """Texts to packed token ids, in graph ops that TF Serving has."""
 
+import functools
 from typing import NamedTuple
 
 import tensorflow as tf
@@ -34,12 +35,13 @@ class Tokenizer(tf.Module):
         self.prompt = prompt
         self._split = text_splitter(vocabulary)
         self._cls, self._sep, self._between, _ = vocabulary.rules.template
-        self._function = tf.function(self.__call__, autograph=False)
+        function = tf.function(self.__call__, autograph=False)
+        spec = tf.TensorSpec([None], tf.string)
+        self._graph = functools.cache(lambda n: function.get_concrete_function(*[spec] * n))
 
     def traced(self, *texts: tf.Tensor) -> Tokens:
         """The same, as one graph for single texts and one for pairs."""
-        specs = [tf.TensorSpec([None], tf.string)] * len(texts)
-        return self._function.get_concrete_function(*specs)(*texts)
+        return self._graph(len(texts))(*texts)
 
     def __call__(self, text: tf.Tensor, text_pair: tf.Tensor | None = None) -> Tokens:
         first = self._pieces(text)

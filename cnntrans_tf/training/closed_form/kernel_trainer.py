@@ -29,16 +29,20 @@ from cnntrans_tf.training.result import FitResult, HeldOut
 
 _MAX_BYTES = 84_000_000  # Of the landmarks as bytes and their coefficients. It bounds memory.
 _TUNING_CLASSES = 200
+_MIN_RANK = 128
 _CHUNK = 1024
 
 
 @dataclasses.dataclass(frozen=True)
 class KernelSettings:
-    """`spread` is how far the blocks' log weights may differ. With 0 they are equal."""
+    """`spread` is how far the blocks' log weights may differ. With 0 they are equal.
+
+    `rank` is the dimensions kept of each landmark, by default a third of the backbone's width.
+    """
 
     max_landmarks: Annotated[int, Meta(ge=2, description="2 or more")] = MAX_LANDMARKS
     spread: Annotated[float, Meta(ge=0, le=10, description="a number from 0 to 10")] = 1.0
-    rank: Annotated[int, Meta(ge=1, description="1 or more")] = 256
+    rank: Annotated[int, Meta(ge=1, description="1 or more")] | None = None
 
 
 class KernelTrainer(ClosedFormTrainer):
@@ -67,7 +71,8 @@ class KernelTrainer(ClosedFormTrainer):
             def scaled(rows: np.ndarray) -> np.ndarray:
                 return (self._blocks(train.take(rows)) * scale).reshape(len(rows), -1)
 
-            kernel = ProjectedKernel(scaled(chosen), self.settings.rank, self.seed)
+            rank = self.settings.rank or max(_MIN_RANK, hidden // 3)
+            kernel = ProjectedKernel(scaled(chosen), rank, self.seed)
             matrix = kernel(kernel.landmarks)
             # What the projection takes from a row's likeness to itself had acted as a ridge.
             ridge += max(0.0, 1 - float(np.diag(matrix).mean()))
