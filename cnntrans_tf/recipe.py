@@ -15,6 +15,8 @@ SCHEDULES = ("cosine", "inverse-sqrt", "constant")
 # A run is cut into this many Keras epochs, whatever its length. Each ends with a validation.
 VALIDATIONS = 12
 _REFERENCE_ROWS = 5000
+# The fields that may differ between runs that share one traced step.
+RATES = ("learning_rate", "backbone_learning_rate")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -44,11 +46,14 @@ class Recipe:
     fine_tune: int | str = 0
     backbone_learning_rate: Positive | None = 2e-5
     head_options: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    contrastive: Annotated[float, Meta(ge=0, le=LARGEST, description="0 or more")] = 0.0
 
     def __post_init__(self) -> None:
         check_choice("schedule", self.schedule, SCHEDULES)
         object.__setattr__(self, "fine_tune", tuned_layers(self.fine_tune))
         check_fields(self)
+        if self.contrastive and not self.fine_tune:
+            raise InputError("A contrastive loss trains the backbone, so it needs --fine-tune too.")
 
     def updated(self, options: Mapping[str, Any] | None) -> "Recipe":
         """A copy with `options` set. Those that are not fields go to the head's constructor."""
@@ -61,6 +66,9 @@ class Recipe:
             own["steps"] = None
         rest = {name: value for name, value in options.items() if name not in fields}
         return dataclasses.replace(self, **own, head_options={**self.head_options, **rest})
+
+    def without_rates(self) -> "Recipe":
+        return dataclasses.replace(self, **dict.fromkeys(RATES, 1.0))  # type: ignore[arg-type]
 
     def plan(self, rows: int) -> tuple[int, int]:
         """The number of steps and the batch size for `rows` training rows.

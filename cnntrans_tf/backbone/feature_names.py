@@ -14,6 +14,7 @@ KINDS = (*STACKS, "tokens", "ids")
 # The ways to pool a row's tokens, and the parts of a stack that a head can keep to.
 POOLINGS = STACKS[:3]
 SUBSETS = ("all", "upper-half", "middle-half", "every-second")
+MAX_WIDTH = 9216  # Of two stacks side by side: BERT-base's layers are averaged in twos.
 _NAME = re.compile(rf"({'|'.join(KINDS[:-1])})(?:_([1-9][0-9]*))?|ids")
 
 
@@ -62,6 +63,11 @@ class Feature:
 def tuning_sources(depth: int, stacks: Sequence[str] = ()) -> list[str]:
     """What tuned layers read, above `depth` frozen ones, to make token states and `stacks`."""
     return [f"{name}_{depth}" for name in ("tokens", *stacks)] if depth else ["ids"]
+
+
+def default_merge(num_layers: int, hidden_dim: int) -> int:
+    """How many adjacent layers are averaged, so that two stacks keep within `MAX_WIDTH`."""
+    return -(-2 * num_layers * hidden_dim // MAX_WIDTH)
 
 
 def is_feature(name: str) -> bool:

@@ -8,5 +8,6 @@ from cnntrans_tf.catalogue.registry import (
     head_names,
     import_heads,
     register_head,
+    user_heads,
 )
 from cnntrans_tf.catalogue.stack_heads import STACK_HEADS

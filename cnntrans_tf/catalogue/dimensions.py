@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, NamedTuple
 
 from msgspec import Meta
 
+from cnntrans_tf.errors import InputError
 from cnntrans_tf.runtime.validation import Positive, Share
 
 
@@ -66,6 +67,31 @@ ODD = one_of(range(1, 100, 2), "an odd number from 1 to 99")
 RATE = Domain(float, Positive, log=True)
 SHARE = Domain(float, Share)
 SWITCH = Domain(bool, Annotated[bool, Meta(description="true or false")])
+
+
+def declared_dimension(head: str, option: str, given: object) -> Dimension:
+    """From a list of values, or from `min` and `max`. A tenfold range is sampled in its logarithm.
+
+    >>> declared_dimension("mine", "rate", {"min": 1e-4, "max": 1e-2}).domain.log
+    True
+    """
+    name = f"{head}/{option}"
+    if isinstance(given, Mapping) and set(given) == {"min", "max"}:
+        low, high = given["min"], given["max"]
+        if {type(low), type(high)} <= {int, float} and low < high:
+            kind = type(low + high)
+            domain = between(kind, -(2**62), 2**62)._replace(log=0 < 10 * low <= high)
+            return Dimension(name, domain, Range(low, high))
+    elif isinstance(given, list | tuple):
+        kinds = set(map(type, given))
+        kinds = {float} if kinds == {int, float} else kinds
+        if len(kinds) == 1 and (kind := kinds.pop()) in (bool, int, float, str):
+            domain = Domain(kind, Annotated[kind, Meta(description=f"of the type {kind.__name__}")])
+            return Dimension(name, domain, tuple(dict.fromkeys(map(kind, given))))
+    raise InputError(
+        f"The space of the head {head!r} gives {option!r} as {given!r:.80}. Give a list of "
+        'numbers, of words or of booleans, or {"min": low, "max": high}.'
+    )
 
 
 def tuning_dimensions(family: str, num_layers: int, values: tuple[str, ...]) -> list[Dimension]:

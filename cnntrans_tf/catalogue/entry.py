@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     import keras
 
 RECIPES = ("default", "paper")
+_GRADIENT_TRAINER = "cnntrans_tf.training.gradient.trainer:GradientTrainer"
 # The first paper's protocol, with a plain optimiser.
 PAPER = Recipe(
     steps=6000,
@@ -57,7 +58,7 @@ class HeadEntry:
     paper: Recipe | None = None
     dimensions: Callable[[int, int], list[Dimension]] = lambda num_layers, hidden_dim: []
     cost: Callable[[Recipe, Workload], float] = gradient_cost
-    trainer: str = "cnntrans_tf.training.gradient.trainer:GradientTrainer"
+    trainer: str = _GRADIENT_TRAINER
     tuning: Callable[[Recipe, int | str], Recipe] | None = for_tuning
     options: Mapping[str, Any] = dataclasses.field(default_factory=dict)
 
@@ -69,6 +70,10 @@ class HeadEntry:
     def module(self) -> str | None:
         """Where a user's head is defined. None for a built-in one."""
         return None if isinstance(self.target, str) else getattr(self.target, "__module__", None)
+
+    @property
+    def is_solved(self) -> bool:
+        return self.trainer != _GRADIENT_TRAINER
 
     def recipe(self, recipe: str | Recipe, options: Mapping[str, Any] | None = None) -> Recipe:
         options = {**self.options, **(options or {})}

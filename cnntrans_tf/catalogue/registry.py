@@ -4,12 +4,13 @@ import dataclasses
 import importlib
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
 from cnntrans_tf.catalogue import stack_heads
 from cnntrans_tf.catalogue.configurations import read_configuration
+from cnntrans_tf.catalogue.dimensions import declared_dimension
 from cnntrans_tf.catalogue.entry import PAPER, HeadEntry
 from cnntrans_tf.catalogue.solved_heads import AUTO, KERNEL, NGRAMS
 from cnntrans_tf.catalogue.token_heads import PUBLISHED, TOKENS
@@ -27,6 +28,10 @@ _entries = {entry.name: entry for entry in _BUILT_IN}
 
 def head_names() -> list[str]:
     return list(_entries)
+
+
+def user_heads() -> list[str]:
+    return [name for name, entry in _entries.items() if entry.module]
 
 
 def find_head(name: PathLike) -> HeadEntry:
@@ -49,21 +54,28 @@ def entry_for(head: object) -> HeadEntry | None:
     return next((entry for entry in _entries.values() if entry.builder is kind), None)
 
 
-def register_head(name: str, recipe: Recipe | None = None) -> Callable[[Builder], Builder]:
+def register_head(
+    name: str, recipe: Recipe | None = None, space: Mapping[str, Any] | None = None
+) -> Callable[[Builder], Builder]:
     """Adds a function or class that takes a `FeatureSpec` and returns a Keras model.
 
     The model's inputs are named after features, and its output is class probabilities.
-    `recipe` is how it trains by default.
+    `recipe` is how it trains by default. `space` is what a search tries: for each of its arguments
+    or of the recipe's fields, a list of values or `{"min": low, "max": high}`. By default, that is
+    the learning rate, from a third of the recipe's to three times it.
     """
     if not isinstance(name, str) or not name.strip() or "," in name:
         raise InputError(f'Give the head a name with no comma: @register_head("x"), not {name!r}.')
     if name in PUBLISHED or any(name == entry.name for entry in _BUILT_IN):
         raise InputError(f"{name!r} is a built-in head. Choose another name.")
+    default = recipe or Recipe(base_epochs=10)
+    rates = {"min": default.learning_rate / 3, "max": default.learning_rate * 3}
+    space = {"learning_rate": rates} if space is None else space
+    dimensions = [declared_dimension(name, option, given) for option, given in space.items()]
 
     def register(builder: Builder) -> Builder:
-        default = recipe or Recipe(base_epochs=10)
         paper = dataclasses.replace(PAPER, head_options=default.head_options)
-        _entries[name] = HeadEntry(name, builder, default, paper)
+        _entries[name] = HeadEntry(name, builder, default, paper, lambda *shape: dimensions)
         return builder
 
     return register

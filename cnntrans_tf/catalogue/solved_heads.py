@@ -2,27 +2,41 @@
 
 import dataclasses
 
-import cnntrans_tf as ct
+from cnntrans_tf.backbone.feature_names import MAX_WIDTH, default_merge
 from cnntrans_tf.catalogue.cost import Workload
+from cnntrans_tf.catalogue.dimensions import COUNT, Dimension, between, one_of
 from cnntrans_tf.catalogue.entry import HeadEntry, for_tuning
 from cnntrans_tf.catalogue.token_heads import TOKENS
 from cnntrans_tf.recipe import Recipe
 
 MAX_LANDMARKS = 8704
 KERNEL_TUNING_ROWS = 2000
+MIN_RANK = 128
 
 
 def _kernel_cost(recipe: Recipe, work: Workload) -> float:
     rows, sizes = work.train_rows, work.architecture
     landmarks = min(rows, MAX_LANDMARKS)
-    width = min(2 * sizes.num_layers * sizes.hidden_dim, ct.heads.kernel.MAX_WIDTH)
+    width = min(2 * sizes.num_layers * sizes.hidden_dim, MAX_WIDTH)
     return rows * landmarks * (width + landmarks) + 30 * min(rows, KERNEL_TUNING_ROWS) ** 3
+
+
+def _kernel_space(num_layers: int, hidden_dim: int) -> list[Dimension]:
+    merge = default_merge(num_layers, hidden_dim)
+    poolings = ("cls,mean", "mean", "cls")
+    return [
+        Dimension("kernel/poolings", one_of([*poolings, "cls,mean,max", "mean,max"]), poolings),
+        Dimension("kernel/merge", COUNT, (merge, 2 * merge)),
+        Dimension("kernel/spread", between(float, 0, 10), (1.0, 0.3, 3.0)),
+        Dimension("kernel/rank", COUNT, (max(MIN_RANK, hidden_dim // 3), max(512, hidden_dim))),
+    ]
 
 
 KERNEL = HeadEntry(
     "kernel",
     "cnntrans_tf.heads:Kernel",
     Recipe(),
+    dimensions=_kernel_space,
     cost=_kernel_cost,
     trainer="cnntrans_tf.training.closed_form.kernel_trainer:KernelTrainer",
     tuning=None,

@@ -1,15 +1,16 @@
 """A head on backbone layers that train with it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import keras
+from keras import KerasTensor
 
 import cnntrans_tf as ct
 from cnntrans_tf.backbone.architecture import Architecture
 from cnntrans_tf.backbone.checkpoint import Checkpoint
 from cnntrans_tf.backbone.feature_names import Feature
-from cnntrans_tf.heads.inputs import as_inputs, input_names
+from cnntrans_tf.heads.inputs import Inputs, as_inputs, input_names
 from cnntrans_tf.layers import TunedLayers
 
 
@@ -24,6 +25,9 @@ class FineTuned(keras.Model):
         architecture: The backbone's sizes.
         count: How many layers are tuned, from the top.
         features: Those of the head's inputs that the tuned layers make. By default, all.
+
+    Attributes:
+        embedding_loss: From a batch's targets and the tuned embeddings to a term of the loss.
     """
 
     def __init__(
@@ -51,6 +55,7 @@ class FineTuned(keras.Model):
         self.head = head
         self.top = top
         self.spec = getattr(head, "spec", None)
+        self.embedding_loss: Callable[[KerasTensor, KerasTensor], KerasTensor] | None = None
 
     @classmethod
     def from_checkpoint(
@@ -61,6 +66,28 @@ class FineTuned(keras.Model):
         model = cls(head, checkpoint.architecture, count)
         ct.backbone.loading.load_for_tuning(model.top.encoder, checkpoint)
         return model
+
+    def with_head(self, head: keras.Model) -> "FineTuned":
+        """Another head on a copy of the tuned layers. It may read frozen features besides."""
+        model = FineTuned(head, self.top.architecture, self.top.count, self.top.features)
+        model.top.set_weights(self.top.get_weights())
+        return model
+
+    def compute_loss(
+        self,
+        x: Inputs | None = None,
+        y: KerasTensor | None = None,
+        y_pred: KerasTensor | None = None,
+        sample_weight: KerasTensor | None = None,
+        training: bool = True,
+    ) -> KerasTensor:
+        loss = super().compute_loss(x, y, y_pred, sample_weight, training)
+        embeddings, self.top.embeddings = self.top.embeddings, None
+        if training and self.embedding_loss and embeddings is not None:
+            # Keras sums the replicas' losses.
+            replicas = self.distribute_strategy.num_replicas_in_sync
+            loss += self.embedding_loss(y, embeddings) / replicas
+        return loss
 
     def get_config(self) -> dict[str, Any]:
         top = self.top.get_config()

@@ -5,7 +5,7 @@ from typing import Any
 
 import keras
 
-from cnntrans_tf.backbone.feature_names import POOLINGS
+from cnntrans_tf.backbone.feature_names import POOLINGS, default_merge
 from cnntrans_tf.errors import InputError
 from cnntrans_tf.heads.spec_model import Spec, SpecModel, checked_spec, feature_input
 from cnntrans_tf.layers import (
@@ -15,8 +15,6 @@ from cnntrans_tf.layers import (
     StackBlocks,
     Standardization,
 )
-
-MAX_WIDTH = 9216  # Of two stacks' blocks: BERT-base's layers are averaged in twos.
 
 
 @keras.saving.register_keras_serializable(package="cnntrans_tf")
@@ -47,7 +45,7 @@ class Kernel(SpecModel):
         poolings = poolings.split(",") if isinstance(poolings, str) else list(poolings)
         if not poolings or set(poolings) - set(POOLINGS):
             raise InputError(f"poolings must be some of {', '.join(POOLINGS)}, not {poolings}.")
-        merge = -(-2 * spec.num_layers * spec.hidden_dim // MAX_WIDTH) if merge is None else merge
+        merge = default_merge(*spec.shape) if merge is None else merge
         if merge < 1:
             raise InputError(f"merge must be 1 or more, not {merge}.")
         halves = ["first", "second"] if contrast and spec.paired else []

@@ -25,6 +25,8 @@ class TunedLayers(keras.layers.Layer):
     It takes a dictionary with `sources`. Tuning every layer starts from `ids`, and includes the
     embeddings. Otherwise it starts from the token states of the layer below, and a stack keeps
     the frozen layers' vectors under the tuned ones. Like the backbone, it needs TensorFlow.
+
+    A call in training leaves the top layer's token means in `embeddings`, for a loss to take.
     """
 
     def __init__(
@@ -54,6 +56,7 @@ class TunedLayers(keras.layers.Layer):
         with keras.name_scope(_SCOPE):
             make = ct.backbone.encoder.Encoder
             self.encoder = make(architecture, self.depth, dropout, dtype=self.dtype_policy)
+        self.embeddings: KerasTensor | None = None
         self.built = True
 
     @property
@@ -68,7 +71,10 @@ class TunedLayers(keras.layers.Layer):
         tokens = (
             {"states": packed} if self.depth else {"ids": packed[:, 0], "segments": packed[:, 1]}
         )
-        outputs = self.encoder(tokens | {"lengths": lengths}, stacks=self.stacks, training=training)
+        stacks = tuple(dict.fromkeys([*self.stacks, "mean"])) if training else self.stacks
+        outputs = self.encoder(tokens | {"lengths": lengths}, stacks=stacks, training=training)
+        if training:
+            self.embeddings = outputs["mean"][:, -1]
         result = {name: outputs[name] for name in self.stacks}
         for name in self.stacks if self.depth else ():
             result[name] = ops.concatenate([inputs[f"{name}_{self.depth}"], result[name]], axis=1)

@@ -9,6 +9,7 @@ import cnntrans_tf as ct
 from cnntrans_tf.catalogue import find_head
 from cnntrans_tf.heads.inputs import predict
 from cnntrans_tf.training import make_optimizer, train_head
+from cnntrans_tf.training.gradient.objectives import supervised_contrastive
 from cnntrans_tf.training.gradient.optimizers import FusedAdam
 from cnntrans_tf.training.gradient.schedules import learning_rate
 
@@ -215,3 +216,25 @@ def test_a_run_in_two_spans_is_the_whole_run(stacks, cnn_rate):
         ct.training.fit(parted, features, recipe=recipe, span=span)
     for ours, expected in zip(parted.get_weights(), whole.get_weights(), strict=True):
         np.testing.assert_allclose(ours, expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("several", [False, True])
+def test_the_contrastive_loss_against_its_equation(several):
+    labels, vectors = np.array([0, 0, 1, 0, 2]), np.random.default_rng(0).normal(size=(5, 3))
+    units = vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+    near, terms = np.exp(units @ units.T / 0.1), []
+    for row in (0, 1, 3):  # The others have no partner.
+        total = near[row].sum() - near[row, row]
+        terms.append(-np.mean([np.log(near[row, p] / total) for p in {0, 1, 3} - {row}]))
+    targets = np.eye(3)[labels] if several else labels
+    loss = supervised_contrastive(2.0, several, targets, vectors.astype("float32"))
+    assert float(loss) == pytest.approx(2 * sum(terms) / 5, rel=1e-4)
+
+
+@pytest.mark.slow
+def test_the_contrastive_loss_is_trained_on(features):
+    def first_loss(weight):
+        recipe = ct.Recipe(steps=1, fine_tune=1, contrastive=weight, validation_fraction=0)
+        return train_head("softmax", recipe, features).history["loss"][0]
+
+    assert first_loss(100.0) > 100 > first_loss(0.0)

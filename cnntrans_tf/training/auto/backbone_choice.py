@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -33,8 +34,13 @@ def choose_backbone(
 
     The config's backbone is `auto`, or `auto:A,B` for a list of your own.
     """
-    stores = open_candidates(config, runtime, examples)
-    sample = _sample(examples, runtime.seed)
+    return race_backbones(open_candidates(config, runtime, examples), examples, runtime.seed)
+
+
+def race_backbones(
+    stores: Mapping[str, FeatureStore], examples: Examples, seed: int
+) -> tuple[FeatureStore, list[dict[str, Any]]]:
+    sample = _sample(examples, seed)
     sizes = sorted({min(size, len(sample)) for size in _SIZES})
     candidates = [_candidate(name, store, sample, len(examples)) for name, store in stores.items()]
     winner = race(candidates, sizes, functools.partial(_guess, sample))

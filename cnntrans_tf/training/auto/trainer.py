@@ -11,7 +11,7 @@ import numpy as np
 from cnntrans_tf.catalogue.solved_heads import NGRAMS
 from cnntrans_tf.catalogue.token_heads import TOKENS
 from cnntrans_tf.errors import DivergenceError
-from cnntrans_tf.heads import Blend, FineTuned
+from cnntrans_tf.heads import Blend
 from cnntrans_tf.heads.inputs import predict
 from cnntrans_tf.metrics.calibration import Calibration, fit_calibration
 from cnntrans_tf.records import Features, FeatureSpec
@@ -101,11 +101,9 @@ def _add_tuned(
     result = dataclasses.replace(frozen, history=tuned.history, steps=tuned.steps, notes=notes)
     if "tuned" not in choice.names:
         return result
-    head, top, notes["members"] = tuned.head, tuned.head.top, ["tuned"]
+    head, notes["members"] = tuned.head, ["tuned"]
     if "frozen" in choice.names:
-        blend = choice.blend(train.spec, [frozen.head, tuned.head.head])
-        head = FineTuned(blend, top.architecture, top.count, top.features)
-        head.top.set_weights(top.get_weights())
+        head = tuned.head.with_head(choice.blend(train.spec, [frozen.head, tuned.head.head]))
         notes["members"] = [*frozen.notes["members"], "tuned"]
     held_out = HeldOut(held, choice.probabilities, "validation")
     return dataclasses.replace(result, head=head, validation=held, selected=True, held_out=held_out)

@@ -8,7 +8,7 @@ import keras
 import numpy as np
 from msgspec import Meta
 
-from cnntrans_tf.catalogue.solved_heads import KERNEL_TUNING_ROWS, MAX_LANDMARKS
+from cnntrans_tf.catalogue.solved_heads import KERNEL_TUNING_ROWS, MAX_LANDMARKS, MIN_RANK
 from cnntrans_tf.data.splits import turns
 from cnntrans_tf.heads import Kernel
 from cnntrans_tf.heads.inputs import adapt, arrange, input_names
@@ -29,7 +29,6 @@ from cnntrans_tf.training.result import FitResult, HeldOut
 
 _MAX_BYTES = 84_000_000  # Of the landmarks as bytes and their coefficients. It bounds memory.
 _TUNING_CLASSES = 200
-_MIN_RANK = 128
 _CHUNK = 1024
 
 
@@ -71,7 +70,7 @@ class KernelTrainer(ClosedFormTrainer):
             def scaled(rows: np.ndarray) -> np.ndarray:
                 return (self._blocks(train.take(rows)) * scale).reshape(len(rows), -1)
 
-            rank = self.settings.rank or max(_MIN_RANK, hidden // 3)
+            rank = self.settings.rank or max(MIN_RANK, hidden // 3)
             kernel = ProjectedKernel(scaled(chosen), rank, self.seed)
             matrix = kernel(kernel.landmarks)
             # What the projection takes from a row's likeness to itself had acted as a ridge.

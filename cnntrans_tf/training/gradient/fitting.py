@@ -1,9 +1,11 @@
 """Fitting a head by a recipe."""
 
+import contextlib
 import functools
 import math
 import time
 import warnings
+import weakref
 from collections.abc import Sequence
 from typing import Any
 
@@ -24,13 +26,21 @@ from cnntrans_tf.training.building import seeded
 from cnntrans_tf.training.callbacks import StepCounter, WeightAverage
 from cnntrans_tf.training.gradient.backup import Backup
 from cnntrans_tf.training.gradient.calibrating import calibrate
-from cnntrans_tf.training.gradient.objectives import CalibratedBrier, SmoothedCrossentropy, brier
-from cnntrans_tf.training.gradient.optimizers import make_optimizer
+from cnntrans_tf.training.gradient.objectives import (
+    CalibratedBrier,
+    SmoothedCrossentropy,
+    brier,
+    supervised_contrastive,
+)
+from cnntrans_tf.training.gradient.optimizers import make_optimizer, rewind, set_rates
 from cnntrans_tf.training.gradient.replicated import fit_replicated
+from cnntrans_tf.training.gradient.run_state import Handover, RunState, StateFiles
 from cnntrans_tf.training.result import FitResult
 from cnntrans_tf.training.trainer import check_trainable
 
 _MAX_STEPS_PER_CALL = 8
+# What each optimiser's head was compiled for, apart from its rates.
+_TRACED: weakref.WeakKeyDictionary[object, str] = weakref.WeakKeyDictionary()
 
 
 def compile_head(
@@ -41,6 +51,9 @@ def compile_head(
     multi_label: bool = False,
 ) -> None:
     """Compiles with the recipe's loss and its optimiser, built, for a run of `steps`."""
+    if isinstance(head, FineTuned):
+        term = functools.partial(supervised_contrastive, recipe.contrastive, multi_label)
+        head.embedding_loss = term if recipe.contrastive else None
     with head.distribute_strategy.scope():
         # Metrics that are made now, and not in the first step, spare that step a second trace.
         metrics = [
@@ -70,6 +83,7 @@ def fit(
     progress: bool = True,
     span: tuple[int, int] | None = None,
     backup: bool = False,
+    states: StateFiles | None = None,
 ) -> FitResult:
     """Standardises, compiles and fits `head` under its own strategy, and calibrates it.
 
@@ -78,7 +92,8 @@ def fit(
 
     `span` runs only the epochs from its first number up to its second, of the run's `VALIDATIONS`.
     After the first epoch, the head goes on from its weights and its optimiser's state. Epochs
-    past `VALIDATIONS` stretch the run. Such a part is not calibrated.
+    past `VALIDATIONS` stretch the run. Such a part is not calibrated. `states` carry its
+    whole state on to the next, and a head that has run a part keeps its traced step for others.
 
     With `backup`, a long run is saved in the cache as it goes, and the same call resumes it.
     """
@@ -102,14 +117,22 @@ def fit(
         steps = max(last, VALIDATIONS) * interval
     elif not recipe.steps:
         steps = last * interval
-    state = head.optimizer.variables if first else None
     if not first:
         inputs.adapt(head, train)
-    compile_head(head, recipe, steps, steps_per_call, train.spec.multi_label)
-    if state:
-        # Not `set_weights`, which fails on a parameter group that has no weights in this head.
-        for variable, earlier in zip(head.optimizer.variables, state, strict=True):
-            variable.assign(earlier.numpy())
+    settings = repr((recipe.without_rates(), steps, steps_per_call))
+    is_traced = bool(span) and _TRACED.get(getattr(head, "optimizer", None) or head) == settings
+    if is_traced:
+        set_rates(head.optimizer, recipe)
+        if not first:
+            rewind(head.optimizer)
+    else:
+        state = head.optimizer.variables if first else None
+        compile_head(head, recipe, steps, steps_per_call, train.spec.multi_label)
+        _TRACED[head.optimizer] = settings
+        if state:
+            # Not `set_weights`, which fails on a parameter group that has no weights in this head.
+            for variable, earlier in zip(head.optimizer.variables, state, strict=True):
+                variable.assign(earlier.numpy())
 
     counter = StepCounter(min(steps, last * interval) - first * interval, steps_per_call, progress)
     # Each callback, with the attributes that hold its state.
@@ -125,14 +148,14 @@ def fit(
         )
         own.append((stopping, ["wait", "best", "best_epoch", "best_weights"]))
     callbacks, keeper = [*(callback for callback, _ in own), *(callbacks or [])], None
+    if states:
+        callbacks.append(Handover(RunState(head, own[1:]), states))
     if backup and train.origin and not span:
-        variables = [*head.variables, *head.optimizer.variables]
-        shapes = [type(head).__name__, *(tuple(variable.shape) for variable in variables)]
+        run = RunState(head, own)
+        shapes = [type(head).__name__, *(tuple(variable.shape) for variable in run.variables)]
         rows = [part.digest() for part in (train, watched) if part]
         path = train.origin.store.backup_path(digest([rows, vars(recipe), seed, shapes]))
-        callbacks.append(
-            keeper := Backup(path, variables, own, Placement(head.distribute_strategy))
-        )
+        callbacks.append(keeper := Backup(path, run, Placement(head.distribute_strategy)))
         first = keeper.epoch
     if watched is not None and not quick:
         watched = watched.take(np.argsort(watched.lengths(), kind="stable"))
@@ -141,7 +164,9 @@ def fit(
     checks = (
         functools.partial(_dataset, head, watched, 128 if quick else 32, {}) if watched else None
     )
-    with seeded(seed + first), counter.bar, warnings.catch_warnings():
+    # Seeding empties TensorFlow's cache of optimised graphs, and each layer has its own seed.
+    seeding = contextlib.nullcontext() if is_traced else seeded(seed + first)
+    with seeding, counter.bar, warnings.catch_warnings():
         # Packing gathers every token, so there is no harm in making its gradient dense.
         warnings.filterwarnings("ignore", "Converting sparse IndexedSlices")
         if replicated:
@@ -164,9 +189,11 @@ def fit(
         calibrate(head, watched)
     seconds = time.perf_counter() - started
     validation = None if watched is None else validation
-    return FitResult(
-        head, (keeper or history).history, counter.steps, seconds, len(train), validation, selected
-    )
+    history = (keeper or history).history
+    kept = stopping.best_epoch + 1 if selected else first + len(history["loss"])
+    notes = {"kept_epoch": kept} if span else {}
+    facts = counter.steps, seconds, len(train), validation, selected
+    return FitResult(head, history, *facts, notes=notes)
 
 
 def _recipe_for(head: keras.Model) -> Recipe:

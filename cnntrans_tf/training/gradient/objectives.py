@@ -13,6 +13,7 @@ from cnntrans_tf.tasks.decision import find_task
 from cnntrans_tf.tasks.task import Task
 
 _SHARPNESS = np.float32(2 ** (np.arange(-6, 19) / 2)).reshape(-1, 1, 1)
+_CONTRAST_TEMPERATURE = 0.1
 
 
 def _task(multi_label: bool | None, targets: KerasTensor) -> Task:
@@ -43,6 +44,25 @@ class SmoothedCrossentropy(keras.losses.Loss):
             "smoothing": self.smoothing,
             "multi_label": self.multi_label,
         }
+
+
+def supervised_contrastive(
+    weight: float, multi_label: bool, y_true: KerasTensor, embeddings: KerasTensor
+) -> KerasTensor:
+    """Khosla and others' loss, which draws together the rows of a batch that share a label."""
+    if multi_label:
+        labels = ops.cast(y_true, "float32")
+        alike = ops.matmul(labels, ops.transpose(labels)) > 0
+    else:
+        alike = ops.equal(ops.reshape(y_true, [-1, 1]), ops.reshape(y_true, [1, -1]))
+    itself = ops.eye(ops.shape(embeddings)[0])
+    partners = ops.cast(alike, "float32") * (1 - itself)
+    units = ops.normalize(embeddings)
+    logs = ops.log_softmax(
+        ops.matmul(units, ops.transpose(units)) / _CONTRAST_TEMPERATURE - 1e4 * itself
+    )
+    losses = -ops.sum(logs * partners, axis=1) / ops.maximum(ops.sum(partners, axis=1), 1)
+    return weight * ops.mean(losses)
 
 
 @keras.saving.register_keras_serializable(package="cnntrans_tf")

@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from cnntrans_tf.layers import cnn_cls, tuned_layers
 from cnntrans_tf.recipe import Recipe, tuning_rate
-from cnntrans_tf.training.gradient.schedules import learning_rate
+from cnntrans_tf.training.gradient.schedules import Scaled, learning_rate
 
 
 @keras.saving.register_keras_serializable(package="cnntrans_tf")
@@ -31,6 +31,10 @@ class FusedAdam(keras.optimizers.Adam):
     @weight_decay.setter
     def weight_decay(self, value: float | None) -> None:
         self._first_decay = value
+
+    def set_peak(self, rate: float) -> None:
+        held = self._learning_rate
+        (held.peak if isinstance(held, Scaled) else held).assign(rate)
 
     def get_config(self) -> dict[str, Any]:
         own = {"weight_decay": self._first_decay, "decay_factor": self.decay_factor}
@@ -68,12 +72,31 @@ def make_optimizer(recipe: Recipe, steps: int) -> keras.optimizers.Optimizer:
         rate = float(recipe.cnn_learning_rate)
         groups[cnn_cls.WEIGHT_PATTERN] = FusedAdam(rate, epsilon=1e-8, name="cnn")
     if recipe.fine_tune:
-        rate = recipe.backbone_learning_rate or tuning_rate(recipe.fine_tune)
-        gentle = dataclasses.replace(recipe, learning_rate=rate)
+        gentle = dataclasses.replace(recipe, learning_rate=_backbone_rate(recipe))
         groups[tuned_layers.WEIGHT_PATTERN] = _scheduled(gentle, steps, "backbone")
     if not groups:
         return main
     return keras.optimizers.MultiOptimizer(keras.optimizers.OptimizerMap(main, groups))
+
+
+def set_rates(optimizer: keras.optimizers.Optimizer, recipe: Recipe) -> None:
+    """Gives a `make_optimizer` the `RATES` of another recipe, with no need to trace again."""
+    optimizer = getattr(optimizer, "inner_optimizer", optimizer)  # Under a loss scale.
+    rates = {"main": recipe.learning_rate, "backbone": _backbone_rate(recipe)}
+    for group in getattr(optimizer, "optimizers", [optimizer]):
+        if group.name in rates:
+            group.set_peak(rates[group.name])
+
+
+def rewind(optimizer: keras.optimizers.Optimizer) -> None:
+    """Back to before the first step. The rates stay, and so does a loss scale."""
+    for variable in optimizer.variables:
+        if variable.shape or variable.name == "iteration":
+            variable.assign(tf.zeros(variable.shape, variable.dtype))
+
+
+def _backbone_rate(recipe: Recipe) -> float:
+    return recipe.backbone_learning_rate or tuning_rate(recipe.fine_tune)
 
 
 def _scheduled(recipe: Recipe, steps: int, name: str) -> FusedAdam:

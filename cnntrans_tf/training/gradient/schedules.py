@@ -3,7 +3,9 @@
 from typing import Any
 
 import keras
+import tensorflow as tf
 from keras import KerasTensor
+from keras.optimizers import schedules
 from keras.optimizers.schedules import CosineDecay, LearningRateSchedule
 
 from cnntrans_tf.recipe import Recipe
@@ -25,14 +27,27 @@ class InverseSquareRoot(LearningRateSchedule):
         return {"peak": self.peak, "warmup_steps": self.warmup_steps}
 
 
-def learning_rate(recipe: Recipe, steps: int) -> float | LearningRateSchedule:
+@keras.saving.register_keras_serializable(package="cnntrans_tf")
+class Scaled(LearningRateSchedule):
+    """`shape` times `peak`, which is a variable: a traced step can then run at another rate."""
+
+    def __init__(self, shape: LearningRateSchedule | dict[str, Any], peak: float) -> None:
+        self.shape = schedules.deserialize(shape) if isinstance(shape, dict) else shape
+        self.peak = tf.Variable(float(peak), trainable=False)
+
+    def __call__(self, step: KerasTensor) -> KerasTensor:
+        return self.peak * self.shape(step)
+
+    def get_config(self) -> dict[str, Any]:
+        return {"shape": schedules.serialize(self.shape), "peak": float(self.peak.numpy())}
+
+
+def learning_rate(recipe: Recipe, steps: int) -> float | Scaled:
     """The main group's rate, or its schedule, for a run of `steps`."""
-    peak = float(recipe.learning_rate)
     if recipe.schedule == "constant":
-        return peak
+        return float(recipe.learning_rate)
     warmup = max(1, round(recipe.warmup * steps))
     if recipe.schedule == "inverse-sqrt":
-        return InverseSquareRoot(peak, warmup)
-    return CosineDecay(
-        peak / warmup, max(1, steps - warmup), warmup_target=peak, warmup_steps=warmup
-    )
+        return Scaled(InverseSquareRoot(1.0, warmup), recipe.learning_rate)
+    shape = CosineDecay(1 / warmup, max(1, steps - warmup), warmup_target=1.0, warmup_steps=warmup)
+    return Scaled(shape, recipe.learning_rate)
