@@ -1,4 +1,4 @@
-"""The process's memory after 50 trials of a search, over that after 5."""
+"""The process's memory after 200 trials of a search, over that after 20."""
 
 import logging
 import os
@@ -28,10 +28,10 @@ class Watcher(logging.Handler):
 
 def main() -> None:
     parser = corpora.parser(__doc__)
-    parser.add_argument("--space", default="both")
-    parser.add_argument("--fine-tune", default="0,1")
+    parser.add_argument("--space", default="all")
+    parser.add_argument("--fine-tune", default="1")
     parser.add_argument("--rows", type=int, default=150)
-    parser.add_argument("--trials", type=int, default=50)
+    parser.add_argument("--trials", type=int, default=200)
     arguments = parser.parse_args()
     logger = logging.getLogger("cnntrans_tf")
     logger.addHandler(watcher := Watcher())
@@ -49,9 +49,9 @@ def main() -> None:
             backbone=arguments.backbone,
         )
     for place, name in enumerate(["Resident", "Peak"]):
-        early, late = watcher.sizes[4][place], watcher.sizes[-1][place]
+        early, late = watcher.sizes[19][place], watcher.sizes[-1][place]
         print(
-            f"{name}: {early:.0f} MB after 5 trials, {late:.0f} MB after {len(watcher.sizes)}: "
+            f"{name}: {early:.0f} MB after 20 trials, {late:.0f} MB after {len(watcher.sizes)}: "
             f"{late / early:.2f} times"
         )
 

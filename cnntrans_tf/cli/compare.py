@@ -10,13 +10,15 @@ from cnntrans_tf.comparison.comparing import ComparisonConfig, compare_heads
 from cnntrans_tf.errors import InputError
 from cnntrans_tf.runtime.validation import pick
 
-SUMMARY = "cross-validate heads, and test for significance"
+SUMMARY = "cross-validate heads or backbones, and test for significance"
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--out", metavar="DIR", required=True, help="for the runs and the report")
-    heads = f"default: {', '.join(STACK_HEADS)}, and any of your own"
+    heads = f"default: auto, {', '.join(STACK_HEADS)}, and any of your own"
     parser.add_argument("--heads", metavar="A,B", help=heads)
+    backbones = "set these against each other, under the head auto unless --heads names others"
+    parser.add_argument("--backbones", metavar="A,B", help=backbones)
     parser.add_argument("--folds", metavar="K", type=int, help="default: 5")
     parser.add_argument("--seeds", metavar="N", type=int, help="default: 5")
     options.add_data(parser, nargs="+", help=f"{options.DATA}; several are pooled")

@@ -12,7 +12,7 @@ from cnntrans_tf.search.config import DEFAULT_TUNER, TUNERS, SearchConfig
 from cnntrans_tf.search.space import DEFAULT_SPACE, SPACES
 from cnntrans_tf.search.starting import search_heads
 
-SUMMARY = "search for the best head in a given time, and save it"
+SUMMARY = "search for the best model in a given time, and save it"
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -40,9 +40,23 @@ def run(arguments: Namespace) -> printing.Output:
     baseline = pick(TrainingConfig, {**vars(arguments), "budget": None})
     backbone, runtime = options.read_backbone(arguments)
     result, models = search_heads(
-        options.read_training_data(arguments), config, baseline, backbone, runtime
+        options.read_training_data(arguments),
+        config,
+        baseline,
+        backbone,
+        runtime,
+        arguments.backbone is not None,
     )
     return result, _text(result) if models else ""
+
+
+def _kept(result: dict[str, Any]) -> str:
+    best = result["best"]
+    if best["is_baseline"]:
+        return f"the baseline, {best['head']}"
+    if members := result["blend"]:
+        return "a blend of " + " and ".join(f"{m['name']} ({m['share']:.0%})" for m in members)
+    return "the default head" if best["trial"] is None else f"trial {best['trial']}, {best['head']}"
 
 
 def _text(result: dict[str, Any]) -> str:
@@ -60,11 +74,11 @@ def _text(result: dict[str, Any]) -> str:
     ]
     if check := result["confirmation"]:
         lines.append(
-            f"On {check['rows']:,} confirmation rows, the best trial's {check['metric']} was "
+            f"On {check['rows']:,} confirmation rows, the finalist's {check['metric']} was "
             f"{check['finalist']:.1%} and the baseline's {check['baseline']:.1%}."
         )
     if best.get("latency"):
         lines.append(f"The saved model answers one text in {1000 * best['latency']:.1f} ms.")
-    kept = "the baseline" if best["is_baseline"] else f"trial {best['trial']}"
-    saved = f"Saved {kept}, {best['head']}, to {result['path']}\nReport: {result['report']}\n"
+    where = f"on {result['backbone']}, to {result['path']}\nReport: {result['report']}\n"
+    saved = f"Saved {_kept(result)}, {where}"
     return "\n".join([*lines, *printing.held_out(result), saved])

@@ -11,13 +11,13 @@ from msgspec import Meta
 import cnntrans_tf as ct
 from cnntrans_tf import reports
 from cnntrans_tf.backbone.config import DEFAULT_BACKBONE, BackboneConfig
-from cnntrans_tf.catalogue import STACK_HEADS, find_head, head_names
+from cnntrans_tf.catalogue import DEFAULT_HEAD, STACK_HEADS, find_head, user_heads
 from cnntrans_tf.comparison.contenders import HeadContender
 from cnntrans_tf.comparison.cross_validation import check_folds, cross_validate
 from cnntrans_tf.comparison.result import MIN_SEEDS, Comparison, judge, too_few_seeds
 from cnntrans_tf.comparison.runs import RunStore
 from cnntrans_tf.data import Examples, load_examples
-from cnntrans_tf.data.checks import require_single_labels, training_classes
+from cnntrans_tf.data.checks import training_classes
 from cnntrans_tf.data.examples import Texts
 from cnntrans_tf.data.labels import Labels
 from cnntrans_tf.data.opening import Source
@@ -46,6 +46,7 @@ class ComparisonConfig:
     recipe: str | Recipe = "default"
     options: Mapping[str, Any] | None = None
     out: PathLike | None = None
+    backbones: Sequence[PathLike] | str | None = None
 
 
 def compare(
@@ -67,6 +68,7 @@ def compare(
     layers: int | None = None,
     prompt: str | None = None,
     strategy: Strategy = "auto",
+    backbones: Sequence[PathLike] | str | None = None,
 ) -> Comparison:
     """Cross-validates heads on the same folds, and tests their differences.
 
@@ -76,16 +78,17 @@ def compare(
         data: `Features`, a labelled file, or texts. A dictionary of those by name is pooled, and
             there texts go in as `(texts, labels)`.
         labels: One for each text.
-        heads: As for `TextClassifier`. By default the five stack heads, and any of your own.
+        heads: As for `TextClassifier`. By default `auto`, the five stack heads and any of your own.
         folds: Stratified folds for each seed.
         seeds: How many seeds, counting up from `seed`. A verdict needs five.
         recipe: `default`, `paper` or a `Recipe`.
         options: Changes to every head's recipe. A key such as `softmax.epochs` changes one head's.
         out: A folder for the runs, `comparison.json` and `report.html`. Runs in it are reused.
+        backbones: Sets these against each other, under each head. By default that is `auto` alone.
     """
     return compare_heads(
         _data_sets(data, labels),
-        ComparisonConfig(heads, folds, seeds, recipe, options, out),
+        ComparisonConfig(heads, folds, seeds, recipe, options, out, backbones),
         BackboneConfig(backbone, max_length, long_texts, layers, prompt),
         Runtime(precision, strategy, cache, seed),
     )
@@ -102,28 +105,23 @@ def compare_heads(
     check_value("seeds", config.seeds, Annotated[int, Meta(ge=1, description="1 or more")])
     for name, rows in sets.items():
         check_folds(rows.split_groups, _label_names(rows), config.folds, name)
+    stores = _stores(sets, config, backbone, runtime)
     folder = None if config.out is None else Path(config.out)
     if folder:
         check_writable(folder / RESULT_FILE)
     if config.seeds < MIN_SEEDS:
         log.warning(too_few_seeds(config.seeds))
 
-    features = {
-        name: rows
-        if isinstance(rows, Features)
-        else _extract(rows, open_store(backbone, runtime), contenders)
-        for name, rows in sets.items()
-    }
     runs = RunStore(folder / "runs" if folder else None, runtime.placement)
-    seeds = range(runtime.seed, runtime.seed + config.seeds)
-    outcomes = {
-        name: cross_validate(rows, contenders, config.folds, seeds, runs, name)
-        for name, rows in features.items()
-    }
-    first = next(iter(features.values())).backbone
+    seeds, outcomes = range(runtime.seed, runtime.seed + config.seeds), {}
+    for name, rows in sets.items():
+        features, line_up = _line_up(rows, stores, contenders)
+        outcomes[name] = cross_validate(features, line_up, config.folds, seeds, runs, name)
+    first = next(iter(outcomes.values())).features.backbone
     settings = {
         "first_seed": runtime.seed,
         "backbone": first.describe() if first else None,
+        "backbones": {name: s.backbone.describe() for name, s in stores.items() if name},
         "recipes": {name: dataclasses.asdict(item.recipe) for name, item in contenders.items()},
     }
     result = judge(outcomes, settings)
@@ -131,6 +129,54 @@ def compare_heads(
         write_json(folder / RESULT_FILE, result.to_dict())
         reports.write_comparison_page(result.to_dict(), folder / "report.html")
     return result
+
+
+def _stores(
+    sets: Mapping[str, Examples | Features],
+    config: ComparisonConfig,
+    backbone: BackboneConfig,
+    runtime: Runtime,
+) -> dict[str, FeatureStore]:
+    """Each backbone under a short name. The only one has an empty name."""
+    extracted = [isinstance(rows, Features) for rows in sets.values()]
+    if config.backbones is None:
+        return {} if all(extracted) else {"": open_store(backbone, runtime)}
+    names = _listed(config.backbones)
+    if not names or len(set(names)) < len(names):
+        raise InputError(f"Name each backbone to compare once, not {names}.")
+    if any(extracted):
+        raise InputError("Features have their backbone already. To compare others, give the texts.")
+    short = [Path(name).name for name in names]
+    return {
+        label: open_store(dataclasses.replace(backbone, backbone=name), runtime)
+        for label, name in zip(
+            short if len(set(short)) == len(names) else names, names, strict=True
+        )
+    }
+
+
+def _line_up(
+    rows: Examples | Features,
+    stores: Mapping[str, FeatureStore],
+    heads: Mapping[str, HeadContender],
+) -> tuple[Features, Mapping[str, HeadContender]]:
+    """The features that the folds are drawn on, and every head on every backbone."""
+    if isinstance(rows, Features):
+        return rows, heads
+    found = {label: _extract(rows, store, heads) for label, store in stores.items()}
+    if "" in found:
+        return found[""], heads
+    return next(iter(found.values())), {
+        f"{name} on {label}": dataclasses.replace(head, own=features)
+        for label, features in found.items()
+        for name, head in heads.items()
+    }
+
+
+def _listed(names: Sequence[PathLike] | str) -> list[str]:
+    if isinstance(names, str):
+        return [name.strip() for name in names.split(",") if name.strip()]
+    return list(map(str, names))
 
 
 def _extract(
@@ -147,11 +193,13 @@ def _extract(
 
 
 def _contenders(config: ComparisonConfig, placement: Placement | None) -> dict[str, HeadContender]:
-    heads = config.heads
-    if isinstance(heads, str):
-        heads = [name.strip() for name in heads.split(",") if name.strip()]
-    own = [name for name in head_names() if find_head(name).module]
-    names = [*STACK_HEADS, *own] if heads is None else list(heads)
+    names = [DEFAULT_HEAD]
+    if config.heads is not None:
+        names = _listed(config.heads)
+    elif config.backbones is None:
+        # The papers have no recipe for the default head, and it cannot take a trained head's.
+        is_plain = config.recipe == "default" and all("." in key for key in config.options or {})
+        names = [*(names if is_plain else ()), *STACK_HEADS, *user_heads()]
     entries = [find_head(name) for name in names]
     if not names or len(set(names)) < len(names):
         raise InputError(f"Name each head to compare once, not {names}.")
@@ -182,10 +230,13 @@ def _data_sets(data: Features | Texts | Source, labels: Labels) -> dict[str, Exa
 
 
 def _label_names(rows: Examples | Features) -> np.ndarray:
+    """What the folds must each have some of. With several labels in a row, any rows will do."""
     if isinstance(rows, Examples):
-        require_single_labels(rows, "A comparison")
         training_classes(rows)
+    elif rows.targets.min(initial=0) < 0 or not len(rows):
+        raise InputError("A comparison needs rows, each with its labels among the spec's classes.")
+    if rows.task.multi_label:
+        return np.full(len(rows), "of all rows", object)
+    if isinstance(rows, Examples):
         return rows.required_labels
-    if rows.task.multi_label or rows.targets.min(initial=0) < 0 or not len(rows):
-        raise InputError("A comparison needs rows, each with one label among the spec's classes.")
     return np.array(rows.classes, object)[rows.targets]

@@ -15,6 +15,7 @@ from cnntrans_tf.recipe import Recipe
 from cnntrans_tf.records import Features, FeatureSpec
 from cnntrans_tf.runtime.placement import Placement
 from cnntrans_tf.storage.hashing import digest
+from cnntrans_tf.tasks.decision import Decision
 
 # The built-in heads and their training, which every result depends on.
 _SHARED_CODE = ("heads", "layers", "tasks", "training")
@@ -22,16 +23,21 @@ _SHARED_CODE = ("heads", "layers", "tasks", "training")
 
 @dataclasses.dataclass(frozen=True)
 class HeadContender:
+    """`own` is all the rows on a backbone of its own, which it reads in place of those given."""
+
     entry: HeadEntry
     recipe: Recipe
     placement: Placement | None = None
+    own: Features | None = None
 
     def identity(self, spec: FeatureSpec) -> str:
         """Changes with the settings, the built model, and the source of its code."""
         frozen = dataclasses.replace(
             self.entry.default, fine_tune=0, head_options=self.recipe.head_options
         )
-        head = ct.training.plan_training(self.entry, frozen, spec).head
+        head = ct.training.plan_training(
+            self.entry, frozen, self.own.spec if self.own else spec
+        ).head
         root = Path(ct.__file__).parent
         paths = (path for folder in _SHARED_CODE for path in (root / folder).rglob("*.py"))
         theirs = [self.entry.builder, *map(type, head._flatten_layers())]
@@ -40,17 +46,25 @@ class HeadContender:
         settings = [_settings(layer.get_config()) for layer in head.layers]
         shapes = [tuple(weight.shape) for weight in head.weights]
         how = [ct.__version__, self.entry.trainer, dataclasses.asdict(self.recipe)]
+        how += [self.own.digest()] if self.own else []
         return digest([how, sorted(code), settings, shapes])
 
     def run(self, train: Features, test: Features, seed: int) -> Run:
         gc.collect()  # The run before left a model and its graphs, which hold reference cycles.
+        if self.own:
+            train, test = self.own.take(train.rows), self.own.take(test.rows)
         result = ct.training.train_head(
             self.entry, self.recipe, train, seed, self.placement, progress=False
         )
         # A head that is solved in closed form has no trainable weights.
         weights = result.head.trainable_weights or result.head.weights
         parameters = sum(math.prod(weight.shape) for weight in weights)
-        chosen = ct.heads.inputs.predict(result.head, test).argmax(axis=1)
+        rule = Decision(train.task.metric, thresholds=train.task.thresholds(len(train.classes)))
+        held = result.held_out
+        if held is None and result.selected and result.validation:
+            held = ct.training.scoring.predictions_for(result.head, result.validation.known())
+        rule = ct.training.scoring.decide(rule, train, held)
+        chosen = rule.choose(ct.heads.inputs.predict(result.head, test))
         return Run(chosen, parameters, result.seconds)
 
 

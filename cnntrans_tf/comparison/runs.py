@@ -16,7 +16,10 @@ FORMAT_VERSION = 1
 
 @dataclasses.dataclass(frozen=True)
 class Run:
-    """One head trained on one fold: its class numbers for the test rows, and its cost."""
+    """One head trained on one fold: its labels for the test rows, and its cost.
+
+    The labels are class numbers, or a 0/1 matrix where a row has several.
+    """
 
     predictions: np.ndarray
     parameters: int
@@ -41,6 +44,7 @@ class RunStore:
         try:
             content = json.loads(path.read_bytes())
             predictions = np.array(content["predictions"].split(), np.int32)
+            predictions = predictions.reshape(content.get("shape", -1))
             if content["format_version"] == FORMAT_VERSION and len(predictions) == rows:
                 return Run(predictions, int(content["parameters"]), float(content["seconds"]))
         except (ValueError, KeyError, TypeError, AttributeError):
@@ -51,5 +55,6 @@ class RunStore:
     def save(self, key: str, run: Run, note: dict[str, Any]) -> None:
         if self.folder is not None and self.placement.is_chief:
             content = {"format_version": FORMAT_VERSION, **note, **vars(run)}
-            content["predictions"] = " ".join(map(str, run.predictions.tolist()))
+            content["predictions"] = " ".join(map(str, run.predictions.ravel().astype(int)))
+            content["shape"] = run.predictions.shape
             write_json(self.folder / f"{key}.json", content)

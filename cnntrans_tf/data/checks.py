@@ -76,14 +76,6 @@ def scorable(examples: Examples, task: Task, classes: Sequence[Label]) -> Exampl
     return dataclasses.replace(examples, labels=as_tuples([[label] for label in labels]))
 
 
-def require_single_labels(examples: Examples, work: str) -> None:
-    if examples.multi_label:
-        raise InputError(
-            f"{work} needs one label in each row, but {examples.source} has several. Use train, "
-            "or --single-label to take each combination as one class."
-        )
-
-
 def report_odd_labels(examples: Examples) -> None:
     """Warns of a label column that looks like something else."""
     labels = examples.every_label()

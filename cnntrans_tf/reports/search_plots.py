@@ -1,5 +1,6 @@
 """Plots for a search."""
 
+import textwrap
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
-from cnntrans_tf.reports.figures import address, new_figure
+from cnntrans_tf.reports.figures import WEAK, address, new_figure
 
 _MARKERS = "osD^vP"
 
@@ -33,6 +34,23 @@ def score_against_cost(result: dict[str, Any]) -> str:
     axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
     axes.xaxis.set_minor_formatter(NullFormatter())
     return _finish(figure, axes, "Seconds of training")
+
+
+def accuracy_against_latency(result: dict[str, Any]) -> str:
+    figure, axes = new_figure(3.4)
+    rows = [row for row in result["leaderboard"] if row["failure"] is None and row["latency"]]
+    if rows:
+        points = [1000 * row["latency"] for row in rows], [100 * row["accuracy"] for row in rows]
+        axes.scatter(*points, color=WEAK, linewidths=0, label="trials")
+    steps = result.get("gains") or [{**result["baseline"], "choice": "the baseline"}]
+    for marker, step in zip(_MARKERS, (step for step in steps if step["latency"]), strict=False):
+        label = textwrap.fill(step["choice"], 32)
+        axes.plot(1000 * step["latency"], 100 * step["accuracy"], marker, markersize=9, label=label)
+    axes.margins(0.1)
+    axes.set_xlim(left=0)
+    axes.set(xlabel="Milliseconds for one text", ylabel="Validation accuracy, %")
+    figure.legend(loc="outside right upper", frameon=False)
+    return address(figure)
 
 
 def _trials(result: dict[str, Any], field: str, unit: float) -> tuple[Figure, Axes, list[Any]]:

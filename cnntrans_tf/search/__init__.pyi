@@ -1,4 +1,4 @@
-from . import study as study
+from . import backbones as backbones, study as study
 from .keras_tuner.hypermodel import HeadHyperModel as HeadHyperModel
 from .keras_tuner.oracle import (
     BayesianHyperband as BayesianHyperband,

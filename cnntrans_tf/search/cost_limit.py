@@ -12,15 +12,16 @@ from cnntrans_tf.runtime.progress import log
 from cnntrans_tf.search.space import LENGTH_FIELDS, Space
 from cnntrans_tf.training import cost
 
-# One whole run may take this share of the budget, at most.
-_SHARE = 1 / 3
+# One whole run may take this share of the budget, at most. A blend also has to refit it.
+_SHARE, _BLENDED_SHARE = 1 / 3, 1 / 4
 
 
 class CostLimit:
     def __init__(self, space: Space, work: Workload, budget: float) -> None:
         self.space = space
         self.work = work
-        self.seconds = _SHARE * budget
+        self.share = _BLENDED_SHARE if space.blends else _SHARE
+        self.seconds = self.share * budget
 
     def load(self, values: Mapping[str, Any]) -> float:
         """A trial's estimated time over the most that one may take."""
@@ -29,21 +30,24 @@ class CostLimit:
     def features(self) -> list[str]:
         """The token features that affordable trials read. It warns of choices out of reach."""
         shortest = {
-            name: d.values.min if isinstance(d.values, Range) else min(d.values)
-            for name, d in self.space.dimensions.items()
-            if name in LENGTH_FIELDS
+            d.field: d.values.min if isinstance(d.values, Range) else min(d.values)
+            for d in self.space.dimensions.values()
+            if d.field in LENGTH_FIELDS
         }
         costs = {
             (family, layers): self._estimate("softmax", {**shortest, "fine_tune": layers})
             for family, layers in self.space.tunings()
         }
-        most, names = max(self.seconds, min(costs.values())), []
+        most, names = self.seconds, []
+        if not self.space.blends or self.space.heads == ("tokens",):  # Something must be left.
+            most = max(most, min(costs.values()))
         for (family, layers), seconds in costs.items():
             if seconds > most:
-                log.warning(
+                say = log.info if self.space.blends and min(costs.values()) <= most else log.warning
+                say(
                     f"Leaving out fine_tune={layers} for {family} heads: one run would take about "
-                    f"{format_duration(seconds)}. A budget of {format_duration(seconds / _SHARE)} "
-                    "would include it."
+                    f"{format_duration(seconds)}. A budget of "
+                    f"{format_duration(seconds / self.share)} would include it."
                 )
             elif layers or family == "tokens":
                 names += tuning_sources(0 if layers == "all" else self.space.shape[0] - int(layers))

@@ -14,9 +14,11 @@ from cnntrans_tf.storage.atomic import to_json, write_json
 from cnntrans_tf.storage.paths import check_replaceable
 
 FORMAT = "cnntrans_tf.search"
-FORMAT_VERSION = 1
+# Version 2 added the space `all`, the race between backbones and each model's predictions.
+FORMAT_VERSION = 2
 _STATE = "search.json"
-_OURS = ("baseline", "trials", "tensorboard", "best.json", "leaderboard.csv", "report.html")
+_OURS = ["baseline", "baseline.npz", "frozen", "frozen.npz", "trials", "tensorboard"]
+_OURS += ["best.json", "leaderboard.csv", "report.html"]
 _DIFFERENCES = {
     "data": "other rows or labels",
     "backbone": "another backbone, maximum length, prompt or precision",
@@ -30,7 +32,7 @@ _DIFFERENCES = {
 
 
 class SearchFolder:
-    """`state` holds the `identity`, the seconds `spent`, and later the `baseline`'s results."""
+    """`state` holds the `identity`, the seconds `spent`, and each stage's results."""
 
     def __init__(self, path: Path, state: dict[str, Any]) -> None:
         self.path = path
@@ -39,6 +41,15 @@ class SearchFolder:
     def update(self, **changes: Any) -> None:
         self.state.update(changes)
         write_json(self.path / _STATE, self.state)
+
+
+def read_state(path: Path) -> dict[str, Any]:
+    """Empty where there is no search. `open_search` says what else may be wrong."""
+    try:
+        state = json.loads((path / _STATE).read_bytes())
+    except (OSError, ValueError):
+        return {}
+    return state if isinstance(state, dict) else {}
 
 
 @contextlib.contextmanager
@@ -78,10 +89,10 @@ def open_search(path: Path, identity: dict[str, Any], restart: bool) -> Iterator
 def _check_resumable(folder: SearchFolder, identity: dict[str, Any]) -> None:
     advice = "Use --restart to discard it, or choose another --out."
     version, before = folder.state.get("format_version"), folder.state.get("identity", {})
-    if version != FORMAT_VERSION:
+    if version not in (1, FORMAT_VERSION):
         raise InputError(
             f"The search in {folder.path} has the format {version!r}, and this release reads "
-            f"{FORMAT_VERSION}. Upgrade cnntrans_tf to resume it. {advice}"
+            f"up to {FORMAT_VERSION}. Upgrade cnntrans_tf to resume it. {advice}"
         )
     for name, difference in _DIFFERENCES.items():
         old, new = before.get(name), identity[name]

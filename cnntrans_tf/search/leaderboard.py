@@ -5,8 +5,7 @@ from pathlib import Path
 
 from cnntrans_tf.data.table import Row, Table
 from cnntrans_tf.data.writing import save_table
-from cnntrans_tf.search.keras_tuner.durable_oracles import OBJECTIVE, Trial
-from cnntrans_tf.search.schedule import fact
+from cnntrans_tf.search.keras_tuner.durable_oracles import OBJECTIVE, Trial, fact
 from cnntrans_tf.search.space import Space
 
 
@@ -22,6 +21,7 @@ def describe(trial: Trial, trials: Mapping[str, Trial], space: Space) -> Row:
         "accuracy": fact(trial, "val_accuracy"),
         "brier": fact(trial, OBJECTIVE) if done else None,
         "epochs": int(fact(trial, "epochs")) if done else None,
+        "rows": int(rows) if (rows := fact(trial, "rows")) else None,
         "parameters": int(fact(trial, "parameters")) if done else None,
         "seconds": earlier + (fact(trial, "seconds") or 0),
         "ended": fact(trial, "ended"),
@@ -37,6 +37,10 @@ def leaderboard(trials: Mapping[str, Trial], space: Space) -> list[Row]:
         describe(trial, trials, space) for trial in trials.values() if trial.status != "RUNNING"
     ]
     return sorted(rows, key=lambda row: (row["brier"] is None, row["brier"] or 0, row["trial"]))
+
+
+def scores_text(row: Row) -> str:
+    return f"accuracy {row['accuracy']:.1%}, Brier {row['brier']:.3f}"
 
 
 def write_leaderboard(rows: list[Row], path: Path) -> None:

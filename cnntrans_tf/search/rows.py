@@ -1,12 +1,21 @@
 """Which rows train, which pick the winner, and which confirm it."""
 
+import dataclasses
 import hashlib
+from collections.abc import Sequence
+from typing import Any
 
+import numpy as np
+
+from cnntrans_tf.backbone.backbone import Backbone
+from cnntrans_tf.backbone.feature_names import DEFAULT_FEATURES
 from cnntrans_tf.data import Examples
-from cnntrans_tf.data.checks import require_single_labels
+from cnntrans_tf.data.labels import Label
 from cnntrans_tf.data.splits import split_rows
 from cnntrans_tf.data.training_data import TrainingData
 from cnntrans_tf.errors import InputError
+from cnntrans_tf.records import Features, FeatureStore
+from cnntrans_tf.records.extraction import extract_examples
 from cnntrans_tf.storage.hashing import digest
 
 _SHARE = 0.15
@@ -16,19 +25,57 @@ _MAX_HELD_ROWS = 2000
 def divide(data: TrainingData, seed: int) -> dict[str, Examples]:
     """`train`, `validation` and `confirmation`, and `test` if that was given."""
     train, parts = data.train, dict(data.held_out)
-    require_single_labels(train, "A search")
     count = min(_SHARE * len(train), _MAX_HELD_ROWS)
     for name in ("confirmation", "validation"):
         if name not in parts:
             share = min(count / len(train), 0.5)
-            kept, held = split_rows(train.split_groups, train.targets(data.classes), share, seed)
+            strata = train.task.strata(train.targets(data.classes))
+            kept, held = split_rows(train.split_groups, strata, share, seed)
             if not len(held):
                 raise InputError(
                     f"{train.source} has too few rows to hold some out for a search. Give each "
                     "class at least three different texts or groups, or use train."
                 )
             train, parts[name] = train.take(kept), train.take(held)
-    return {"train": train, **parts}
+    # In one order, so that a row's number does not depend on whether test rows were given.
+    names = [name for name in ("validation", "confirmation", "test") if name in parts]
+    return {"train": train, **{name: parts[name] for name in names}}
+
+
+def join_examples(*parts: Examples) -> Examples:
+    groups = [np.full(len(p), "", object) if p.groups is None else p.groups for p in parts]
+    return dataclasses.replace(
+        parts[0],
+        texts=[text for part in parts for text in part.texts],
+        pairs=parts[0].pairs and [text for part in parts for text in part.pairs or []],
+        labels=np.concatenate([part.required_labels.astype(object) for part in parts]),
+        groups=np.concatenate(groups),
+        lines=None,
+    )
+
+
+def extract_parts(
+    parts: dict[str, Examples],
+    backbone: Backbone,
+    classes: Sequence[Label],
+    names: Sequence[str] = DEFAULT_FEATURES,
+) -> dict[str, Features]:
+    """Each part, as a view of one extraction."""
+    store = FeatureStore(backbone, backbone.runtime.cache)
+    whole = extract_examples(join_examples(*parts.values()), store, classes, names)
+    ends = np.cumsum([len(part) for part in parts.values()])
+    return dict(
+        zip(parts, map(whole.take, np.split(np.arange(len(whole)), ends[:-1])), strict=True)
+    )
+
+
+def join(*views: Features) -> Features:
+    """Views of one extraction, end to end."""
+    fields = ("keys", "labels", "rows")
+    joined: dict[str, Any] = {
+        name: np.concatenate([getattr(view, name) for view in views]) for name in fields
+    }
+    return dataclasses.replace(views[0], **joined)
 
 
 def rows_digest(data: TrainingData) -> str:

@@ -5,6 +5,7 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
+from cnntrans_tf.backbone.config import DEFAULT_BACKBONE
 from cnntrans_tf.classifier import TextClassifier
 from cnntrans_tf.data import load_examples
 from cnntrans_tf.data.examples import Texts
@@ -12,8 +13,8 @@ from cnntrans_tf.data.labels import Labels
 from cnntrans_tf.data.opening import Source
 from cnntrans_tf.data.reading import Labelled
 from cnntrans_tf.data.training_data import TrainingData
-from cnntrans_tf.search.config import DEFAULT_TUNER, SearchConfig
-from cnntrans_tf.search.space import DEFAULT_SPACE, FineTuneChoices, SpaceLike
+from cnntrans_tf.search.config import SearchConfig
+from cnntrans_tf.search.space import FineTuneChoices, SpaceLike
 from cnntrans_tf.search.starting import search_heads
 from cnntrans_tf.storage.paths import PathLike
 
@@ -37,9 +38,9 @@ def run(
     *,
     out: PathLike,
     budget: str | float = "20m",
-    space: SpaceLike = DEFAULT_SPACE,
+    space: SpaceLike | None = None,
     fine_tune: FineTuneChoices = None,
-    tuner: str = DEFAULT_TUNER,
+    tuner: str | None = None,
     baseline: TextClassifier | None = None,
     groups: ArrayLike | None = None,
     validation_data: Labelled = None,
@@ -62,21 +63,23 @@ def run(
         validation_data: The rows that pick the winner. By default, a share of `data`.
         test_data: Rows that are only scored, at the end.
         settings: `TextClassifier`'s, such as `backbone`, `max_length`, `metric` and `seed`.
+            With no `backbone`, the default space searches for one too.
     """
     config = SearchConfig(
         out, budget, space, fine_tune, tuner, max_trials, restart, max_latency, workers
     )
     plain = TextClassifier(**{**(baseline.get_params() if baseline else {}), **settings})
     configs, examples = plain.configs(), load_examples(data, labels).with_groups(groups)
-    summary, models = search_heads(
-        TrainingData(examples, validation_data, test_data), config, *configs
-    )
+    is_named = "backbone" in settings or plain.backbone != DEFAULT_BACKBONE
+    rows = TrainingData(examples, validation_data, test_data)
+    summary, models = search_heads(rows, config, *configs, is_named)
     if not models:
         return SearchResult(None, None, None, summary)
     plain.model_, finalist = models["baseline"], None
     if "finalist" in models:
         finalist = TextClassifier.from_model(models["finalist"])
-        finalist.set_params(recipe="default", options=summary["leaderboard"][0]["options"])
+        if not summary["frozen"]:  # It is one trial.
+            finalist.set_params(recipe="default", options=summary["leaderboard"][0]["options"])
     return SearchResult(
         plain if summary["best"]["is_baseline"] else finalist, plain, finalist, summary
     )

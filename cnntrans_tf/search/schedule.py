@@ -1,14 +1,14 @@
 """Handing an oracle's trials out, to one worker or several, until the time is up."""
 
 import gc
+import math
 import statistics
 import threading
 from collections.abc import Callable
-from typing import Any
 
 from cnntrans_tf.recipe import VALIDATIONS
 from cnntrans_tf.runtime.budget import Clock
-from cnntrans_tf.search.keras_tuner.durable_oracles import Durable, Trial
+from cnntrans_tf.search.keras_tuner.durable_oracles import OBJECTIVE, Durable, Trial, fact
 from cnntrans_tf.search.keras_tuner.trial_runner import Outcome, TrialRunner
 
 
@@ -16,7 +16,8 @@ class Schedule:
     """Any thread may call it.
 
     Args:
-        reserve: The seconds to leave for closing the search, if the given trial is the best.
+        reserve: The seconds to leave for closing the search, as things stand.
+        judge: The scores of a trial that has run.
         on_trial: Called as each one ends.
     """
 
@@ -24,13 +25,15 @@ class Schedule:
         self,
         oracle: Durable,
         clock: Clock,
-        reserve: Callable[[Trial | None], float],
+        reserve: Callable[[], float],
+        judge: Callable[[Trial], dict[str, float]],
         on_trial: Callable[[Trial], None],
         max_trials: int | None = None,
     ) -> None:
         self.oracle = oracle
         self.clock = clock
         self.reserve = reserve
+        self.judge = judge
         self.on_trial = on_trial
         self.max_trials = max_trials or float("inf")
         self.exhausted = False  # Whether the space ran out before the time.
@@ -40,7 +43,7 @@ class Schedule:
     @property
     def left(self) -> float:
         with self.lock:
-            return self.clock.left - self.reserve(self.oracle.best())
+            return self.clock.left - self.reserve()
 
     @property
     def is_over(self) -> bool:
@@ -60,7 +63,9 @@ class Schedule:
         with self.lock:
             if (trial := self.oracle.ongoing_trials.get(worker)) is None:
                 return  # It was taken for dead, and its trial has gone to another.
-            self.oracle.update_trial(trial.trial_id, {**outcome.facts, "ended": self.clock.spent})
+            scores = {OBJECTIVE: math.inf} if outcome.failure else self.judge(trial)
+            facts = {**outcome.facts, **scores, "ended": self.clock.spent}
+            self.oracle.update_trial(trial.trial_id, facts)
             trial.status = "FAILED" if outcome.failure else "COMPLETED"
             trial.message = outcome.failure
             self.oracle.end_trial(trial)
@@ -73,11 +78,11 @@ class Schedule:
             return self.oracle.take_back(worker, by_hand)
 
     def run_here(self, runner: TrialRunner) -> None:
-        # Keras collects garbage twice for each trial, which is slow over all of TensorFlow.
+        # Garbage is collected for each new model, which is slow over all of TensorFlow.
         gc.freeze()
         try:
             while trial := self.begin("here"):
-                self.end("here", runner.attempt(trial, self.left))
+                self.end("here", runner.run_trial(trial, self.left))
         except KeyboardInterrupt:
             self.lose("here", by_hand=True)
             raise
@@ -94,12 +99,15 @@ class Schedule:
 
     def _is_closing(self, trial: Trial) -> bool:
         """Whether one more trial might leave too little time to run this one to its end."""
-        setup, epochs = fact(trial, "setup_seconds"), fact(trial, "epochs")
-        done = epochs - trial.hyperparameters["tuner/initial_epoch"]
-        rest = setup + (VALIDATIONS - epochs) * (fact(trial, "seconds") - setup) / done
+        rest = run_seconds(trial, VALIDATIONS - fact(trial, "epochs"))
         return self.left < rest + 2 * self._typical("seconds")
 
 
-def fact(trial: Trial, name: str) -> Any:
-    """Something that was recorded of a trial, or None."""
-    return float(trial.metrics.get_last_value(name)) if trial.metrics.exists(name) else None
+def run_seconds(trial: Trial, epochs: float) -> float:
+    """The time to set it up and run so many epochs, at the speed that it has shown."""
+    setup, first = (
+        fact(trial, "setup_seconds"),
+        trial.hyperparameters.values.get("tuner/initial_epoch", 0),
+    )
+    training = fact(trial, "seconds") - setup - 2 * fact(trial, "scoring_seconds")
+    return setup + epochs * max(training, 0) / (fact(trial, "epochs") - first)

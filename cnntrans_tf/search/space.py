@@ -6,35 +6,38 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from cnntrans_tf.catalogue import STACK_HEADS, find_head
+from cnntrans_tf.catalogue import STACK_HEADS, find_head, head_names
 from cnntrans_tf.catalogue.configurations import read_settings
 from cnntrans_tf.catalogue.dimensions import COUNT, RATE, Dimension, Range, one_of
 from cnntrans_tf.errors import InputError, unknown_name
-from cnntrans_tf.recipe import tuned_layers
+from cnntrans_tf.recipe import RATES, tuned_layers
 from cnntrans_tf.runtime.progress import log
 from cnntrans_tf.runtime.validation import check_value
+from cnntrans_tf.search import default_space
 from cnntrans_tf.storage.paths import PathLike
 
-SPACES = {"stack": STACK_HEADS, "tokens": ("tokens",), "both": (*STACK_HEADS, "tokens")}
-DEFAULT_SPACE = "stack"
+_PAPERS = {"stack": STACK_HEADS, "tokens": ("tokens",), "both": (*STACK_HEADS, "tokens")}
+DEFAULT_SPACE = "all"
+SPACES = (DEFAULT_SPACE, *_PAPERS)
+# The kinds of head that are ranked apart, in the order in which they join a blend.
+KINDS = ("solved", "tokens", "trained")
 # Any head's recipe has these. They are searched only if a space file gives them values.
 LENGTH_FIELDS = {"steps": COUNT, "epochs": RATE, "batch_size": COUNT}
 SpaceLike = PathLike | Mapping[str, Any]
 FineTuneChoices = int | str | Sequence[int | str] | None
-_FAMILIES = ("stack", "tokens")
 
 
 class Space:
     """The dimensions to search, for a backbone of the given shape. It loads no TensorFlow.
 
     Args:
-        space: `stack`, `tokens` or `both`, or the path or the fields of a space file.
+        space: `all`, `stack`, `tokens` or `both`, or the path or the fields of a space file.
         shape: The backbone's layers and width.
         fine_tune: Replaces the space's choices of how many layers to tune.
     """
 
     def __init__(
-        self, space: SpaceLike, shape: tuple[int, int], fine_tune: FineTuneChoices = None
+        self, space: SpaceLike | None, shape: tuple[int, int], fine_tune: FineTuneChoices = None
     ) -> None:
         self.shape = shape
         self._arguments = (space, shape, fine_tune)
@@ -42,8 +45,14 @@ class Space:
         if fine_tune is not None:
             fields = {key: v for key, v in fields.items() if key[1] != "fine_tune"}
             fields["", "fine_tune"] = fine_tune
-        self._own = {head: find_head(head).dimensions(*shape) for head in SPACES[self.name]}
+        if self.blends:
+            heads = [*default_space.heads(), "ngrams"]
+            self._own = {head: default_space.dimensions(head, *shape) for head in heads}
+        else:
+            self._own = {head: find_head(head).dimensions(*shape) for head in _PAPERS[self.name]}
         every = self._merged()
+        if {("", "steps"), ("", "epochs")} & fields.keys():  # The user has set the length.
+            every = [d for d in every if d.name != "tokens/epochs"]
         for family, field in fields:
             known = {d.field: None for d in every if family in ("", d.family)}
             if field not in known:
@@ -65,6 +74,28 @@ class Space:
     def __reduce__(self) -> tuple[Any, ...]:
         """A worker process builds its own, since a dimension holds functions."""
         return Space, self._arguments
+
+    @property
+    def blends(self) -> bool:
+        """Whether a search of it ends with a blend, and not with its best trial."""
+        return self.name == DEFAULT_SPACE
+
+    @property
+    def heads(self) -> tuple[str, ...]:
+        return tuple(self.dimensions["head"].values)  # type: ignore[arg-type]
+
+    def kind(self, values: Mapping[str, Any]) -> str:
+        """One of `KINDS`. The papers' spaces rank all their trials together."""
+        if not self.blends:
+            return "trained"
+        if values["head"] == "tokens":
+            return "tokens"
+        return "solved" if find_head(values["head"]).is_solved else "trained"
+
+    def structure(self, values: Mapping[str, Any]) -> str:
+        """The same for trials that differ only in their rates, and so can share a traced step."""
+        head, options = self.configuration(values)
+        return repr((head, {name: value for name, value in options.items() if name not in RATES}))
 
     def parent_values(self, dimension: Dimension) -> list[Any]:
         """The values of its parent for which a dimension is active."""
@@ -101,12 +132,14 @@ class Space:
         for d in self._own[head]:
             if d.expand:
                 options = d.expand(options.pop(d.field), options) | options
+        if self.blends and head == "tokens":
+            options |= default_space.TOKEN_OPTIONS
         return head, {**options, "fine_tune": tuned_layers(options.get("fine_tune"))}
 
     def _merged(self) -> list[Dimension]:
         """The heads' dimensions, each once and after its parent. `head` is the first parent."""
         heads = tuple(self._own)
-        every = [Dimension("head", one_of(heads), heads)]
+        every = [Dimension("head", one_of(heads), tuple(h for h in heads if h != "ngrams"))]
         every += [Dimension(name, domain, ()) for name, domain in LENGTH_FIELDS.items()]
         for name, d in {d.name: d for own in self._own.values() for d in own}.items():
             users = [head for head, own in self._own.items() if any(x.name == name for x in own)]
@@ -141,8 +174,9 @@ class Space:
         return (low,) if low == high else Range(low, high)
 
 
-def read_space(space: SpaceLike) -> tuple[str, str, dict[tuple[str, str], Any]]:
+def read_space(space: SpaceLike | None) -> tuple[str, str, dict[tuple[str, str], Any]]:
     """The named space, what to call its source, and its fields by family and name."""
+    space = DEFAULT_SPACE if space is None else space
     if isinstance(space, str) and space in SPACES:
         return space, f"the space {space!r}", {}
     if isinstance(space, Mapping):
@@ -151,11 +185,15 @@ def read_space(space: SpaceLike) -> tuple[str, str, dict[tuple[str, str], Any]]:
         source, given = os.fspath(space), read_settings(Path(space))
     else:
         raise unknown_name("space", space, SPACES, "Or give a .toml or .json file.")
-    name = given.pop("space", DEFAULT_SPACE)
+    # A file narrows `stack` unless it says otherwise, or names a head from outside it.
+    heads = given.get("head", [])
+    heads = heads if isinstance(heads, list | tuple) else [heads]
+    is_stack = all(head in STACK_HEADS for head in heads if isinstance(head, str))
+    name = given.pop("space", "stack" if is_stack else DEFAULT_SPACE)
     check_value(f"{source}: the field 'space'", name, one_of(list(SPACES)).schema)
     fields = {}
     for key, value in given.items():
-        if key in _FAMILIES and isinstance(value, Mapping):
+        if key in ("stack", *head_names()) and isinstance(value, Mapping):
             fields.update({(key, field): item for field, item in value.items()})
         else:
             fields["", key] = value

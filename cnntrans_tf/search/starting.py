@@ -7,7 +7,8 @@ from typing import Any
 
 import cnntrans_tf as ct
 from cnntrans_tf.backbone.backbone import Backbone
-from cnntrans_tf.backbone.config import BackboneConfig
+from cnntrans_tf.backbone.config import BackboneConfig, is_auto
+from cnntrans_tf.catalogue import user_heads
 from cnntrans_tf.data.training_data import TrainingData
 from cnntrans_tf.errors import InputError
 from cnntrans_tf.model.config import TrainingConfig
@@ -16,9 +17,10 @@ from cnntrans_tf.runtime.settings import Runtime
 from cnntrans_tf.search import keras_tuner
 from cnntrans_tf.search.assignment import Assignment
 from cnntrans_tf.search.config import SearchConfig
-from cnntrans_tf.search.folder import open_search
+from cnntrans_tf.search.end_mark import EndMark
+from cnntrans_tf.search.folder import open_search, read_state
 from cnntrans_tf.search.rows import divide, rows_digest
-from cnntrans_tf.search.space import Space
+from cnntrans_tf.search.space import DEFAULT_SPACE, read_space
 from cnntrans_tf.storage.hashing import digest
 
 
@@ -28,6 +30,7 @@ def search_heads(
     baseline: TrainingConfig,
     backbone_config: BackboneConfig,
     runtime: Runtime,
+    backbone_is_named: bool = True,
 ) -> tuple[dict[str, Any], dict[str, TrainedModel]]:
     """The summary, and the models `baseline` and `finalist` where there are such."""
     cluster, workers = runtime.placement, config.workers or 1
@@ -39,23 +42,19 @@ def search_heads(
             "A search's workers each run their own trials, on one device. Use the strategy auto, "
             "or the name multi-worker for several machines."
         )
-    parts, wanted = divide(data, runtime.seed), baseline.decision(data.train, data.classes)
-    backbone, (entry, recipe) = Backbone(backbone_config, runtime), baseline.plan()
-    fine_tune = (config.fine_tune or 0) if backbone.windows > 1 else config.fine_tune
-    space = Space(config.space, backbone.shape, fine_tune)
+    path = Path(f"{os.path.abspath(config.out)}-search")
+    config, parts = config.with_defaults(read_state(path)), divide(data, runtime.seed)
+    given = None if is_auto(backbone_config.backbone) else Backbone(backbone_config, runtime)
+    is_open = not backbone_is_named and read_space(config.space)[0] == DEFAULT_SPACE
+    fixed = None if is_open else given
+    if given:
+        config.space_for(given)  # A mistake in it ends the search before any work.
+    (entry, recipe), wanted = baseline.plan(), baseline.decision(data.train, data.classes)
     identity = {
         "data": rows_digest(data),
-        "backbone": {
-            "weights": backbone.checkpoint.fingerprint,
-            "max_length": backbone.max_length,
-            "long_texts": backbone.long_texts,
-            "precision": runtime.precision,
-            **({"prompt": backbone.prompt} if backbone.prompt else {}),
-        },
-        "space": space.describe(),
+        **_backbone_identity(config, fixed, backbone_config, runtime),
         "tuner": config.tuner,
         "seed": runtime.seed,
-        "layers": backbone.layers,
         "max_latency": config.latency(),
         "baseline": {
             "head": entry.name,
@@ -63,19 +62,53 @@ def search_heads(
             **dataclasses.asdict(wanted),
         },
     }
-    path = Path(f"{os.path.abspath(config.out)}-search")
-    assignment = Assignment(
-        digest(identity), path, parts, data.classes, space, backbone, config.latency()
-    )
+    name = digest(identity)
+    mark = EndMark(path, digest([name, config.budget, config.max_trials]), config.restart)
+
+    def assign(backbone: Backbone) -> Assignment:
+        space = config.space_for(backbone)
+        return Assignment(name, path, parts, data.classes, space, backbone, config.latency())
+
+    def assigned() -> Assignment:
+        settled = ct.search.backbones.settled_backbone
+        return assign(fixed or settled(read_state(path), backbone_config, runtime))
+
     if not cluster.is_chief:
         runtime.placement.start()
-        keras_tuner.worker.work(
-            assignment, cluster.addresses[0], f"worker-{cluster.index}-{os.getpid()}"
-        )
+        worker = f"worker-{cluster.index}-{os.getpid()}"
+        keras_tuner.worker.work(name, assigned, cluster.addresses[0], worker, mark.has_ended)
         return {"worker": cluster.index, "folder": str(path)}, {}
-    with open_search(path, identity, config.restart) as folder:
+    with mark.leaving(cluster.workers > 1), open_search(path, identity, config.restart) as folder:
         runtime.placement.start()
         if spreading and not config.workers:
             workers = max(1, ct.runtime.devices.count_gpus())
-        study = ct.search.study.Study(folder, assignment, data, config, baseline)
+        settle = ct.search.backbones.settle_backbone
+        backbone, clock = (
+            (fixed, None) if fixed else settle(folder, parts, config, backbone_config, runtime)
+        )
+        study = ct.search.study.Study(
+            folder, assign(backbone), data, config, baseline, given or backbone, clock
+        )
         return study.run(workers, cluster.addresses[0])
+
+
+def _backbone_identity(
+    config: SearchConfig, fixed: Backbone | None, wanted: BackboneConfig, runtime: Runtime
+) -> dict[str, Any]:
+    """With the space, whose dimensions are known only once the backbone is."""
+    if fixed is None:
+        name, _, fields = read_space(config.space)
+        space = {"space": name, "fine_tune": config.fine_tune, "head": user_heads()}
+        space |= {".".join(key): value for key, value in fields.items()}
+        settings = {"weights": f"chosen, beside {wanted.backbone}", **dataclasses.asdict(wanted)}
+        backbone = {**settings, "precision": runtime.precision}
+        return {"backbone": backbone, "space": space, "layers": wanted.layers}
+    backbone = {
+        "weights": fixed.checkpoint.fingerprint,
+        "max_length": fixed.max_length,
+        "long_texts": fixed.long_texts,
+        "precision": runtime.precision,
+        **({"prompt": fixed.prompt} if fixed.prompt else {}),
+    }
+    space = config.space_for(fixed).describe()
+    return {"backbone": backbone, "space": space, "layers": fixed.layers}

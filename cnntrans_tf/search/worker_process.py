@@ -5,6 +5,7 @@ import pickle
 import sys
 import threading
 
+from cnntrans_tf.catalogue import import_heads
 from cnntrans_tf.runtime.progress import log
 from cnntrans_tf.runtime.startup import import_tensorflow
 from cnntrans_tf.search import keras_tuner
@@ -18,7 +19,10 @@ def _exit_with_the_chief() -> None:
 if __name__ == "__main__":
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     log.setLevel("ERROR")  # The chief has given every warning about the rows.
-    message = pickle.load(sys.stdin.buffer)  # From the parent process, and from nowhere else.
+    # Before the work, which names the user's heads.
+    for module in pickle.load(sys.stdin.buffer):
+        import_heads(module)
+    assignment, address, name = pickle.load(sys.stdin.buffer)  # Both are from the parent process.
     threading.Thread(target=_exit_with_the_chief, daemon=True).start()
     import_tensorflow()
-    keras_tuner.worker.work(*message)
+    keras_tuner.worker.work(assignment.identity, lambda: assignment, address, name)

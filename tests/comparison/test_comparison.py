@@ -10,9 +10,12 @@ import pytest
 import cnntrans_tf as ct
 from cnntrans_tf.catalogue import find_head, import_heads, registry
 from cnntrans_tf.comparison import cross_validate, judge
+from cnntrans_tf.comparison.comparing import ComparisonConfig, _contenders
 from cnntrans_tf.comparison.contenders import HeadContender
 from cnntrans_tf.comparison.runs import Run, RunStore
 from cnntrans_tf.reports import write_comparison_page
+
+import tiny_bert
 
 
 @dataclasses.dataclass
@@ -203,3 +206,24 @@ def test_the_page_is_self_contained_and_names_stay_text(tmp_path):
     sources = re.findall(r'(?:src|href)="([^"]*)"', page)
     assert len(sources) == 6
     assert all(source.startswith("data:image/svg+xml") for source in sources)
+
+
+@pytest.mark.slow
+def test_backbones_against_each_other_with_several_labels(corpus, bert, tmp_path):
+    texts = [f"{a} {b}" for a, b in zip(corpus[0], reversed(corpus[0]), strict=True)]
+    labels = [sorted({a, b}) for a, b in zip(corpus[1], reversed(corpus[1]), strict=True)]
+    backbones = [tiny_bert.write_blind(tmp_path / "blind"), bert]
+    options = {"backbones": backbones, "folds": 2, "seeds": 1, "out": tmp_path / "out"}
+    result = ct.compare(texts, labels, **options)
+    (seeing,), (blind,) = result.scores[f"auto on {bert.name}"], result.scores["auto on blind"]
+    assert seeing > blind + 0.2
+    again = ct.compare(texts, labels, **options)
+    assert (again.protocol["reused_runs"], again.scores) == (4, result.scores)
+
+
+def test_the_default_line_up_has_the_default_head_where_its_recipe_applies():
+    def line_up(**settings):
+        return list(_contenders(ComparisonConfig(**settings), None))
+
+    assert line_up()[:2] == line_up(options={"softmax.epochs": 1})[:2] == ["auto", "softmax"]
+    assert "auto" not in line_up(recipe="paper") + line_up(options={"steps": 1})

@@ -136,7 +136,7 @@ def test_the_budget_ends_a_trial_and_counts_across_runs(search, monkeypatch, tmp
         )
     summary = search(budget=38, max_trials=None, tuner="random").summary
     assert 34 <= summary["seconds"] <= 39
-    assert len(list(tmp_path.glob("model-search/trials/*/checkpoint*"))) == 1 < summary["trials"]
+    assert len(list(tmp_path.glob("model-search/trials/*/checkpoint*.h5"))) == 1 < summary["trials"]
     assert search(budget=38, max_trials=None, tuner="random").summary["trials"] == summary["trials"]
 
 
@@ -164,7 +164,7 @@ def test_resuming_with_anything_else_is_refused(search, corpus, tmp_path):
 def test_a_killed_search_resumes(cnntrans, processes, data, bert, tmp_path):
     (tmp_path / "space.json").write_text(json.dumps(LINEAR_SPACE))
     options = ["--space", tmp_path / "space.json", "--backbone", bert, "--baseline", "ngrams"]
-    options += ["--layers", 2]
+    options += ["--layers", 2, "--tuner", "random"]
     command = ["search", data, "--out", tmp_path / "model", *options]
     folder = tmp_path / "model-search"
     (killed,) = processes({"command": command, "watch": "trial_0001", "change": 3})

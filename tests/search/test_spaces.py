@@ -105,7 +105,7 @@ def test_the_example_files_use_all_their_fields(path, caplog):
         ("dropout = nan", "the field 'dropout' must be a number"),
         ("num_heads = true", "the field 'num_heads' must be a whole number"),
         ("head = []", "the field 'head' is an empty list"),
-        ("head = 'tokens'", "the field 'head' must be one of softmax"),
+        ("space = 'stack'\nhead = 'tokens'", "the field 'head' must be one of softmax"),
         ("head = {min = 1, max = 2}", "the field 'head' takes a value or a list"),
         ("learning_rate = {min = 1e-3}", "the field 'learning_rate' takes"),
         (

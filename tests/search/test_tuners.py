@@ -5,8 +5,9 @@ import numpy as np
 import pytest
 
 import cnntrans_tf as ct
-from cnntrans_tf.search import BayesianHyperbandOracle, HeadHyperModel
-from cnntrans_tf.search.keras_tuner.durable_oracles import OBJECTIVE, make_oracle
+from cnntrans_tf.search import BayesianHyperbandOracle, HeadHyperModel, Space
+from cnntrans_tf.search.keras_tuner.durable_oracles import OBJECTIVE
+from cnntrans_tf.search.keras_tuner.oracles import make_oracle
 
 import tiny_bert
 from helpers import SUPPORT, output
@@ -86,7 +87,7 @@ def test_proposals_learn_from_scores(tmp_path):
 
 
 def durable(folder, tuner="hyperband", load=lambda values: 0):
-    oracle = make_oracle(tuner, 0)
+    oracle = make_oracle(tuner, 0, Space("stack", (4, 32)), 100)
     oracle.hyperparameters, oracle.load, oracle.closing = bowl(), load, lambda trial: False
     oracle._set_project_dir(folder, "trials")
     return oracle

@@ -134,3 +134,10 @@ def forward(weights, ids, segments, layers=LAYERS, num_heads=HEADS, first_positi
         x = norm(x + dense(wide, f"{name}.output.dense"), f"{name}.output")
         states.append(x)
     return np.stack(states)
+
+
+def write_blind(folder):
+    """A checkpoint to which every word is unknown."""
+    tokens = [word if word.startswith("[") else f"zz{n}" for n, word in enumerate(VOCABULARY)]
+    (write(folder) / "vocab.txt").write_text("\n".join(tokens) + "\n")
+    return folder

@@ -59,9 +59,6 @@ def test_several_labels_in_every_command(cnntrans, write_csv, bert, tmp_path):
     outputs = serve(ct.TextClassifier.load(model).export(tmp_path / "serving"), texts)
     assert [label.decode() for label in outputs["label"]] == [row["prediction"] for row in rows]
     assert outputs["chosen"].sum() == sum(len(row["prediction"].split(",")) for row in rows)
-    for command in ("compare", "search"):
-        error = cnntrans(command, files[0], "--out", tmp_path / command, status=2)["error"]
-        assert "needs one label in each row" in error
 
 
 def test_several_labels_in_python(settings_for_bert):

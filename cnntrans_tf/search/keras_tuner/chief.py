@@ -15,6 +15,7 @@ from keras_tuner.src import protos
 from keras_tuner.src.distribute.oracle_chief import OracleServicer
 from keras_tuner.src.engine.trial import Trial
 
+from cnntrans_tf.catalogue import find_head
 from cnntrans_tf.errors import InputError
 from cnntrans_tf.runtime.devices import count_gpus
 from cnntrans_tf.runtime.progress import log
@@ -33,6 +34,7 @@ def run_in_parallel(
     schedule: Schedule, assignment: Assignment, workers: int, address: str = LOOPBACK
 ) -> None:
     """Serves trials until the schedule is over, and stops every process that it started."""
+    _head_modules(assignment)
     service = _Service(schedule, assignment.identity)
     server = grpc.server(futures.ThreadPoolExecutor(1), options=[("grpc.so_reuseport", 0)])
     protos.get_service_grpc().add_OracleServicer_to_server(service, server)
@@ -68,6 +70,17 @@ def run_in_parallel(
         server.stop(0).wait()
 
 
+def _head_modules(assignment: Assignment) -> list[str]:
+    """Those that a worker must import, to have the user's heads."""
+    modules = {head: find_head(head).module for head in assignment.space.heads}
+    for head in (head for head, module in modules.items() if module == "__main__"):
+        raise InputError(
+            f"A worker cannot import the head {head!r}, which the running script defines. Move it "
+            "to a module, or use one worker."
+        )
+    return list(filter(None, modules.values()))
+
+
 class _Local:
     """A worker process with its share of the cores, and one GPU if there are any."""
 
@@ -93,6 +106,7 @@ class _Local:
             start_new_session=True,
         )
         assert self.process.stdin is not None
+        self.process.stdin.write(pickle.dumps(_head_modules(self._message[0])))
         self.process.stdin.write(pickle.dumps((*self._message, self.name)))
         self.process.stdin.flush()
 

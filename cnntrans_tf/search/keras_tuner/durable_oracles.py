@@ -8,7 +8,8 @@ import keras_tuner
 from keras_tuner.src.engine.trial import Trial
 
 from cnntrans_tf.recipe import VALIDATIONS
-from cnntrans_tf.search.keras_tuner.oracle import BayesianHyperbandOracle, TrialValues
+from cnntrans_tf.search.keras_tuner.oracle import TrialValues
+from cnntrans_tf.search.space import KINDS, Space
 from cnntrans_tf.storage.atomic import write_json
 
 OBJECTIVE = "val_calibrated_brier"
@@ -22,12 +23,15 @@ class Durable(keras_tuner.Oracle):
 
     Attributes:
         load: A trial's estimated cost over the most that one may have.
-        closing: Once it says so of the best trial, that trial is run to its end next.
+        rows: How many a trial trains on.
+        closing: Once it says so of a leader, that trial is run to its end next.
     """
 
     trials: dict[str, Trial]
     ongoing_trials: dict[str, Trial]
     _retry_queue: list[str]
+    space: Space
+    rows: int
     load: Callable[[TrialValues], float]
     closing: Callable[[Trial], bool]
 
@@ -44,6 +48,12 @@ class Durable(keras_tuner.Oracle):
     def best(self) -> Trial | None:
         return min(self.completed(), key=lambda t: (t.score, int(t.trial_id)), default=None)
 
+    def leaders(self) -> list[Trial]:
+        """The best of each kind of head, in the order of `KINDS`."""
+        ranked = sorted(self.completed(), key=lambda t: (t.score, int(t.trial_id)), reverse=True)
+        best = {self.space.kind(trial.hyperparameters.values): trial for trial in ranked}
+        return [best[kind] for kind in KINDS if kind in best]
+
     def prune_checkpoints(self) -> None:
         needed = self.needed()
         for path in Path(self._project_dir).glob("trial_*/checkpoint*"):
@@ -54,7 +64,7 @@ class Durable(keras_tuner.Oracle):
         """The trials whose checkpoints may still be read."""
         running = [t.hyperparameters.values for t in self.trials.values() if t.status == "RUNNING"]
         parents = {values["tuner/trial_id"] for values in running if "tuner/trial_id" in values}
-        return parents | ({best.trial_id} if (best := self.best()) else set())
+        return parents | {trial.trial_id for trial in self.leaders()}
 
     def _random_values(self) -> TrialValues | None:
         """The first affordable draw, or else the cheapest."""
@@ -130,17 +140,21 @@ class DurableBrackets(Durable):
     """What Hyperband's brackets need besides."""
 
     def populate_space(self, trial_id: str) -> dict[str, Any]:
-        best = self.best()
-        if best and self.unfinished(best) and self.closing(best):
+        waiting = sorted(filter(self.unfinished, self.leaders()), key=self._urgency)
+        if best := next(filter(self.closing, waiting), None):
             return self._finish(best)
         # A failed trial gives its place up, since a round that is short promotes too few.
         for bracket in self._brackets:
             first = bracket["rounds"][0]
             first[:] = [entry for entry in first if self.trials[entry["id"]].status != "FAILED"]
         response = super().populate_space(trial_id)
-        if response["status"] == "STOPPED" and best and self.unfinished(best):
-            return self._finish(best)
+        if response["status"] == "STOPPED" and waiting:
+            return self._finish(waiting[0])
         return response
+
+    def _urgency(self, trial: Trial) -> tuple[bool, float]:
+        """A tuned leader goes first, since it has most to gain from the rest of its run."""
+        return self.space.kind(trial.hyperparameters.values) != "tokens", trial.score
 
     def unfinished(self, trial: Trial) -> bool:
         children = {t.hyperparameters.values.get("tuner/trial_id") for t in self.trials.values()}
@@ -170,30 +184,6 @@ class DurableBrackets(Durable):
         return {"status": "RUNNING", "values": {**values, **promotion}}
 
 
-class _Bayesian(DurableBrackets, BayesianHyperbandOracle):
-    pass
-
-
-class _Hyperband(DurableBrackets, keras_tuner.oracles.HyperbandOracle):
-    pass
-
-
-class _Random(Durable, keras_tuner.oracles.RandomSearchOracle):
-    pass
-
-
-def make_oracle(tuner: str, seed: int) -> Durable:
-    """An oracle that has no end of its own, for a name in `TUNERS`."""
-    options = {
-        "objective": keras_tuner.Objective(OBJECTIVE, "min"),
-        # KerasTuner counts its seed up with each draw, so near seeds would share their draws.
-        "seed": 1 + 1_000_003 * seed,
-        "max_consecutive_failed_trials": 2**31,
-    }
-    if tuner == "random":
-        oracle: Durable = _Random(max_trials=None, **options)
-    else:
-        kind = _Hyperband if tuner == "hyperband" else _Bayesian
-        oracle = kind(max_epochs=VALIDATIONS, hyperband_iterations=None, **options)
-    oracle.verbose = 0
-    return oracle
+def fact(trial: Trial, name: str) -> Any:
+    """Something that was recorded of a trial, or None."""
+    return float(trial.metrics.get_last_value(name)) if trial.metrics.exists(name) else None

@@ -1,11 +1,15 @@
 """The catalogue's heads as a KerasTuner hypermodel."""
 
 import contextlib
+import math
 from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import keras
 import keras_tuner
+from keras_tuner.src.engine.trial import Trial
+from keras_tuner.src.engine.tuner_utils import TunerCallback
 
 from cnntrans_tf import training
 from cnntrans_tf.backbone.backbone import Backbone
@@ -14,7 +18,10 @@ from cnntrans_tf.catalogue.dimensions import Dimension, Range
 from cnntrans_tf.errors import DivergenceError, InputError
 from cnntrans_tf.recipe import VALIDATIONS, Recipe
 from cnntrans_tf.records import Features, FeatureSpec
-from cnntrans_tf.search.space import DEFAULT_SPACE, Space, SpaceLike
+from cnntrans_tf.search.space import Space, SpaceLike
+from cnntrans_tf.training.gradient.run_state import StateFiles
+
+_STATE = "checkpoint.state.npz"
 
 
 class HeadHyperModel(keras_tuner.HyperModel):
@@ -22,7 +29,7 @@ class HeadHyperModel(keras_tuner.HyperModel):
 
     Each trial's recipe is validated 12 times, and KerasTuner counts those as its epochs. So heads
     that need many passes and heads that need few are compared at the same stage. Give Hyperband
-    `max_epochs=12`.
+    `max_epochs=12`. A trial that it promotes goes on from its last state.
 
     Args:
         spec: The features' spec.
@@ -34,7 +41,7 @@ class HeadHyperModel(keras_tuner.HyperModel):
     def __init__(
         self,
         spec: FeatureSpec,
-        space: SpaceLike | Space = DEFAULT_SPACE,
+        space: SpaceLike | Space = "stack",
         backbone: Backbone | None = None,
         seed: int = 0,
     ) -> None:
@@ -43,6 +50,12 @@ class HeadHyperModel(keras_tuner.HyperModel):
         self.backbone = backbone
         self.seed = seed
         self.space = space if isinstance(space, Space) else Space(space, spec.shape)
+        solved = [head for head in self.space.heads if find_head(head).is_solved]
+        if solved and not isinstance(space, Space):
+            raise InputError(
+                f"The head {solved[0]!r} has no epochs for a tuner to run. Use ct.search.run, or "
+                "list the other heads under `head`."
+            )
         tunings = [layers for _, layers in self.space.tunings()]
         if backbone is None and any(tunings):
             if isinstance(space, Space) or all(tunings):
@@ -90,6 +103,7 @@ class HeadHyperModel(keras_tuner.HyperModel):
                 "Give tuner.search the `Features` themselves, not a data set or arrays: "
                 "tuner.search(train, validation_data=validation)."
             )
+        caller = next((each for each in callbacks if isinstance(each, TunerCallback)), None)
         try:
             training.fit(
                 model,
@@ -100,6 +114,7 @@ class HeadHyperModel(keras_tuner.HyperModel):
                 callbacks=callbacks,
                 progress=bool(verbose),
                 span=(initial_epoch, epochs),
+                states=caller and state_files(caller.tuner, caller.trial),
             )
         except DivergenceError as error:
             raise keras_tuner.errors.FailedTrialError(str(error)) from error
@@ -115,6 +130,16 @@ class HeadHyperModel(keras_tuner.HyperModel):
             hp.conditional_scope(dimension.parent, self.space.parent_values(dimension)),
         ):
             yield
+
+
+def state_files(tuner: keras_tuner.Tuner, trial: Trial) -> StateFiles:
+    """That of the trial which it was promoted from, and its own if it may be promoted."""
+    values, before, after = trial.hyperparameters.values, None, None
+    if "tuner/trial_id" in values:
+        before = Path(tuner.get_trial_dir(values["tuner/trial_id"]), _STATE)
+    if values.get("tuner/epochs", math.inf) < getattr(tuner.oracle, "max_epochs", VALIDATIONS):
+        after = Path(tuner.get_trial_dir(trial.trial_id), _STATE)
+    return StateFiles(before if before and before.exists() else None, after)
 
 
 def _declare(hp: keras_tuner.HyperParameters, dimension: Dimension) -> None:

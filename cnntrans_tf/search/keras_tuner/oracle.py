@@ -1,6 +1,6 @@
 """Hyperband's schedule, with new trials proposed by a model of the scores so far."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import keras_tuner
@@ -33,24 +33,39 @@ class BayesianHyperbandOracle(keras_tuner.oracles.HyperbandOracle):
 
     def _random_values(self) -> TrialValues | None:
         """Hyperband calls this for every trial that is not a promotion."""
-        ended = [t for t in self.trials.values() if t.status in ("COMPLETED", "FAILED")]
         random = np.random.default_rng([self._seed_state, len(self.trials)])
-        if len(ended) < _MIN_TRIALS or random.random() < _RANDOM_SHARE:
+        seen, ranks = self._history()
+        if len(seen) < _MIN_TRIALS:
             return super()._random_values()
+        parents = [seen[place] for place in np.argsort(-ranks)[:_PARENTS]]
+        candidates = self._candidates(random, parents)
+        return self._choose(random, candidates) if candidates else super()._random_values()
+
+    def _history(self) -> tuple[list[TrialValues], np.ndarray]:
+        """Each ended trial's values, and its rank as a normal score."""
+        ended = [t for t in self.trials.values() if t.status in ("COMPLETED", "FAILED")]
         sign = 1 if self.objective.direction == "max" else -1
         scores = [sign * t.score if t.status == "COMPLETED" else -np.inf for t in ended]
-        targets = norm.ppf(rankdata(scores) / (len(scores) + 1))
-        seen = [trial.hyperparameters.values for trial in ended]
-        parents = [seen[place] for place in np.argsort(-targets)[:_PARENTS]]
+        ranks = norm.ppf(rankdata(scores) / (len(scores) + 1))
+        return [trial.hyperparameters.values for trial in ended], ranks
+
+    def _candidates(
+        self, random: np.random.Generator, parents: Sequence[TrialValues]
+    ) -> list[TrialValues]:
+        """Every second one is a variation on a parent, and the first is not."""
         drawn = (
-            self._draw(random, parents[number // 2 % _PARENTS] if number % 2 else {})
+            self._draw(
+                random, parents[number // 2 % len(parents)] if parents and number % 2 else {}
+            )
             for number in range(_CANDIDATES)
         )
-        candidates = [each for each in drawn if not self._duplicate(each) and self.allows(each)]
-        if not candidates:
-            return super()._random_values()
+        return [each for each in drawn if not self._duplicate(each) and self.allows(each)]
 
-        epochs = [values.get("tuner/epochs", self.max_epochs) for values in seen]
+    def _choose(self, random: np.random.Generator, candidates: list[TrialValues]) -> TrialValues:
+        seen, targets = self._history()
+        if len(seen) < _MIN_TRIALS or random.random() < _RANDOM_SHARE:
+            return candidates[0]
+        epochs = [int(values.get("tuner/epochs") or self.max_epochs) for values in seen]
         forest = ExtraTreesRegressor(
             50, max_features=0.7, bootstrap=True, random_state=random.integers(2**31)
         )
@@ -84,7 +99,7 @@ class BayesianHyperbandOracle(keras_tuner.oracles.HyperbandOracle):
 class BayesianHyperband(keras_tuner.Hyperband):
     """`keras_tuner.Hyperband` on a `BayesianHyperbandOracle`, with the same arguments.
 
-    A promoted trial goes on from its checkpoint. `max_epochs` is a `HeadHyperModel`'s whole run.
+    A promoted trial goes on from its last state. `max_epochs` is a `HeadHyperModel`'s whole run.
     """
 
     def __init__(

@@ -1,100 +1,189 @@
-"""Training one trial through KerasTuner, in whichever process it falls to."""
+"""Running one trial, in whichever process it falls to."""
 
 import dataclasses
 import math
 import time
+from pathlib import Path
 
 import keras
 import keras_tuner
+import numpy as np
 import tensorflow as tf
 from keras_tuner.errors import FailedTrialError
 
+from cnntrans_tf import training
+from cnntrans_tf.errors import DivergenceError
+from cnntrans_tf.recipe import VALIDATIONS, Recipe
 from cnntrans_tf.records import Features
 from cnntrans_tf.search.assignment import Assignment
 from cnntrans_tf.search.keras_tuner.durable_oracles import OBJECTIVE, PROJECT, Trial
-from cnntrans_tf.search.keras_tuner.hypermodel import HeadHyperModel
+from cnntrans_tf.search.keras_tuner.hypermodel import HeadHyperModel, state_files
+from cnntrans_tf.search.keras_tuner.traced_models import TracedModels
+from cnntrans_tf.search.predictions import Predictions
 from cnntrans_tf.serving.latency import Stopwatch
 from cnntrans_tf.training.callbacks import Deadline, Logs, tensorboard
+from cnntrans_tf.training.result import FitResult
 
-_FAILURES = (FailedTrialError, tf.errors.OpError, MemoryError)
+_FAILURES = (FailedTrialError, DivergenceError, tf.errors.OpError, MemoryError)
+_MIN_SOLVED_ROWS = 300
 
 
 @dataclasses.dataclass(frozen=True)
 class Outcome:
-    """A trial's scores and costs, and why it failed if it did."""
+    """A trial's costs, and why it failed if it did. Its predictions are in its folder."""
 
     facts: dict[str, float]
     failure: str | None = None
 
 
-class TrialRunner(keras_tuner.Hyperband):
-    """Asks no oracle for anything. From Hyperband it has the warm start of a promoted trial."""
+class TrialRunner(keras_tuner.Tuner):
+    """Asks no oracle for anything. Hyperband's epochs are steps, or rows for a solved head."""
 
     def __init__(self, assignment: Assignment, features: dict[str, Features]) -> None:
-        self.assignment = assignment
-        self.sets = features["train"], features["validation"]
+        self.assignment, self.features = assignment, features
         unused = keras_tuner.Oracle(keras_tuner.Objective(OBJECTIVE, "min"))
-        keras_tuner.Tuner.__init__(
-            self, unused, directory=str(assignment.folder), project_name=PROJECT
-        )
+        super().__init__(unused, directory=str(assignment.folder), project_name=PROJECT)
         backbone, spec = assignment.backbone, features["train"].spec
         self.hypermodel = HeadHyperModel(spec, assignment.space, backbone, backbone.runtime.seed)
         self.stopwatch = Stopwatch(backbone, assignment.parts["train"])
+        self._models = TracedModels()
+        self._latencies: dict[str, float] = {}
 
     def reload(self) -> None:
         """The search's state is the schedule's."""
 
-    def attempt(self, trial: Trial, seconds: float) -> Outcome:
+    def run_trial(self, trial: Trial, seconds: float) -> Outcome:
         """Trains for at most `seconds`."""
-        started, failure = time.monotonic(), None
+        self._started, failure = time.monotonic(), None
         self._facts: dict[str, float] = {}
-        self._marks: dict[str, float] = {}
-        self._epochs: list[dict[str, float]] = []
-        callbacks = [Deadline(seconds), tensorboard(self.assignment.folder / "tensorboard")]
+        entry, _ = self.hypermodel.plan(trial.hyperparameters.values)
         try:
-            self.run_trial(trial, *self.sets, callbacks=callbacks)
-            scored = [epoch for epoch in self._epochs if math.isfinite(epoch[OBJECTIVE])]
-            if not scored:
-                raise FailedTrialError("Training diverged: its scores are not finite.")
+            result = self._solve(trial) if entry.is_solved else self._train(trial, seconds)
+            self._record(trial, result)
         except _FAILURES as error:
+            self._models.release(self._structure(trial))
             memory = isinstance(error, tf.errors.ResourceExhaustedError | MemoryError)
             failure = "Out of memory." if memory else str(error).strip()[:200]
-            facts = {OBJECTIVE: math.inf}
-        else:
-            facts = {
-                **min(scored, key=lambda epoch: epoch[OBJECTIVE]),
-                "epochs": self._epochs[-1]["epochs"],
-                "scoring_seconds": min(epoch["scoring_seconds"] for epoch in self._epochs),
-                "setup_seconds": self._marks["first_step"] - started,
-            }
-        return Outcome({**facts, **self._facts, "seconds": time.monotonic() - started}, failure)
+        return Outcome({**self._facts, "seconds": self._elapsed()}, failure)
+
+    def predictions(self, trial: Trial) -> Predictions:
+        return Predictions.load(self._file(trial, "predictions.npz"))
 
     def load_model(self, trial: Trial) -> keras.Model:
-        """Hyperband's own would first load the parent's checkpoint, which may be pruned."""
+        """With the weights that were scored."""
+        if (solved := self._file(trial, "keras")).exists():
+            return keras.saving.load_model(solved, compile=False, safe_mode=True)
         model = self.hypermodel.build(trial.hyperparameters)
         model.load_weights(self._get_checkpoint_fname(trial.trial_id))
         return model
 
-    def on_batch_end(self, trial: Trial, model: keras.Model, batch: int, logs: Logs = None) -> None:
-        self._marks.setdefault("first_step", time.monotonic())
-        self._marks["last_step"] = time.monotonic()
-
-    def on_epoch_end(self, trial: Trial, model: keras.Model, epoch: int, logs: Logs = None) -> None:
-        facts = {
-            "epochs": epoch + 1,
-            "parameters": sum(math.prod(weight.shape) for weight in model.trainable_weights),
-            "scoring_seconds": time.monotonic() - self._marks["last_step"],
-        }
-        self._epochs.append(
-            {name: (logs or {})[name] for name in (OBJECTIVE, "val_accuracy")} | facts
+    def refit(self, trial: Trial, rows: Features) -> keras.Model | None:
+        """The same on other rows, up to the epoch that was scored. None if that fails."""
+        (entry, recipe), seed = (
+            self.hypermodel.plan(trial.hyperparameters.values),
+            self.hypermodel.seed,
         )
+        try:
+            if entry.is_solved:
+                return training.train_head(entry, recipe, rows, seed).head
+            model = self._fresh(trial)
+            self._models.release(self._structure(trial))
+            span = 0, int(trial.metrics.get_last_value("kept_epoch"))
+            return training.fit(model, rows, recipe=_unwatched(recipe), seed=seed, span=span).head
+        except _FAILURES:
+            return None
 
-    def _try_build(self, hp: keras_tuner.HyperParameters) -> keras.Model:
-        started = time.monotonic()
-        model = super()._try_build(hp)
-        self._facts["build_seconds"] = time.monotonic() - started
-        if self.assignment.max_latency:
-            self._facts["latency"] = seconds = self.stopwatch.of_head(model)
-            if seconds > self.assignment.max_latency:
+    def _solve(self, trial: Trial) -> FitResult:
+        values, train, seed = (
+            trial.hyperparameters.values,
+            self.features["train"],
+            self.hypermodel.seed,
+        )
+        epochs = values.get("tuner/epochs", VALIDATIONS)
+        count = max(_MIN_SOLVED_ROWS, round(len(train) * epochs / VALIDATIONS))
+        rows = train.take(np.sort(np.random.default_rng(seed).permutation(len(train))[:count]))
+        trainer = training.plan_training(
+            *self.hypermodel.plan(values), rows.spec, rows.backbone, seed
+        )
+        rows.require(trainer.reads)
+        self._facts |= dict.fromkeys(["build_seconds", "setup_seconds"], self._elapsed())
+        self._facts |= dict.fromkeys(["epochs", "kept_epoch"], epochs)
+        result = trainer.run(rows)
+        self._check_latency(trial, result.head)
+        result.head.save(self._file(trial, "keras"))
+        return result
+
+    def _train(self, trial: Trial, seconds: float) -> FitResult:
+        values, deadline = trial.hyperparameters.values, Deadline(seconds)
+        recipe, files = self.hypermodel.plan(values)[1], state_files(self, trial)
+        model = self._fresh(trial)
+        if "tuner/trial_id" in values and not files.before:  # Release 0.1 kept only these.
+            model.load_weights(self._get_checkpoint_fname(values["tuner/trial_id"]))
+        self._facts["build_seconds"] = self._elapsed()
+        self._check_latency(trial, model)
+
+        def note_setup(batch: int, logs: Logs = None) -> None:
+            self._facts.setdefault("setup_seconds", self._elapsed())
+
+        callbacks = [deadline, keras.callbacks.LambdaCallback(on_train_batch_end=note_setup)]
+        callbacks.append(tensorboard(self.assignment.folder / "tensorboard"))
+        self._configure_tensorboard_dir(callbacks, trial)
+        first = values.get("tuner/initial_epoch", 0)
+        result = training.fit(
+            model,
+            self.features["train"],
+            self.features["validation"] if recipe.patience else None,  # Else only the end counts.
+            recipe=_unwatched(recipe),
+            seed=self.hypermodel.seed,
+            callbacks=callbacks,
+            progress=False,
+            span=(first, values.get("tuner/epochs", VALIDATIONS)),
+            states=files,
+        )
+        self._facts |= {"epochs": first + len(result.history["loss"]), **result.notes}
+        model.save_weights(self._get_checkpoint_fname(trial.trial_id))
+        return result
+
+    def _record(self, trial: Trial, result: FitResult) -> None:
+        before = self._elapsed()
+        predictions = Predictions.of(result.head, self.features, result.held_out)
+        if not np.isfinite(predictions.probabilities).all():
+            raise FailedTrialError("Training diverged: its scores are not finite.")
+        predictions.save(self._file(trial, "predictions.npz"))
+        weights = result.head.trainable_weights or result.head.weights
+        self._facts |= {
+            "parameters": sum(math.prod(weight.shape) for weight in weights),
+            "rows": result.rows,
+            "steps": result.steps,
+            "scoring_seconds": (self._elapsed() - before) / 2,  # For each of the two parts.
+        }
+
+    def _check_latency(self, trial: Trial, model: keras.Model) -> None:
+        if most := self.assignment.max_latency:
+            # A solved head grows with its rows, so it is timed anew.
+            if (
+                key := self._structure(trial)
+            ) not in self._latencies or not model.trainable_weights:
+                self._latencies[key] = self.stopwatch.of_head(model)
+            self._facts["latency"] = seconds = self._latencies[key]
+            if seconds > most:
                 raise FailedTrialError(f"Too slow: {1000 * seconds:.1f} ms.")
-        return model
+
+    def _fresh(self, trial: Trial) -> keras.Model:
+        structure, build = self._structure(trial), self.hypermodel.build
+        return self._models.fresh(structure, lambda: build(trial.hyperparameters))
+
+    def _structure(self, trial: Trial) -> str:
+        return self.assignment.space.structure(trial.hyperparameters.values)
+
+    def _file(self, trial: Trial, ending: str) -> Path:
+        """All that is named `checkpoint` goes once the trial can no longer win."""
+        return Path(self.get_trial_dir(trial.trial_id), f"checkpoint.{ending}")
+
+    def _elapsed(self) -> float:
+        return time.monotonic() - self._started
+
+
+def _unwatched(recipe: Recipe) -> Recipe:
+    """It holds out no rows of its own."""
+    return dataclasses.replace(recipe, validation_fraction=0)

@@ -5,6 +5,7 @@ import gc
 import json
 import threading
 import time
+from collections.abc import Callable
 from typing import Any
 
 import grpc
@@ -19,19 +20,28 @@ HEARTBEAT_SECONDS = 2.0
 SILENCE_SECONDS = 60.0  # After this long, either side takes the other for dead.
 
 
-def work(assignment: Assignment, address: str, name: str) -> None:
-    """Returns when the search is over. It waits for a chief that has not yet started."""
+def work(
+    identity: str,
+    assign: Callable[[], Assignment],
+    address: str,
+    name: str,
+    has_ended: Callable[[], bool] = bool,
+) -> None:
+    """Returns when the search is over. It waits for a chief that has not yet started.
+
+    `assign` is called once the chief answers. `has_ended` says that it never will.
+    """
     messages = protos.get_service()
     options = [("grpc.enable_http_proxy", 0), ("grpc.max_reconnect_backoff_ms", 1000)]
     stub = protos.get_service_grpc().OracleStub(grpc.insecure_channel(address, options))
-    note = [("worker", name), ("identity", assignment.identity)]
+    note = [("worker", name), ("identity", identity)]
     over: list[Any] = []  # Why the search is over, once it is.
 
     def call(
         method: grpc.UnaryUnaryMultiCallable,
         request: object,
         *more: tuple[str, str],
-        timeout: float | None = SILENCE_SECONDS,
+        timeout: float = SILENCE_SECONDS,
     ) -> tuple[Any, grpc.Call]:
         return method.with_call(request, timeout, [*note, *more], wait_for_ready=True)
 
@@ -43,9 +53,21 @@ def work(assignment: Assignment, address: str, name: str) -> None:
         except grpc.RpcError as error:
             over.append(error)
 
+    def answers() -> bool:
+        try:
+            call(stub.GetSpace, messages.GetSpaceRequest(), timeout=HEARTBEAT_SECONDS)
+        except grpc.RpcError as error:
+            if error.code() != grpc.StatusCode.DEADLINE_EXCEEDED:
+                raise
+            return False
+        return True
+
     try:
-        call(stub.GetSpace, messages.GetSpaceRequest(), timeout=None)
+        while not answers():
+            if has_ended():
+                return
         threading.Thread(target=beat, daemon=True).start()
+        assignment = assign()
         runner = TrialRunner(assignment, assignment.extract())  # The chief has filled the cache.
         gc.freeze()
         while not over:
@@ -53,7 +75,7 @@ def work(assignment: Assignment, address: str, name: str) -> None:
             if (trial := Trial.from_proto(answer.trial)).status != "RUNNING":
                 time.sleep(0.2)
                 continue
-            outcome = runner.attempt(trial, float(dict(details.trailing_metadata())["seconds"]))
+            outcome = runner.run_trial(trial, float(dict(details.trailing_metadata())["seconds"]))
             if not over:
                 result = ("outcome", json.dumps(dataclasses.asdict(outcome), default=float))
                 call(stub.EndTrial, messages.EndTrialRequest(trial=answer.trial), result)

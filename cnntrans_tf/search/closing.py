@@ -1,0 +1,177 @@
+"""The end of a search: making the finalist, and confirming it against the baseline."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+
+from cnntrans_tf.data.table import Row
+from cnntrans_tf.data.training_data import TrainingData
+from cnntrans_tf.errors import InputError
+from cnntrans_tf.heads.inputs import predict
+from cnntrans_tf.metrics import paired_interval
+from cnntrans_tf.model.trained_model import TrainedModel
+from cnntrans_tf.recipe import VALIDATIONS
+from cnntrans_tf.records import Features
+from cnntrans_tf.runtime.budget import Clock
+from cnntrans_tf.runtime.progress import log
+from cnntrans_tf.search.finalist import Ensemble, Member, lone_trial, refit_seconds
+from cnntrans_tf.search.findings import gains
+from cnntrans_tf.search.keras_tuner.durable_oracles import Durable, Trial, fact
+from cnntrans_tf.search.keras_tuner.trial_runner import TrialRunner
+from cnntrans_tf.search.leaderboard import describe
+from cnntrans_tf.search.references import Reference
+from cnntrans_tf.search.rows import join
+from cnntrans_tf.tasks.decision import Decision
+from cnntrans_tf.training.scoring import held_out_score, predictions_for
+
+_REFIT_SHARE = 0.4  # Of the budget, at most, is set aside for refitting one trial.
+
+
+@dataclasses.dataclass(frozen=True)
+class Finalist:
+    """`row` describes it, `confirmed` is its labels for the confirmation rows."""
+
+    model: TrainedModel
+    row: Row
+    confirmed: np.ndarray
+
+
+@dataclasses.dataclass(frozen=True)
+class Closing:
+    """With a `frozen` default, the finalist is a blend. Without one, it is the best trial."""
+
+    runner: TrialRunner
+    oracle: Durable
+    baseline: Reference
+    frozen: Reference | None
+    data: TrainingData
+    wanted: Decision
+    clock: Clock
+
+    def seconds(self) -> float:
+        """The time to set aside: for building each leader again, scoring it and refitting it."""
+        features, total = self.runner.features, 0.0
+        held = len(features["validation"])
+        for trial in self.oracle.leaders():
+            scoring = fact(trial, "scoring_seconds") * (3 + len(features.get("test", ())) / held)
+            total += scoring + 2 * max(fact(t, "build_seconds") for t in self._like(trial))
+            if self.frozen:
+                refit = refit_seconds(trial, len(self.data.train), VALIDATIONS)
+                total += refit if refit < _REFIT_SHARE * self.clock.budget else 0
+        return total
+
+    def close(self) -> tuple[dict[str, Any], dict[str, TrainedModel]]:
+        """What the summary says of the end, and the models `baseline` and `finalist`."""
+        if self.oracle.best() is None:
+            log.warning("No trial finished. See the budget and the space.")
+        finalist, findings = self._blend(self.frozen) if self.frozen else (self._best_trial(), {})
+        if self._is_slow(self.baseline.row) and (not finalist or self._is_slow(finalist.row)):
+            most, trials = self.runner.assignment.max_latency or 0, self.oracle.trials.values()
+            times = [self.baseline.row["latency"], *(fact(trial, "latency") for trial in trials)]
+            times += [finalist.row["latency"]] if finalist else []
+            check_latency(
+                min(s for s in times if s and s > most), most, "The fastest that missed it"
+            )
+        models, row, is_won = {"baseline": self.baseline.model}, self.baseline.row, False
+        if finalist and (is_won := self._wins(finalist.row, finalist.confirmed)):
+            if self._is_slow(row):
+                log.warning(
+                    "The baseline is too slow for --max-latency, so the best trial is kept."
+                )
+            models["finalist"] = self._tested(finalist.model, self.runner.features)
+            row = finalist.row
+        else:
+            models["baseline"] = self._tested(self.baseline.model, self.baseline.features)
+            models |= {"finalist": finalist.model} if finalist else {}
+        confirmation = finalist and self._confirm(finalist.confirmed)
+        findings = {"blend": [], "gains": [], **findings, "confirmation": confirmation}
+        return {**findings, "best": {**row, "is_baseline": not is_won}}, models
+
+    def _best_trial(self) -> Finalist | None:
+        if (best := self.oracle.best()) is None:
+            return None
+        row, overlap = self._row(best), self.data.overlap.get("validation", 0)
+        model = lone_trial(self.runner, best, row, self.wanted, overlap)
+        probabilities = predict(model.head, self.runner.features["confirmation"])
+        return Finalist(model, row, model.decision.choose(probabilities))
+
+    def _blend(self, frozen: Reference) -> tuple[Finalist | None, dict[str, Any]]:
+        """The blend, or the frozen default where that is all of it or is confirmed in its place."""
+        runner, features = self.runner, self.runner.features
+        leaders = [
+            Member(self._row(trial), runner.load_model(trial), runner.predictions(trial), trial)
+            for trial in self.oracle.leaders()
+        ]
+        ensemble = Ensemble(runner, frozen, leaders, self.wanted)
+        findings = {"gains": gains(self.baseline, frozen, ensemble)}
+        alone = None
+        if frozen is not self.baseline:
+            alone = Finalist(frozen.model, {"trial": None, **frozen.row}, frozen.confirmed)
+        trials = [member for member in ensemble.members if member.trial]
+        if not trials:
+            return alone, findings
+        lead = max(trials, key=lambda member: ensemble.mix.shares[member.name])
+        row, confirmed = {**lead.row, "latency": ensemble.latency}, ensemble.confirmed()
+        rows = join(features["train"], features["confirmation"])
+        if "validation" not in self.data.held_out:
+            rows = join(rows, features["validation"])
+        if self._wins(row, confirmed):
+            ensemble.refit(rows, self.clock)
+        elif alone and self._wins(alone.row, alone.confirmed):
+            return alone, findings
+        model = ensemble.model(rows, self.data.overlap.get("validation", 0))
+        return Finalist(model, row, confirmed), {**findings, "blend": ensemble.describe()}
+
+    def _wins(self, row: Row, confirmed: np.ndarray) -> bool:
+        """A lone trial must beat the baseline. A blend with the default need only match it."""
+        if self._is_slow(row) or self._is_slow(self.baseline.row):
+            return not self._is_slow(row)
+        check = self._confirm(confirmed)
+        lead = check["finalist"] - check["baseline"]
+        return bool(lead >= 0 if self.frozen else lead > 0)
+
+    def _is_slow(self, row: Row) -> bool:
+        most = self.runner.assignment.max_latency
+        return bool(most and row["latency"] > most)
+
+    def _confirm(self, confirmed: np.ndarray) -> dict[str, Any]:
+        """Both models' scores by the metric, and an interval for their difference in accuracy."""
+        rows, metric = self.runner.features["confirmation"], self.wanted.metric
+        ours, theirs = (
+            rows.task.agreement(rows.targets, each, len(rows.classes))
+            for each in (confirmed, self.baseline.confirmed)
+        )
+        gaps = ours.right.astype(float) - theirs.right
+        return {
+            "rows": len(rows),
+            "metric": metric,
+            "finalist": ours.score(metric),
+            "baseline": theirs.score(metric),
+            "difference_interval": paired_interval([gaps], [rows.split_groups]),
+        }
+
+    def _tested(self, model: TrainedModel, features: dict[str, Features]) -> TrainedModel:
+        if "test" not in features:
+            return model
+        held = predictions_for(model.head, features["test"], "test")
+        score = held_out_score(held, model.decision, False, self.data.overlap["test"])
+        return model.updated(scores={**model.manifest.scores, "test": score})
+
+    def _row(self, trial: Trial) -> Row:
+        return describe(trial, self.oracle.trials, self.runner.assignment.space)
+
+    def _like(self, trial: Trial) -> list[Trial]:
+        """Those of its kind. It may itself have found its model ready."""
+        kind = self.runner.assignment.space.kind
+        own = kind(trial.hyperparameters.values)
+        return [t for t in self.oracle.completed() if kind(t.hyperparameters.values) == own]
+
+
+def check_latency(seconds: float, most: float, what: str) -> None:
+    if seconds > most:
+        raise InputError(
+            f"No model that was tried answers within {1000 * most:g} ms. {what} takes "
+            f"{1000 * seconds:.1f} ms. Raise --max-latency, or use fewer --layers, a smaller "
+            "--backbone or --baseline ngrams."
+        )

@@ -1,0 +1,84 @@
+"""Bayesian Hyperband for the space `all`, whose kinds of head cannot share a bracket."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import keras_tuner
+import numpy as np
+
+from cnntrans_tf.search import default_space
+from cnntrans_tf.search.keras_tuner.durable_oracles import DurableBrackets, Trial, fact
+from cnntrans_tf.search.keras_tuner.oracle import BayesianHyperbandOracle, TrialValues
+from cnntrans_tf.search.keras_tuner.traced_models import KEPT_MODELS
+
+# Tuning gains most, so it gets every second bracket.
+_TURNS = ("tokens", "solved", "tokens", "trained")
+_SETUP_SHARE = 0.15
+
+
+class GuidedOracle(DurableBrackets, BayesianHyperbandOracle):
+    """Each bracket holds one kind of head, and opens with configurations that are known to be good.
+
+    While setting models up has taken too much of the time, it keeps to those already traced.
+    """
+
+    def _get_size(self, bracket_num: int, round_num: int) -> int:
+        """Brackets of 6, 3 and 2 trials. Each costs about two whole runs, half of stock's."""
+        return -(-2 * self.factor ** (bracket_num - round_num) // (bracket_num + 1))
+
+    def _random_values(self) -> TrialValues | None:
+        brackets = self._get_num_brackets()
+        number = self._current_iteration * brackets + brackets - 1 - self._current_bracket
+        random = np.random.default_rng([self._seed_state, len(self.trials)])
+        for turn in range(number, number + len(_TURNS)):  # One with nothing to try is passed over.
+            kind = _TURNS[turn % len(_TURNS)]
+            if known := next(filter(self._is_open, self._known_good(kind)), None):
+                return known
+            own = [t for t in self.completed() if self.space.kind(t.hyperparameters.values) == kind]
+            parents = [*sorted(own, key=lambda trial: trial.score)[:2], *own[-1:]]
+            drawn = self._candidates(random, [trial.hyperparameters.values for trial in parents])
+            if drawn := [values for values in drawn if self.space.kind(values) == kind]:
+                return self._choose(random, self._traced(drawn) or drawn)
+        return super()._random_values()
+
+    def _is_open(self, values: TrialValues) -> bool:
+        return self.allows(values) and not self._duplicate(values)
+
+    def _traced(self, candidates: list[TrialValues]) -> list[TrialValues]:
+        """Those that need no setting up, if that has become too dear."""
+        done: list[Trial] = self.completed()
+        setup, whole = (sum(fact(t, name) for t in done) for name in ("setup_seconds", "seconds"))
+        if setup <= _SETUP_SHARE * whole:
+            return []
+        trained = (t.hyperparameters.values for t in reversed(done) if fact(t, "steps"))
+        kept = list(dict.fromkeys(map(self.space.structure, trained)))[:KEPT_MODELS]
+        return [values for values in candidates if self.space.structure(values) in kept]
+
+    def _known_good(self, kind: str) -> list[TrialValues]:
+        trials = default_space.known_good_frozen(self.space.shape[0])
+        if depths := [str(layers) for _, layers in self.space.tunings()]:
+            for effort in default_space.tuning_effort(depths, self.rows):
+                tuned = default_space.known_good_tuning(effort, self.rows)
+                if self.allows(self._nearest(tuned[0])):
+                    trials += tuned
+                    break
+        found = [(fields["head"], self._nearest(fields)) for fields in trials]
+        return [v for head, v in found if v["head"] == head and self.space.kind(v) == kind]
+
+    def _nearest(self, fields: Mapping[str, Any]) -> TrialValues:
+        """The values most like these, within a space that the user may have narrowed."""
+        values: TrialValues = {}
+        for hp in self.hyperparameters.space:
+            if all(condition.is_active(values) for condition in hp.conditions):
+                values[hp.name] = _nearest_value(hp, fields.get(hp.name.rpartition("/")[2]))
+        return values
+
+
+def _nearest_value(hp: "keras_tuner.src.engine.hyperparameters.HyperParameter", wanted: Any) -> Any:
+    if hasattr(hp, "min_value"):
+        if wanted is None:
+            return hp.prob_to_value(0.5)
+        return type(hp.min_value)(min(max(wanted, hp.min_value), hp.max_value))
+    if getattr(hp, "ordered", False) and isinstance(wanted, int | float):
+        return min(hp.values, key=lambda value: abs(value - wanted))
+    return wanted if wanted in hp.values else hp.default

@@ -1,0 +1,143 @@
+"""The space `all`: its oracle, and whole searches of it."""
+
+import json
+from pathlib import Path
+
+import keras
+import numpy as np
+import pytest
+
+import cnntrans_tf as ct
+from cnntrans_tf.catalogue import registry
+from cnntrans_tf.search import HeadHyperModel, Space
+from cnntrans_tf.search.keras_tuner.durable_oracles import OBJECTIVE
+from cnntrans_tf.search.keras_tuner.oracles import make_oracle
+from cnntrans_tf.training.auto import short_list
+
+import tiny_bert
+from helpers import serve
+
+
+@pytest.fixture
+def own_head(monkeypatch):
+    monkeypatch.setattr(registry, "_entries", dict(registry._entries))
+
+    @ct.register_head("mine", space={"units": [4, 8], "learning_rate": {"min": 1e-3, "max": 0.1}})
+    def mine(spec, units=4):
+        x = stack = keras.Input(spec.shape, name="cls")
+        x = keras.layers.Dense(units)(keras.layers.Flatten()(x))
+        return keras.Model(stack, keras.layers.Dense(spec.num_classes, spec.task.activation)(x))
+
+
+def proposals(tmp_path, count, setup=0.0, load=lambda options: 0):
+    """The heads and options of the first trials, each of which is better than the one before."""
+    space = Space("all", (12, 768))
+    oracle, found = make_oracle("bayesian-hyperband", 0, space, 700), []
+    oracle.load, oracle.closing = lambda v: load(space.configuration(v)[1]), lambda trial: False
+    oracle.open(tmp_path, HeadHyperModel(ct.FeatureSpec(12, 768, 2), space, backbone=object()))
+    for number in range(count):
+        trial = oracle.create_trial("tuner")
+        facts = {OBJECTIVE: -number, "setup_seconds": setup, "seconds": 10, "steps": 1}
+        oracle.update_trial(trial.trial_id, facts)
+        trial.status = "COMPLETED"
+        oracle.end_trial(trial)
+        values = trial.hyperparameters.values
+        found.append(
+            (*space.configuration(values), values["tuner/epochs"], space.structure(values))
+        )
+    return zip(*found, strict=True)
+
+
+def test_each_bracket_holds_one_kind_and_opens_with_good_trials(tmp_path, own_head):
+    heads, options, epochs, _ = proposals(tmp_path, 18, load=lambda o: o["fine_tune"] / 4)
+    assert heads[:15] == ("tokens",) * 9 + ("kernel",) * 4 + ("tokens",) * 2
+    assert heads[15:] == ("mine", "cnn-trans-enc", "softmax")
+    assert epochs[:15] == (2,) * 6 + (4, 4, 12) + (4, 4, 4, 12) + (12, 12)
+    assert {(o["fine_tune"], o["pooling"], o["conv_layers"]) for o in options[:5]} == {
+        (4, "mean", 0)
+    }
+    assert [o["contrastive"] for o in options[:5]] == [0, 0, 0, 0, 1]
+    assert options[15]["units"] in (4, 8)
+
+
+@pytest.mark.slow
+def test_dear_setting_up_keeps_the_search_to_traced_models(tmp_path):
+    *_, structures = proposals(tmp_path, 9, setup=5)
+    assert len(set(structures)) == 2  # With the contrastive loss and without.
+
+
+def test_a_space_may_name_the_kernel_or_a_users_head(own_head):
+    space = Space({"head": ["kernel", "mine"], "units": 16, "kernel": {"spread": 0}}, (4, 32))
+    found = space.describe()
+    assert (found["mine/units"], found["kernel/spread"]) == ([16], [0])
+    assert found["mine/learning_rate"] == {"min": 1e-3, "max": 0.1}
+    assert Space({"dropout": 0.1}, (4, 32)).name == "stack"
+    with pytest.raises(ct.InputError, match="'kernel' has no epochs"):
+        HeadHyperModel(ct.FeatureSpec(4, 32, 2), {"head": "kernel"})
+    for bad in ([], [1, "a"], {"min": 2, "max": 1}, 3):
+        with pytest.raises(ct.InputError, match="gives 'units' as"):
+            ct.register_head("other", space={"units": bad})
+
+
+@pytest.mark.slow
+def test_a_blend_of_a_tuned_trial_is_refitted_saved_and_served(settings_for_bert, tmp_path):
+    (texts, labels), test = tiny_bert.rows(200), tiny_bert.rows(40, seed=1)
+    space = {"space": "all", "head": "tokens", "fine_tune": 1, "steps": 48}
+    space |= {"learning_rate": [0.01, 0.02], "contrastive": 1.0}
+    options = {"out": tmp_path / "model", "space": space, "max_trials": 2, "test_data": test}
+    result = ct.search.run(texts, labels, **options, **settings_for_bert, layers=2)
+    summary = result.summary
+    assert summary["tuner"] == "bayesian-hyperband"
+    default, tuned = summary["blend"]
+    assert (default["head"], tuned["head"], tuned["refitted"]) == ("auto", "tokens", True)
+    assert default["share"] + tuned["share"] == pytest.approx(1)
+    assert summary["confirmation"]["finalist"] >= summary["confirmation"]["baseline"]
+    assert summary["gains"][-1]["accuracy"] == summary["validation"]["accuracy"]
+
+    saved = ct.TextClassifier.load(tmp_path / "model")
+    assert saved.score(*test) == summary["test"]["accuracy"] > 0.8
+    assert saved.evaluate(texts, labels)["unseen"] is None  # It has been fitted to every row.
+    served = serve(saved.export(tmp_path / "serving"), test[0])["probabilities"]
+    np.testing.assert_allclose(served, result.classifier.predict_proba(test[0]), atol=5e-3)
+    page = Path(summary["report"]).read_text()
+    assert "A blend was saved" in page
+    assert page.count("<img") == 3
+
+
+@pytest.mark.slow
+def test_several_labels_and_a_users_head(
+    own_head, corpus, settings_for_bert, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("cnntrans_tf.search.study.write_search_page", lambda *_: None)
+    texts = [f"{a} {b}" for a, b in zip(corpus[0], reversed(corpus[0]), strict=True)]
+    labels = [sorted({a, b}) for a, b in zip(corpus[1], reversed(corpus[1]), strict=True)]
+    space = {"head": ["kernel", "mine"], "steps": 12, "merge": 1, "rank": 8, "spread": 1.0}
+    space |= {"poolings": "mean"}
+    options = {"out": tmp_path / "model", "space": space, "max_trials": 2}
+    summary = ct.search.run(texts, labels, **options, **settings_for_bert).summary
+    assert {row["head"]: row["failure"] for row in summary["leaderboard"]} == {
+        "kernel": None,
+        "mine": None,
+    }
+    assert ct.TextClassifier.load(tmp_path / "model").evaluate(texts, labels)["micro_f1"] > 0.8
+
+
+@pytest.mark.slow
+def test_with_no_backbone_named_the_best_one_is_found(cnntrans, data, bert, tmp_path, monkeypatch):
+    blind = tiny_bert.write_blind(tmp_path / "blind")
+    monkeypatch.setattr(short_list, "short_list", lambda examples: [str(bert)])
+    monkeypatch.setattr(
+        "cnntrans_tf.cli.options.read_backbone",
+        lambda arguments: ct.TextClassifier(backbone=blind).configs()[1:],
+    )
+    (tmp_path / "space.json").write_text(json.dumps({"head": "kernel"}))
+    command = ["search", data, "--out", tmp_path / "model", "--space", tmp_path / "space.json"]
+    result = cnntrans(*command, "--max-trials", 1, "--test", data)
+    assert [row["backbone"] for row in result["backbones"]] == [str(bert), str(blind)]
+    assert (result["backbone"], result["baseline"]["backbone"]) == (str(bert), str(blind))
+    assert result["gains"][1]["accuracy"] > result["gains"][0]["accuracy"] + 0.2
+    assert result["test"]["accuracy"] > 0.9
+
+    again = cnntrans(*command, "--max-trials", 2)
+    assert "leave-one-out log loss" not in cnntrans.stderr
+    assert (again["trials"], again["backbone"]) == (2, str(bert))
