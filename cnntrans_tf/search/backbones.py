@@ -7,10 +7,11 @@ from typing import Any
 from cnntrans_tf.backbone.backbone import Backbone
 from cnntrans_tf.backbone.config import BackboneConfig, is_auto
 from cnntrans_tf.catalogue.cost import Workload
+from cnntrans_tf.catalogue.solved_heads import KERNEL
 from cnntrans_tf.data import Examples
 from cnntrans_tf.errors import InputError
 from cnntrans_tf.records import FeatureStore
-from cnntrans_tf.records.extraction import mean_length
+from cnntrans_tf.records.extraction import mean_length, spec_for
 from cnntrans_tf.records.store import open_store
 from cnntrans_tf.runtime.budget import Clock, format_duration
 from cnntrans_tf.runtime.progress import log
@@ -19,7 +20,7 @@ from cnntrans_tf.search.config import SearchConfig
 from cnntrans_tf.search.folder import SearchFolder
 from cnntrans_tf.search.rows import extract_parts, join_examples
 from cnntrans_tf.serving.latency import Stopwatch
-from cnntrans_tf.training import cost
+from cnntrans_tf.training import cost, plan_training
 from cnntrans_tf.training.auto.backbone_choice import race_backbones
 from cnntrans_tf.training.auto.short_list import open_candidates
 
@@ -46,7 +47,9 @@ def settle_backbone(
     else:
         stores[str(wanted.backbone)] = own = open_store(wanted, runtime)
         others = open_candidates(dataclasses.replace(wanted, backbone="auto"), runtime, rows)
-        extract_parts(parts, own.backbone, rows.classes())
+        spec = spec_for(rows, own.backbone, rows.classes())
+        reads = plan_training(KERNEL, KERNEL.default, spec, own.backbone).reads
+        extract_parts(parts, own.backbone, spec.classes, reads)
     clock, count = Clock(budget, folder.state["spent"]), sum(map(len, parts.values()))
     seconds = {name: count * _seconds_a_row(store, rows) for name, store in others.items()}
     for name in sorted(others.keys() - stores.keys(), key=seconds.__getitem__):

@@ -48,6 +48,10 @@ def add_member(mix: Mix, name: str, member: Predictions, rows: Features, is_tune
         return _sharpest((1 - share) * old[held] + share * new[held], rows)
 
     evidence = -np.array([fit(share)[1] for share in _SHARES])
+    # One that says little does no harm at any share, but it would still have to be served.
+    own, blind = fit(1)[1], _sharpest(0 * old[held], rows)[1]
+    if own > max(-evidence[0], (blind - evidence[0]) / 2):
+        return mix
     if not is_tuned:
         evidence[0] += np.log(_DOUBT * len(_SHARES))
     share = float(scipy.special.softmax(evidence) @ _SHARES)

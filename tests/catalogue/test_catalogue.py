@@ -8,7 +8,6 @@ from cnntrans_tf.catalogue.dimensions import RATE, Dimension
 from cnntrans_tf.catalogue.token_heads import PUBLISHED
 from cnntrans_tf.search import Space
 from cnntrans_tf.search.cost_limit import CostLimit
-from cnntrans_tf.search.space import SPACES
 from cnntrans_tf.training import cost
 
 
@@ -66,9 +65,9 @@ def test_an_entry_brings_its_trainer_its_space_and_its_cost(corpus, settings_for
     classifier = ct.TextClassifier("mine", **settings_for_bert).fit(*corpus)
     assert classifier.scores_["validation"]["method"] == "cross-validation"
 
-    monkeypatch.setitem(SPACES, "mine", ("mine",))
+    monkeypatch.setattr("cnntrans_tf.search.default_space.heads", lambda: ("mine",))
     monkeypatch.setattr(cost, "multiplications_per_second", lambda: 1)
     values = {"head": "mine", learning_rate.name: 0.25}
-    assert CostLimit(Space("mine", (4, 32)), None, budget=30).load(values) == pytest.approx(
+    assert CostLimit(Space("all", (4, 32)), None, budget=40).load(values) == pytest.approx(
         1.25 / 10
     )

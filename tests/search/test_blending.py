@@ -38,6 +38,8 @@ def test_a_member_must_earn_its_place(stacks):
     assert add_member(mix, "b", again, rows, is_tuned=False) is mix
     # Where the rows cannot tell, a tuned model has the mean of the shares from 0 to 0.9.
     assert add_member(mix, "b", again, rows, True).shares["b"] == pytest.approx(0.45, abs=0.01)
+    useless = predicted(rows, evidence(rows, 0.01, 1))
+    assert add_member(mix, "b", useless, rows, is_tuned=True) is mix
     noisier = predicted(rows, first + np.random.default_rng(1).normal(0, 3, first.shape))
     assert add_member(mix, "b", noisier, rows, is_tuned=True) is mix
 

@@ -20,7 +20,7 @@ from helpers import serve
 
 @pytest.fixture
 def own_head(monkeypatch):
-    monkeypatch.setattr(registry, "_entries", dict(registry._entries))
+    monkeypatch.setattr(registry, "_entries", {entry.name: entry for entry in registry._BUILT_IN})
 
     @ct.register_head("mine", space={"units": [4, 8], "learning_rate": {"min": 1e-3, "max": 0.1}})
     def mine(spec, units=4):
@@ -82,8 +82,8 @@ def test_a_space_may_name_the_kernel_or_a_users_head(own_head):
 @pytest.mark.slow
 def test_a_blend_of_a_tuned_trial_is_refitted_saved_and_served(settings_for_bert, tmp_path):
     (texts, labels), test = tiny_bert.rows(200), tiny_bert.rows(40, seed=1)
-    space = {"space": "all", "head": "tokens", "fine_tune": 1, "steps": 48}
-    space |= {"learning_rate": [0.01, 0.02], "contrastive": 1.0}
+    space = {"space": "all", "head": "tokens", "fine_tune": 1, "steps": 240}
+    space |= {"learning_rate": [0.04, 0.05], "backbone_learning_rate": 3e-3, "contrastive": 0.0}
     options = {"out": tmp_path / "model", "space": space, "max_trials": 2, "test_data": test}
     result = ct.search.run(texts, labels, **options, **settings_for_bert, layers=2)
     summary = result.summary

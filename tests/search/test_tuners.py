@@ -107,6 +107,13 @@ def test_pruning_keeps_every_checkpoint_that_is_promoted_later(tmp_path):
     assert oracle.best().trial_id in kept
 
 
+def test_pruning_spares_a_trial_that_another_worker_is_running(tmp_path):
+    oracle = durable(tmp_path)
+    running = oracle.create_trial("other")
+    step(oracle)
+    assert running.trial_id in oracle.needed()
+
+
 @pytest.mark.parametrize("tuner", ["bayesian-hyperband", "random"])
 def test_only_affordable_trials_are_proposed(tuner, tmp_path):
     oracle = durable(tmp_path, tuner, load=lambda values: 2 - 2 * values["x"])

@@ -1,5 +1,6 @@
 """The chief of a parallel search: KerasTuner's oracle service, and the local workers."""
 
+import contextlib
 import json
 import os
 import pickle
@@ -144,13 +145,14 @@ class _Service(OracleServicer):
     def GetSpace(self, request: Message, context: grpc.ServicerContext) -> Message:
         """The heartbeat."""
         self._note(context)
-        return super().GetSpace(request, context)
+        return protos.get_service().GetSpaceResponse()
 
     def CreateTrial(self, request: Message, context: grpc.ServicerContext) -> Message:
         trial = self._guarded(self.schedule.begin, self._note(context)["worker"])
         context.set_trailing_metadata([("seconds", str(self.schedule.left))])
         idle = Trial(self.oracle.get_space(), status="IDLE")
-        return protos.get_service().CreateTrialResponse(trial=(trial or idle).to_proto())
+        with contextlib.redirect_stdout(None):  # KerasTuner prints each condition that it packs.
+            return protos.get_service().CreateTrialResponse(trial=(trial or idle).to_proto())
 
     def EndTrial(self, request: Message, context: grpc.ServicerContext) -> Message:
         note = self._note(context)

@@ -62,9 +62,9 @@ class Durable(keras_tuner.Oracle):
 
     def needed(self) -> set[str]:
         """The trials whose checkpoints may still be read."""
-        running = [t.hyperparameters.values for t in self.trials.values() if t.status == "RUNNING"]
-        parents = {values["tuner/trial_id"] for values in running if "tuner/trial_id" in values}
-        return parents | {trial.trial_id for trial in self.leaders()}
+        running = [trial for trial in self.trials.values() if trial.status == "RUNNING"]
+        parents = {trial.hyperparameters.values.get("tuner/trial_id") for trial in running}
+        return parents - {None} | {trial.trial_id for trial in [*running, *self.leaders()]}
 
     def _random_values(self) -> TrialValues | None:
         """The first affordable draw, or else the cheapest."""
