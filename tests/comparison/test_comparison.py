@@ -217,6 +217,7 @@ def test_backbones_against_each_other_with_several_labels(corpus, bert, tmp_path
     result = ct.compare(texts, labels, **options)
     (seeing,), (blind,) = result.scores[f"auto on {bert.name}"], result.scores["auto on blind"]
     assert seeing > blind + 0.2
+    assert f"{backbones[0]} and {bert}" in (tmp_path / "out" / "report.html").read_text("utf-8")
     again = ct.compare(texts, labels, **options)
     assert (again.protocol["reused_runs"], again.scores) == (4, result.scores)
 
