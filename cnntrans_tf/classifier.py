@@ -17,7 +17,7 @@ from cnntrans_tf.backbone.config import DEFAULT_BACKBONE, BackboneConfig
 from cnntrans_tf.catalogue import DEFAULT_HEAD, HeadEntry
 from cnntrans_tf.data import Columns, Dialect, Examples, load_examples
 from cnntrans_tf.data.examples import Texts
-from cnntrans_tf.data.labels import Label, Labels, as_labels, is_indicator
+from cnntrans_tf.data.labels import Label, Labels, as_labels
 from cnntrans_tf.data.opening import Source
 from cnntrans_tf.data.reading import Labelled, load_labelled
 from cnntrans_tf.data.rows_to_predict import RowsToPredict
@@ -44,13 +44,16 @@ from cnntrans_tf.tasks.decision import Decision
 if TYPE_CHECKING:
     import keras
 
+_RECORDED_SETTINGS = ("seed", "budget", "metric", "multi_label")
+
 
 class TextClassifier(ClassifierMixin, BaseEstimator):
     """A head on a backbone, as a scikit-learn estimator of texts or pairs of texts.
 
     Its arguments are the fields of `TrainingConfig`, `BackboneConfig` and `Runtime`, and
-    `fine_tune`: how many of the backbone's top layers train with the head, or `all`. Of several
-    workers, only the chief writes a report, a model or an export.
+    two more. `fine_tune` is how many of the backbone's top layers train with the head, or `all`.
+    `multi_label` says whether a row may have several labels, where the labels should not decide.
+    Of several workers, only the chief writes a report, a model or an export.
 
     Attributes:
         model_: The `TrainedModel`.
@@ -71,6 +74,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         metric: str = "auto",
         class_weight: ClassWeight = None,
         min_confidence: float = 0.0,
+        multi_label: bool | None = None,
         recipe: str | Recipe = "default",
         options: dict[str, Any] | None = None,
         max_length: int | None = None,
@@ -89,6 +93,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         self.metric = metric
         self.class_weight = class_weight
         self.min_confidence = min_confidence
+        self.multi_label = multi_label
         self.recipe = recipe
         self.options = options
         self.max_length = max_length
@@ -114,27 +119,33 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
     ) -> Self:
         """Trains on texts and labels, or on a labelled source.
 
-        A source is a file, a folder, `tfds:NAME`, a pandas frame or a `tf.data` data set, whose
-        `columns` are found unless named. A TFDS set brings its official validation and test rows.
+        A source is a file, a folder, `tfds:NAME`, a `tf.data` data set, or a table of pandas,
+        polars, Arrow or Hugging Face. Its `columns` are found unless named. A TFDS set brings its
+        official validation and test rows.
 
-        For several labels in a row, `y` is lists of them or a 0/1 matrix. Rows with the same value
-        in `groups` are held out together. `validation_data` and `test_data` are each
+        For several labels in a row, `y` is lists of them or a 0/1 matrix. A one-hot matrix is one
+        label in each row. Rows with the same value in `groups` are held out together.
+        `validation_data` and `test_data` are each
         `(texts, labels)` or a labelled source, and the second is only scored, at the end.
         `report` is where to write a page about the model.
         """
         configs = self.configs()
         check_report_target(report)
-        train = load_examples(X, y, columns).with_groups(groups)
-        classes = range(np.shape(y)[1]) if is_indicator(y) else None
-        run = train_model(
-            TrainingData(train, validation_data, test_data, classes), *configs, callbacks
-        )
-        self.model_ = run.model.updated(indicator=classes is not None)
+        train = self.examples(X, y, columns).with_groups(groups)
+        run = train_model(TrainingData(train, validation_data, test_data), *configs, callbacks)
+        self.model_ = run.model
         self.history_ = run.result.history
         self.extraction_ = {use: rows.report for use, rows in run.features.items()}
         if report:
             reports.model_report.report_training(run, report)
         return self
+
+    def examples(self, X: Texts | Source, y: Labels, columns: Columns | None = None) -> Examples:
+        """The rows as `fit` reads them."""
+        if self.multi_label is not None:
+            columns = dataclasses.replace(columns or Columns(), multi_label=self.multi_label)
+        rows = load_examples(X, y, columns)
+        return dataclasses.replace(rows, matrix_width=None) if y is None else rows
 
     def configs(self) -> tuple[TrainingConfig, BackboneConfig, Runtime]:
         """The settings, checked without TensorFlow."""
@@ -174,7 +185,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
             precision=runtime.precision,
             cache=runtime.cache,
             **vars(config),
-            **{key: facts[key] for key in ("seed", "budget", "metric") if key in facts},
+            **{key: facts[key] for key in _RECORDED_SETTINGS if key in facts},
         )
         classifier.model_ = model
         return classifier
@@ -215,10 +226,10 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         return self._model.predict_proba(self._model.texts(X))
 
     def predict(self, X: Texts | Source) -> np.ndarray:
-        """A label for each row, or None below `min_confidence`. Several come in the form of `y`."""
+        """A label for each row, or None below `min_confidence`. A matrix for `y` gives a matrix."""
         predicted = self.decision_.predictions(self.predict_proba(X))
         if self.manifest_.indicator:
-            return predicted.astype(int)
+            return self.decision_.task.indicators(predicted, len(self.classes_)).astype(int)
         labels = self.decision_.task.decode(predicted, self.classes_)
         return labels.astype(object) if self.min_confidence else labels
 
@@ -318,7 +329,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
             state["model_"] = pickling.from_state(state["model_"])
             for use, report in state.get("extraction_", {}).items():
                 state["extraction_"][use] = ExtractionReport(**report)
-        super().__setstate__({"prompt": None, **state})
+        super().__setstate__({"prompt": None, "multi_label": None, **state})
 
     def __sklearn_clone__(self) -> Self:
         """A strategy stands for devices, and is shared and not copied."""

@@ -4,6 +4,7 @@ from argparse import Namespace
 
 from cnntrans_tf.cli import options, printing
 from cnntrans_tf.data import summarize
+from cnntrans_tf.data.columns import parts
 
 SUMMARY = "show how the data will be read"
 
@@ -12,8 +13,9 @@ add_arguments = options.add_data
 
 def run(arguments: Namespace) -> printing.Output:
     result = summarize(options.read_data(arguments))
-    texts, label = result["text_columns"], result["label_column"]
-    others = [name for name in result["columns"] if name not in (*texts, label)]
+    texts, labels = result["text_columns"], parts(result["label_column"])
+    label = ", ".join(labels)
+    others = [name for name in result["columns"] if name not in (*texts, *labels)]
     facts = [
         ("Format", result["format"]),
         *(("Guess", guess) for guess in result["guesses"]),

@@ -9,7 +9,7 @@ from typing import Any
 from cnntrans_tf.backbone.config import DEFAULT_BACKBONE, LONG_TEXTS, BackboneConfig
 from cnntrans_tf.catalogue.entry import RECIPES
 from cnntrans_tf.data import Columns, Dialect, Examples, read_examples
-from cnntrans_tf.data.dialect import FORMATS, QUOTES
+from cnntrans_tf.data.dialect import FORMAT_NAMES, QUOTES
 from cnntrans_tf.data.training_data import TrainingData
 from cnntrans_tf.model.manifest import Manifest
 from cnntrans_tf.model.trained_model import TrainedModel
@@ -28,7 +28,7 @@ def add_data(parser: ArgumentParser, **more: Any) -> None:
     several: dict[str, Any] = {"metavar": "COLUMN", "action": "append"}
     group.add_argument("--text", **several, help="the text; several, as in A,B, are joined")
     group.add_argument("--text-pair", **several, help="the second text of a pair")
-    group.add_argument("--label", metavar="COLUMN", help="the label")
+    group.add_argument("--label", **several, help="the label, or a 0/1 column for each, as A,B,C")
     group.add_argument("--group", metavar="COLUMN", help="rows that share it are held out together")
     form = group.add_mutually_exclusive_group()
     for flag, value, meaning in [
@@ -37,7 +37,7 @@ def add_data(parser: ArgumentParser, **more: Any) -> None:
     ]:
         form.add_argument(flag, dest="multi_label", action="store_const", const=value, help=meaning)
     group = parser.add_argument_group("the file, guessed unless given")
-    group.add_argument("--format", choices=(*FORMATS, "jsonl"))
+    group.add_argument("--format", choices=(*FORMAT_NAMES, "jsonl"))
     group.add_argument("--separator", metavar="MARK", help="one character, or tab")
     group.add_argument("--encoding", metavar="NAME", help="such as utf-8 or cp1252")
     group.add_argument(

@@ -31,7 +31,7 @@ class Cells:
         for number, row in rows:
             text = self._text(number, row, first)
             pair = self._text(number, row, second) if second else ""
-            if usable_only and not self._is_usable(number, row, text, pair):
+            if usable_only and not self._is_usable(row, text, pair):
                 if any(as_text(value).strip() for value in row.values()):
                     self.skipped.append(number)
                 else:
@@ -41,7 +41,7 @@ class Cells:
             self.texts.append(text)
             self.pairs.append(pair)
             if columns.label is not None:
-                self.labels.append(row[columns.label])
+                self.labels.append(self._label(row))
             if group:
                 self.groups.append(self._text(number, row, group))
 
@@ -61,16 +61,23 @@ class Cells:
         if self.empty:
             log.info("%s: passed over %d empty row(s).", source, self.empty)
 
-    def _is_usable(self, number: int, row: Row, text: str, pair: str) -> bool:
+    def place(self, row: int) -> str:
+        """Where one of the kept rows is, for a message."""
+        return f"{self.table.source}, {self.table.places([self.numbers[row]])}"
+
+    def _is_usable(self, row: Row, text: str, pair: str) -> bool:
         """A pair with one of its texts is usable. A header that comes again is not."""
-        name, has_text = self.columns.label, bool(text.strip() or pair.strip())
-        if name is None or not has_text:
+        names, has_text = parts(self.columns.label), bool(text.strip() or pair.strip())
+        if not names or not has_text:
             return has_text
-        label = row.get(name)
-        for item in label if isinstance(label, list) else [label]:
-            self._check(number, name, item)
-        is_header = label == name and text.endswith(parts(self.columns.text)[-1])
-        return bool(as_text(label).strip()) and not is_header
+        if row.get(names[0]) == names[0] and text.endswith(parts(self.columns.text)[-1]):
+            return False
+        return any(as_text(row.get(name)).strip() not in ("", "{}") for name in names)
+
+    def _label(self, row: Row) -> object:
+        """Several columns make one cell, with each column's mark under its name."""
+        names = parts(self.columns.label)
+        return row[names[0]] if len(names) == 1 else {name: row.get(name) for name in names}
 
     def _text(self, number: int, row: Row, names: tuple[str, ...]) -> str:
         if len(names) == 1 and type(text := row.get(names[0])) is str:

@@ -3,12 +3,14 @@
 import collections
 import dataclasses
 import itertools
+import re
 from collections.abc import Sequence
 
 import numpy as np
 
 from cnntrans_tf.data.examples import Examples
-from cnntrans_tf.data.labels import Label, as_tuples, class_numbers
+from cnntrans_tf.data.label_cells import cell_lists
+from cnntrans_tf.data.labels import Label, as_tuples, class_numbers, folded
 from cnntrans_tf.data.limits import MAX_CLASSES
 from cnntrans_tf.errors import InputError
 from cnntrans_tf.runtime.progress import log
@@ -17,6 +19,8 @@ from cnntrans_tf.tasks.task import UNSEEN, Task
 FEW_ROWS = 50
 _MIN_ID_ROWS = 20
 _MAX_WORDS = 7
+_MAX_GRADES = 21  # From 0 to 10 in halves.
+_DECIMAL = re.compile(r"[-+]?(\d+([.,]\d*)?|\.\d+)(e[-+]?\d+)?")
 
 
 def check_pairing(examples: Examples, paired: bool) -> None:
@@ -36,13 +40,15 @@ def check_paired(has_pairs: bool, paired: bool, source: str) -> None:
 def training_classes(examples: Examples) -> tuple[Label, ...]:
     """The sorted classes of data that a classifier can be trained on."""
     classes = examples.classes()
-    if not classes:
+    if not examples.every_label():
         raise InputError(f"No row of {examples.source} has a label. Give some.")
     if len(classes) < 2:
         raise InputError(
             f"Every label in {examples.source} is {classes[0]!r}, so there is only one class. "
             "Add rows of another class, or name the right column with --label."
         )
+    if _are_scores(examples):
+        raise InputError(_scores_message(examples))
     if len(classes) > MAX_CLASSES:
         raise InputError(
             f"{examples.source} has {len(classes):,} classes, and the limit is {MAX_CLASSES:,}. "
@@ -53,13 +59,18 @@ def training_classes(examples: Examples) -> tuple[Label, ...]:
 
 def scorable(examples: Examples, task: Task, classes: Sequence[Label]) -> Examples:
     """The rows, with their labels in the task's form. It reports those not among `classes`."""
+    examples = _in_written_classes(examples, classes)
     labels = examples.every_label()
     if examples.multi_label and not task.multi_label:
         raise InputError(
             f"The model gives one label for each row, but {examples.source} has lists of labels. "
             "Give one label for each, or use --single-label to take each cell whole."
         )
-    unseen = list(itertools.compress(labels, class_numbers(labels, classes) == UNSEEN))
+    numbers = class_numbers(labels, classes)
+    unseen = list(itertools.compress(labels, numbers == UNSEEN))
+    met = {label: classes[n] for label, n in zip(labels, numbers, strict=True) if n != UNSEEN}
+    if respelt := [f"{old!r} as {new!r}" for old, new in met.items() if str(old) != str(new)]:
+        log.warning(f"{examples.source}: reading the labels {', '.join(respelt[:10])}.")
     names = ", ".join(map(repr, sorted(set(unseen))[:10]))
     if len(unseen) == len(labels) > 0:
         raise InputError(
@@ -76,8 +87,22 @@ def scorable(examples: Examples, task: Task, classes: Sequence[Label]) -> Exampl
     return dataclasses.replace(examples, labels=as_tuples([[label] for label in labels]))
 
 
+def _in_written_classes(examples: Examples, classes: Sequence[Label]) -> Examples:
+    """A model of release 0.1 may have classes such as `[0, 1]` or `["a"]`, now read as 1 and a."""
+    if examples.multi_label or not all(str(name).startswith("[") for name in classes):
+        return examples
+    lists = cell_lists(list(classes), False, str)
+    pairs = zip(lists, classes, strict=True)
+    written = {str(row[0]): name for row, name in pairs if row and len(row) == 1}
+    labels = [written.get(str(label), label) for label in examples.every_label()]
+    return dataclasses.replace(examples, labels=np.array(labels, object))
+
+
 def report_odd_labels(examples: Examples) -> None:
     """Warns of a label column that looks like something else."""
+    if _are_scores(examples):
+        log.warning(_scores_message(examples))
+        return
     labels = examples.every_label()
     distinct = [str(label) for label in set(labels)]
     wordy = sum(len(label.split()) > _MAX_WORDS for label in distinct) > len(distinct) / 2
@@ -89,6 +114,26 @@ def report_odd_labels(examples: Examples) -> None:
             f"{'free text' if spaced else 'an id'}, with {len(distinct)} different values in "
             f"{len(examples)} rows. Check --label."
         )
+
+
+def _are_scores(examples: Examples) -> bool:
+    """Whether the labels are measurements: many different numbers, and not all whole."""
+    if examples.task_stated or examples.multi_label:
+        return False
+    names = set(map(folded, examples.classes()))
+    are_many = len(names) > _MAX_GRADES or len(names) > max(_MAX_GRADES, len(examples)) / 2
+    are_numbers = are_many and all(map(_DECIMAL.fullmatch, names))
+    return are_numbers and not all(name.lstrip("+-").isdecimal() for name in names)
+
+
+def _scores_message(examples: Examples) -> str:
+    classes = examples.classes()
+    return (
+        f"The labels in {examples.source} look like continuous scores: {len(classes):,} different "
+        f"numbers, such as {classes[len(classes) // 2]}. Bin them into a few classes, as with "
+        "pandas.qcut(scores, 3, labels=['low', 'middle', 'high']). If each number is a class, "
+        "insist with --single-label, or multi_label=False in Python."
+    )
 
 
 def distinct_texts(keys: np.ndarray, labels: np.ndarray) -> collections.Counter[Label]:

@@ -6,6 +6,8 @@ import statistics
 
 from cnntrans_tf.data import column_names as usual
 from cnntrans_tf.data.column_names import simple
+from cnntrans_tf.data.label_lists import NO, YES
+from cnntrans_tf.data.labels import folded
 from cnntrans_tf.data.table import Table, as_text
 from cnntrans_tf.errors import InputError
 
@@ -20,13 +22,14 @@ def parts(names: Names | None) -> tuple[str, ...]:
 class Columns:
     """The columns that hold the text, the second text of a pair, the label and the group.
 
-    Each is a name, or a place from 1. A text may be a list of them, which are joined.
+    Each is a name, or a place from 1. A text may be a list of them, which are joined. So may the
+    label, if there is a 0/1 column for each class.
     `multi_label` says whether a label cell lists several labels. By default that is guessed.
     """
 
     text: Names | None = None
     text_pair: Names | None = None
-    label: str | None = None
+    label: Names | None = None
     group: str | None = None
     multi_label: bool | None = None
 
@@ -35,6 +38,10 @@ class Columns:
             if isinstance(value := getattr(self, field), list | tuple):
                 value = tuple(map(str, value)) if len(value) != 1 else str(value[0])
             object.__setattr__(self, field, str(value) if isinstance(value, int) else value)
+
+    @property
+    def are_named(self) -> bool:
+        return dataclasses.replace(self, multi_label=None) != Columns()
 
     @property
     def texts(self) -> list[str]:
@@ -58,25 +65,27 @@ def find_columns(
     named = named or Columns()
     text = _required(table, named.text, "--text")
     pair = _required(table, named.text_pair, "--text-pair")
-    label = _required_one(table, named.label, "--label")
+    label = _required(table, named.label, "--label")
     group = _required_one(table, named.group, "--group")
 
     def taken() -> list[str]:
         return [name for names in (text, pair, label, group) for name in parts(names)]
 
     def free() -> list[str]:
-        used = taken()
+        used = [*taken(), *table.bookkeeping]
         return [name for name in table.columns if name not in used]
 
     if len(set(taken())) < len(taken()):
         raise InputError("--text, --text-pair, --label and --group must name different columns.")
-    for hint in (preferred, Columns(table.roles.get("text"), label=table.roles.get("label"))):
-        if hint is None or not (table.named or _holds_texts(table, hint)):
-            continue
-        text = _match_all(free(), hint.text) if text is None else text
-        pair = _match_all(free(), hint.text_pair) if pair is None else pair
-        label = _match(free(), hint.label) if label is None else label
-        group = _match(free(), hint.group) if group is None else group
+    if preferred and (table.named or _holds_texts(table, preferred)):
+        text = _match_all(free(), preferred.text) if text is None else text
+        pair = _match_all(free(), preferred.text_pair) if pair is None else pair
+        label = _match_all(free(), preferred.label) if label is None else label
+        group = _match(free(), preferred.group) if group is None else group
+    if text is None:
+        text = _by_role(table, free(), usual.TEXTS, "text")
+    if labelled and label is None:
+        label = _by_role(table, free(), usual.LABELS, "label")
     if text is None and pair is None:
         matches = ((_match(free(), first), _match(free(), second)) for first, second in usual.PAIRS)
         text, pair = next((match for match in matches if all(match)), (None, None))
@@ -84,6 +93,8 @@ def find_columns(
         text = _by_name(table, free(), usual.TEXTS, "text")
     if labelled and label is None:
         label = _by_name(table, free(), usual.LABELS, "label")
+        if label is not None and simple(label) not in ("label", "labels"):
+            _mention_indicators(table, free(), label)
     if text is None:
         text = _find_text(table, free())
     if labelled and label is None:
@@ -93,7 +104,7 @@ def find_columns(
 
 
 def has_label_name(table: Table) -> bool:
-    return any(simple(name) in usual.LABELS for name in table.columns)
+    return bool(table.roles.get("label")) or any(simple(n) in usual.LABELS for n in table.columns)
 
 
 def _match(columns: list[str], name: str | None) -> str | None:
@@ -147,6 +158,17 @@ def _by_name(table: Table, columns: list[str], names: list[str], role: str) -> s
     return found[0] if found else None
 
 
+def _by_role(table: Table, columns: list[str], names: list[str], role: str) -> str | None:
+    """The column that the source marks. Of several, a usual name decides."""
+    marked = [column for column in table.roles.get(role, ()) if column in columns]
+    if len(marked) < 2:
+        return marked[0] if marked else None
+    if (named := _by_name(table, marked, names, role)) is None:
+        raise _ambiguous(table, marked, role)
+    table.guesses.report(f"taking {named!r} as the {role}, of {_listed(marked)}.")
+    return named
+
+
 def _values(table: Table, column: str) -> list[str]:
     return [value for row in table.sample if (value := as_text(row.get(column)).strip())]
 
@@ -173,12 +195,35 @@ def _find_text(table: Table, columns: list[str]) -> Names:
     return _only(table, found, "text")
 
 
-def _find_label(table: Table, columns: list[str]) -> str:
-    """The only column that is mostly filled, with values that repeat and are not all one."""
+def _indicators(table: Table, columns: list[str]) -> list[str]:
+    """The columns that say yes in some rows, and no or nothing in the others."""
+    marks = {name: {as_text(row.get(name)) for row in table.sample} for name in columns}
+    words = {name: set(map(folded, values)) for name, values in marks.items() if len(values) < 9}
+    return [name for name, seen in words.items() if seen <= YES | NO and seen & YES and seen & NO]
+
+
+def _mention_indicators(table: Table, others: list[str], label: str) -> None:
+    if len(others) > 1 and label in (found := _indicators(table, [label, *others])) and found[2:]:
+        table.guesses.report(
+            f"taking {label!r} alone as the label. If each of {_listed(found)} is a class, name "
+            "them all, as in --label A,B,C."
+        )
+
+
+def _find_label(table: Table, columns: list[str]) -> Names:
+    """The only column that is mostly filled, with values that repeat and are not all one.
+
+    Or several, if each is one class's 0 or 1.
+    """
     filled = {n: v for n in columns if len(v := _values(table, n)) > len(table.sample) / 2}
     repeating = [name for name, values in filled.items() if usual.repeats(values)]
     found = [name for name in repeating if len(set(filled[name])) > 1] or repeating
     found = found or [name for name, values in filled.items() if len(set(values)) < len(values)]
+    is_clear = len(found) == 1 and len(set(filled[found[0]])) > 1
+    indicators = [] if is_clear else _indicators(table, columns)
+    if len(indicators) > 1 and set(found) <= set(indicators):
+        table.guesses.report(f"each of {_listed(indicators)} is a class. --label names others.")
+        return tuple(indicators)
     return _only(table, found, "label")
 
 
@@ -198,11 +243,13 @@ def _only(table: Table, found: list[str], role: str) -> str:
 
 
 def _ambiguous(table: Table, found: list[str], role: str) -> InputError:
-    joining = " --text A,B joins two, and --text-pair makes a pair." if role == "text" else ""
+    joining = "--text A,B joins two, and --text-pair makes a pair."
+    if role == "label":
+        joining = "--label A,B,C takes a 0/1 column for each class."
     shown = (
         f"{name!r:.40} (such as {''.join(_values(table, name)[:1])!r:.30})" for name in found[:20]
     )
     return InputError(
         f"{table.source}: the {role} could be in any of {', '.join(shown)}. "
-        f"Choose one with --{role}, by its name or its place.{joining}"
+        f"Choose one with --{role}, by its name or its place. {joining}"
     )

@@ -3,6 +3,7 @@
 import dataclasses
 from typing import NamedTuple
 
+from cnntrans_tf.data.tools import TOOLS
 from cnntrans_tf.errors import InputError, unknown_name
 
 
@@ -24,6 +25,7 @@ FORMATS = {
     "label-first": Format("plain:open_plain"),
     "lines": Format("plain:open_plain"),
 }
+FORMAT_NAMES = (*FORMATS, *TOOLS)
 QUOTES = ("standard", "literal")
 _SEPARATORS = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";", "space": " "}
 
@@ -33,7 +35,7 @@ class Dialect:
     """Each field is found from the file unless it is given.
 
     Args:
-        format: One of `FORMATS`. `label-first` is lines whose first word is the label.
+        format: One of `FORMAT_NAMES`. `label-first` is lines whose first word is the label.
         separator: One character, or `tab`.
         encoding: Any that Python knows, such as `cp1252`.
         header: Whether a row names the columns.
@@ -51,8 +53,8 @@ class Dialect:
     def __post_init__(self) -> None:
         if self.format == "jsonl":
             object.__setattr__(self, "format", "json")
-        if self.format is not None and self.format not in FORMATS:
-            raise unknown_name("format", self.format, FORMATS)
+        if self.format is not None and self.format not in FORMAT_NAMES:
+            raise unknown_name("format", self.format, FORMAT_NAMES)
         if self.quotes not in (None, *QUOTES):
             raise unknown_name("way with quotes", self.quotes, QUOTES)
         if self.separator is not None:

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import hashlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -11,7 +11,8 @@ import scipy
 from numpy.typing import ArrayLike
 
 from cnntrans_tf.data.columns import Columns
-from cnntrans_tf.data.labels import Label, Labels, as_labels, as_list, class_numbers
+from cnntrans_tf.data.frames import is_frame, open_frame
+from cnntrans_tf.data.labels import Label, Labels, as_indicator, as_labels, as_list, class_numbers
 from cnntrans_tf.errors import InputError
 from cnntrans_tf.tasks.decision import find_task
 from cnntrans_tf.tasks.task import Task
@@ -25,6 +26,8 @@ class Examples:
 
     Where a row may have several labels, each item of `labels` is a tuple. `facts` are what
     reading found out, and `splits` names a data set's official validation and test rows.
+    `task_stated` says that the user gave `multi_label`. `matrix_width` is set where the labels
+    came as a 0/1 matrix, whose every column is a class.
     """
 
     texts: list[str]
@@ -37,6 +40,8 @@ class Examples:
     lines: np.ndarray | None = None
     facts: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     splits: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    task_stated: bool = False
+    matrix_width: int | None = None
 
     def __len__(self) -> int:
         return len(self.texts)
@@ -75,6 +80,8 @@ class Examples:
         return self.task.flatten(self.required_labels)[1].tolist()
 
     def classes(self) -> tuple[Label, ...]:
+        if self.matrix_width:
+            return tuple(range(self.matrix_width))
         return tuple(sorted(set(self.every_label())))
 
     def targets(self, classes: Sequence[Label]) -> np.ndarray:
@@ -132,11 +139,13 @@ def encode_text(text: str) -> bytes:
     return text.encode("utf-8", "surrogatepass")
 
 
-def as_examples(texts: Texts, labels: Labels = None) -> Examples:
+def as_examples(texts: Texts, labels: Labels = None, multi_label: bool | None = None) -> Examples:
     """Takes a list, array or pandas column of texts, or rows or a frame of one or two texts."""
     if isinstance(texts, Examples):
         examples = texts
     else:
+        if is_frame(texts) and not hasattr(texts, "to_numpy"):
+            texts = [list(row.values()) for _, row in open_frame(texts).read()]
         rows = [_as_row(row, index) for index, row in enumerate(as_list(texts, "texts"))]
         for index, row in enumerate(rows):
             if len(row) != len(rows[0]):
@@ -148,13 +157,18 @@ def as_examples(texts: Texts, labels: Labels = None) -> Examples:
         examples = Examples([row[0] for row in rows], pairs)
     if labels is None:
         return examples
-    labels = as_labels(labels)
+    labels = list(labels) if isinstance(labels, Iterator) else labels
+    matrix = as_indicator(labels)
+    labels = as_labels(labels if matrix is None else matrix, multi_label)
     if len(labels) != len(examples):
         raise InputError(
             f"Received {len(examples)} texts and {len(labels)} labels. Give one label for each "
             "row. Pairs go in as rows: list(zip(first_texts, second_texts))."
         )
-    return dataclasses.replace(examples, labels=labels)
+    width = None if matrix is None else matrix.shape[1]
+    return dataclasses.replace(
+        examples, labels=labels, task_stated=multi_label is not None, matrix_width=width
+    )
 
 
 def _as_row(row: object, index: int) -> list[str]:

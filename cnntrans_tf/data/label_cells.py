@@ -2,29 +2,33 @@
 
 import collections
 import re
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from cnntrans_tf.data.cells import Cells
-from cnntrans_tf.data.labels import as_labels, as_tuples, folded
+from cnntrans_tf.data.label_lists import UnreadableObject, listed_labels
+from cnntrans_tf.data.labels import as_labels, as_tuples, folded, vectors_as_matrix
 from cnntrans_tf.data.table import as_text
 from cnntrans_tf.errors import InputError
 from cnntrans_tf.runtime.progress import log
 
-_SEPARATORS = ",|;"
-# How pandas writes a list of strings into a cell.
-_WRITTEN_LIST = re.compile(r"""\[\s*(?:(?:'[^']*'|"[^"]*")[\s,]*)*\]""")
-_ITEM = re.compile(r"""'([^']*)'|"([^"]*)\"""")
+# A `#` only joins where it stands between two names, so that "C#" stays whole.
+_SEPARATORS = {",": ",", "|": r"\|", ";": ";", "#": r"(?<=\S)#(?=[^#\s])"}
+Lists = list[list[Any] | None]  # For each row, what its cell lists.
 
 
 def read_labels(cells: Cells) -> np.ndarray:
     table, values, multi_label = cells.table, cells.labels, cells.columns.multi_label
-    if table.typed and not (multi_label and isinstance(values[0], str)):
-        single = not multi_label and all(isinstance(v, list) and len(v) == 1 for v in values)
-        labels = as_labels([value[0] for value in values] if single else values)
+    lists = cell_lists(values, multi_label, cells.place)
+    are_lists = [row is not None for row in lists]
+    needs_parsing = multi_label or any(are_lists) or table.label_separator
+    # In Python, labels keep their type and are taken as they are.
+    if table.typed and not (needs_parsing and any(isinstance(value, str) for value in values)):
+        labels = as_labels(lists if all(are_lists) else values, bool(multi_label))
     else:
-        labels = parse_labels(values, multi_label, table.source)
+        labels = _named_labels(values, lists, multi_label, table.source, table.label_separator)
     if set(labels) <= {"-1", "-1.0", -1}:
         raise InputError(
             f"Every label in {table.source} is -1, the mark of an unlabelled split. "
@@ -33,23 +37,42 @@ def read_labels(cells: Cells) -> np.ndarray:
     return labels
 
 
-def parse_labels(cells: list[Any], multi_label: bool | None, source: str) -> np.ndarray:
+def cell_lists(cells: list[Any], multi_label: bool | None, place: Callable[[int], str]) -> Lists:
+    """A 0/1 vector lists the places of its ones."""
+    lists: Lists = []
+    for row, cell in enumerate(cells):
+        try:
+            lists.append(listed_labels(cell))
+        except UnreadableObject as error:
+            if multi_label is not False or not isinstance(cell, str):
+                raise InputError(
+                    f"{place(row)}: the label holds {error}. Give a name, a list of names, or a 0 "
+                    "or a 1 for each name, or choose another column with --label."
+                ) from None
+            lists.append(None)
+    matrix = vectors_as_matrix(lists, place)
+    return lists if matrix is None else [np.flatnonzero(row).tolist() for row in matrix]
+
+
+def _named_labels(
+    cells: list[Any], lists: Lists, multi_label: bool | None, source: str, separator: str | None
+) -> np.ndarray:
     """Strings, or tuples of them. Where `multi_label` is None, the cells decide."""
-    texts = [as_text(cell) for cell in cells]
-    lists = [_as_list(cell) for cell in cells] if multi_label is not False else []
-    listed = any(row is not None for row in lists)
-    separator = None if listed or multi_label is False else _separator(texts, bool(multi_label))
-    if not (listed or separator):
-        return np.array(_merge_spellings(texts, source), object)
+    if multi_label is False:
+        return np.array(_merge_spellings(list(map(_whole, cells, lists)), source), object)
+    if separator is None and all(row is None for row in lists):
+        texts = list(map(as_text, cells))
+        if (separator := _separator(texts, bool(multi_label))) is None:
+            return np.array(_merge_spellings(texts, source), object)
     rows = [
-        _split(text, separator) if row is None else row
-        for text, row in zip(texts, lists, strict=True)
+        _split(as_text(cell), separator) if row is None else list(map(as_text, row))
+        for cell, row in zip(cells, lists, strict=True)
     ]
     names = iter(_merge_spellings([name for row in rows for name in row], source))
     rows = [[next(names) for _ in row] for row in rows]
     if multi_label is None and all(len(row) == 1 for row in rows):
         return np.array([row[0] for row in rows], object)
-    if multi_label is None and separator:
+    if multi_label is None and separator and not any(lists):
         log.warning(
             f"{source}: reading several labels in a row, split at {separator!r}. "
             "Use --single-label to take each cell whole."
@@ -57,8 +80,15 @@ def parse_labels(cells: list[Any], multi_label: bool | None, source: str) -> np.
     return as_tuples(rows)
 
 
+def _whole(cell: object, listed: list[Any] | None) -> str:
+    """A cell as one label. A list of one is that label."""
+    if listed and (len(listed) == 1 or isinstance(cell, dict)):
+        return ",".join(sorted(map(as_text, listed)))
+    return as_text(cell)
+
+
 def _merge_spellings(labels: list[str], source: str) -> list[str]:
-    """Labels that differ only in case, outer spaces or Unicode form take the commonest one."""
+    """Labels that are alike once `folded` take the commonest spelling."""
     chosen: dict[str, str] = {}
     for label, _ in collections.Counter(label.strip() for label in labels).most_common():
         chosen.setdefault(folded(label), label)
@@ -69,16 +99,8 @@ def _merge_spellings(labels: list[str], source: str) -> list[str]:
     return [merged[label] for label in labels]
 
 
-def _as_list(cell: object) -> list[str] | None:
-    if isinstance(cell, list):
-        return [name for item in cell if (name := as_text(item)).strip()]
-    if isinstance(cell, str) and _WRITTEN_LIST.fullmatch(cell):
-        return [single or double for single, double in _ITEM.findall(cell) if single or double]
-    return None
-
-
 def _split(text: str, separator: str | None) -> list[str]:
-    parts = text.split(separator) if separator else [text]
+    parts = re.split(_SEPARATORS[separator], text) if separator else [text]
     return [part.strip() for part in parts if part.strip()]
 
 
@@ -88,7 +110,11 @@ def _separator(texts: list[str], required: bool) -> str | None:
     So "Arts, Culture" stays one label, while "joy,love" beside "joy" and "love" is two.
     """
     distinct = {text.strip() for text in texts}
-    mark = max(_SEPARATORS, key=lambda mark: sum(mark in text for text in distinct))
+    uses = {
+        mark: sum(bool(re.search(pattern, text)) for text in distinct)
+        for mark, pattern in _SEPARATORS.items()
+    }
+    mark = max(uses, key=uses.__getitem__)
     if required:
         return mark
     rows = [_split(text, mark) for text in distinct]

@@ -1,7 +1,8 @@
 """Labels from Python's values, and their class numbers, with their spelling kept."""
 
+import re
 import unicodedata
-from collections.abc import Iterable, Mapping, Sequence, Set
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -11,21 +12,36 @@ from cnntrans_tf.tasks.task import UNSEEN
 
 Label = str | int | float
 Labels: TypeAlias = Any  # A list, an array or a pandas column, or a 0/1 matrix, dense or sparse.
+_WHOLE_NUMBER = re.compile(r"(0|-?[1-9]\d*)\.0{1,2}")  # "1.000" may be a thousand.
+_BITS = {"0": False, "1": True, "false": False, "true": True}
+_FRACTION = re.compile(r"0\.\d+|\d(\.\d+)?e-\d+")
 
 
-def as_labels(labels: Labels) -> np.ndarray:
+def as_labels(labels: Labels, multi_label: bool | None = None) -> np.ndarray:
     """Strings, numbers or booleans, all of one kind and with none missing.
 
-    A list of labels for each row, or a 0/1 matrix with a column for each class, gives tuples.
+    A list of labels for each row gives tuples. So does a 0/1 matrix with a column for each class,
+    unless it has a single 1 in every row. `multi_label` insists on tuples, or on none.
     """
-    if is_indicator(labels):
-        return as_tuples([np.flatnonzero(row).tolist() for row in _dense(labels)])
-    values = as_list(labels, "labels")
-    if getattr(labels, "shape", ())[1:] == (1,):
-        values = [row[0] for row in values]
-    if values and all(isinstance(row, list | tuple | Set | np.ndarray) for row in values):
-        flat = iter(as_labels([label for row in values for label in row]).tolist())
-        return as_tuples([[next(flat) for _ in row] for row in values])
+    labels = list(labels) if isinstance(labels, Iterator) else labels
+    if (matrix := as_indicator(labels)) is not None:
+        rows: list[Any] = [np.flatnonzero(row).tolist() for row in matrix]
+        multi_label = bool(multi_label)
+    else:
+        rows = as_list(labels, "labels")
+        if getattr(labels, "shape", ())[1:] == (1,):
+            rows = [row[0] for row in rows]
+        if not (rows and all(isinstance(row, list | tuple | Set | np.ndarray) for row in rows)):
+            plain = _plain_labels(rows)
+            return as_tuples([[label] for label in plain.tolist()]) if multi_label else plain
+    flat = _plain_labels([label for row in rows for label in row])
+    if multi_label is False and all(len(row) == 1 for row in rows):
+        return flat
+    names = iter(flat.tolist())
+    return as_tuples([[next(names) for _ in row] for row in rows])
+
+
+def _plain_labels(values: list[Any]) -> np.ndarray:
     values = [value.item() if isinstance(value, np.generic) else value for value in values]
     for index, value in enumerate(values):
         if not isinstance(value, Label) or value != value:
@@ -41,13 +57,38 @@ def as_labels(labels: Labels) -> np.ndarray:
     return np.array(values, dtype=object if values and isinstance(values[0], str) else None)
 
 
-def is_indicator(labels: Labels) -> bool:
-    """Whether these are labels in scikit-learn's form for several: a 0/1 matrix."""
+def as_indicator(labels: Labels) -> np.ndarray | None:
+    """The labels as a matrix of booleans, if they are a 0/1 matrix or a column of such vectors."""
     shape: tuple[int, ...] = getattr(labels, "shape", ())
-    is_lists = isinstance(labels, list) and labels and all(isinstance(r, list) for r in labels)
-    if is_lists and len(set(map(len, labels))) == 1:
-        shape = len(labels), len(labels[0])
-    return len(shape) == 2 and shape[1] > 1 and set(_dense(labels).flat) <= {0, 1}
+    if len(shape) == 2 and shape[1] > 1:
+        dense = labels.toarray() if hasattr(labels, "toarray") else np.asarray(labels)
+        if np.isin(dense, (0, 1)).all():
+            return dense.astype(bool)
+        labels = dense
+    values = as_list(labels, "labels")
+    if not all(isinstance(row, list | tuple | np.ndarray) for row in values):
+        return None
+    return vectors_as_matrix(values, "Row {}".format)
+
+
+def vectors_as_matrix(rows: Sequence[Any], place: Callable[[int], str]) -> np.ndarray | None:
+    """None if the rows are lists of labels, or are None. `place` names a row in a message."""
+    if all(row is None for row in rows):
+        return None
+    words = [[] if row is None else list(map(folded, row)) for row in rows]
+    width, items = len(words[0]), {word for row in words for word in row}
+    is_even = width > 1 and all(len(row) == width for row in words)
+    if is_even and items <= _BITS.keys():
+        return np.array([[_BITS[word] for word in row] for row in words])
+    is_soft = is_even and all(word in _BITS or _FRACTION.fullmatch(word) for word in items)
+    # A list of labels does not name one twice.
+    if is_soft or sum(max(map(row.count, _BITS)) > 1 for row in words) > len(rows) / 2:
+        odd = next(n for n, row in enumerate(words) if len(row) != width or set(row) - set(_BITS))
+        raise InputError(
+            f"{place(odd)}: the labels are vectors, but [{', '.join(words[odd]):.60}] is not "
+            f"{width} zeros and ones. Give every row a 0 or a 1 for each class."
+        )
+    return None
 
 
 def as_tuples(rows: Sequence[Iterable[Label]]) -> np.ndarray:
@@ -60,6 +101,8 @@ def as_list(values: Any, name: str) -> list[Any]:
             f"Expected a list of {name}, but received the single string {values[:40]!r}. "
             "Put it in a list."
         )
+    if hasattr(values, "to_pylist"):
+        return list(values.to_pylist())
     if hasattr(values, "to_numpy"):
         return list(values.to_numpy())
     if isinstance(values, Mapping | Set) or not np.iterable(values):
@@ -79,9 +122,6 @@ def class_numbers(labels: list[Label], classes: Sequence[Label]) -> np.ndarray:
 
 
 def folded(label: Label) -> str:
-    """What labels share that differ only in case, outer spaces or Unicode form."""
-    return unicodedata.normalize("NFC", str(label).strip().casefold())
-
-
-def _dense(labels: Labels) -> np.ndarray:
-    return labels.toarray() if hasattr(labels, "toarray") else np.asarray(labels, object)
+    """What labels share that differ only in case, outer spaces, Unicode form or a last `.0`."""
+    text = unicodedata.normalize("NFC", str(label).strip().casefold())
+    return whole[1] if (whole := _WHOLE_NUMBER.fullmatch(text)) else text

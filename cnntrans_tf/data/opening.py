@@ -16,20 +16,18 @@ from cnntrans_tf.data.content import Content, suffix
 from cnntrans_tf.data.dialect import FORMATS, Dialect
 from cnntrans_tf.data.formats import delimited, plain
 from cnntrans_tf.data.formats.folder import open_folder
+from cnntrans_tf.data.frames import is_frame, open_frame
 from cnntrans_tf.data.guesses import empty_error
-from cnntrans_tf.data.table import Table, as_cell
+from cnntrans_tf.data.table import Table
+from cnntrans_tf.data.tools import TOOLS, read_as_export
 from cnntrans_tf.errors import InputError, require_extra
 from cnntrans_tf.runtime.startup import import_tensorflow
 
-# A file, a folder, `-`, `tfds:NAME`, a pandas frame or a `tf.data` data set.
+# A file, a folder, `-`, `tfds:NAME`, a frame or a `tf.data` data set.
 Source: TypeAlias = Any
 
 _OLD_WORKBOOK = b"\xd0\xcf\x11\xe0"
 _JSON = re.compile(r'\s*(\{\s*"[^\n]*"\s*:|\[\s*(\{|\[\s*["\d]|"[^\n]*"\s*[,\]]))')
-
-
-def is_frame(data: object) -> bool:
-    return "pandas" in sys.modules and isinstance(data, sys.modules["pandas"].DataFrame)
 
 
 def is_dataset(data: object) -> bool:
@@ -53,8 +51,15 @@ def open_table(
     pipe is not kept in memory.
     """
     dialect = dialect or Dialect()
+    named = dialect.format
+    if named in TOOLS:
+        dialect = dataclasses.replace(dialect, format=None)
+    return read_as_export(_open(data, dialect, expected, use), named, labelled=use != "predict")
+
+
+def _open(data: Source, dialect: Dialect, expected: Set[str], use: str) -> Table:
     if is_frame(data):
-        return _open_frame(data)
+        return open_frame(data)
     if is_dataset(data):
         return formats.tf_data.open_dataset(data)
     if isinstance(data, str) and data.startswith("tfds:"):
@@ -102,12 +107,3 @@ def _guess_format(content: Content, dialect: Dialect, expected: Set[str]) -> str
     guess = "each line is one text. --format or --separator says otherwise."
     content.guesses.report(guess, logging.INFO)
     return "lines"
-
-
-def _open_frame(frame: Source) -> Table:
-    names = [str(name) for name in frame.columns]
-    if len(set(names)) < len(names):
-        raise InputError("The frame has two columns of one name. Rename one of them.")
-    cells = frame.astype(object).where(frame.notna(), None).to_numpy()
-    rows = [dict(zip(names, map(as_cell, row), strict=True)) for row in cells]
-    return Table.of("the frame", "frame", names, rows)

@@ -29,7 +29,7 @@ def read_examples(
     """A source's usable rows. Those with no text or no label are skipped, and reported.
 
     Args:
-        data: A file, a folder, `-`, `tfds:NAME`, a pandas frame or a `tf.data` data set.
+        data: A file, a folder, `-`, `tfds:NAME`, a frame or a `tf.data` data set.
         columns: Those that should not be guessed.
         preferred: A model's training columns, which are taken where the source has them.
         need_labels: If False, labels are not read. If None, a frame or data set may lack them.
@@ -37,7 +37,8 @@ def read_examples(
         use: Picks a TFDS split: `train`, `validation` or `test`.
     """
     table = open_table(data, dialect, expected_names(columns, preferred), use)
-    if need_labels is None and table.typed and not (has_label_name(table) or columns):
+    is_named = columns is not None and columns.are_named
+    if need_labels is None and table.typed and not (has_label_name(table) or is_named):
         return as_examples(data) if table.format == "frame" else read_texts(data)
     columns = find_columns(table, columns, preferred, labelled=need_labels is not False)
     cells = Cells(table, columns, table.stream(), usable_only=True)
@@ -45,6 +46,7 @@ def read_examples(
     if columns.label is None:
         return from_cells(cells)
     examples = from_cells(cells, read_labels(cells))
+    examples = dataclasses.replace(examples, task_stated=columns.multi_label is not None)
     if preferred is None:
         report_odd_labels(examples)
     columns = dataclasses.replace(columns, multi_label=examples.multi_label)
@@ -85,9 +87,10 @@ def load_examples(
     """A source with its own labels, if there are no `labels`. Otherwise texts."""
     if labels is None and is_source(data):
         return read_examples(data, columns, need_labels=need_labels)
-    if is_dataset(data) or (is_source(data) and columns):
-        return as_examples(read_texts(data, columns), labels)
-    return as_examples(data, labels)
+    columns = columns or Columns()
+    if is_dataset(data) or (is_source(data) and columns.are_named):
+        data = read_texts(data, columns)
+    return as_examples(data, labels, columns.multi_label)
 
 
 def load_labelled(

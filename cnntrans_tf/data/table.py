@@ -31,7 +31,9 @@ class Table:
         named: Whether the columns' names are the source's, and not made from their places.
         typed: Whether the cells are Python's values, whose labels are taken as they are.
         release: Set for a pipe, which can be read again only until this is called.
-        roles: The columns that the source itself marks as the `text` and the `label`.
+        roles: The columns that the source itself marks as a `text` or a `label`.
+        bookkeeping: Columns that are never guessed to be either.
+        label_separator: The mark that the source is known to join labels with.
         splits: The sources of a data set's other official splits, by their use.
         schema: The Arrow types of a Parquet file.
         names: What to call each row in a message, where its number would not help.
@@ -45,7 +47,9 @@ class Table:
     named: bool = True
     typed: bool = False
     release: Callable[[], None] | None = None
-    roles: Mapping[str, str | None] = dataclasses.field(default_factory=dict)
+    roles: Mapping[str, Sequence[str]] = dataclasses.field(default_factory=dict)
+    bookkeeping: Sequence[str] = ()
+    label_separator: str | None = None
     splits: Mapping[str, str] = dataclasses.field(default_factory=dict)
     schema: "Iterable[pyarrow.Field]" = ()
     names: Sequence[str] = ()
@@ -54,6 +58,25 @@ class Table:
     def of(cls, source: str, kind: str, columns: list[str], rows: list[Row]) -> Self:
         """Rows that are in memory already."""
         return cls(Guesses(source), kind, columns, lambda: enumerate(rows, 1), "row", typed=True)
+
+    @classmethod
+    def of_cells(cls, names: list[str], rows: Iterable[Iterable[Any]]) -> Self:
+        """A frame's rows."""
+        if len(set(names)) < len(names):
+            raise InputError("The frame has two columns of one name. Rename one of them.")
+        return cls.of("the frame", "frame", names, [dict(zip(names, r, strict=True)) for r in rows])
+
+    def mapped(self, change: Callable[[Row], Row] = dict, **fields: Any) -> Self:
+        """A table with each row changed, and with other `fields`."""
+
+        def read() -> Iterator[tuple[int, Row]]:
+            return ((number, change(row)) for number, row in self.read())
+
+        return dataclasses.replace(self, read=read, **fields)
+
+    def scan(self) -> Iterator[tuple[int, Row]]:
+        """Every row, or a pipe's first ones."""
+        return itertools.islice(self.read(), SAMPLE_ROWS if self.release else None)
 
     @property
     def source(self) -> str:
@@ -64,8 +87,7 @@ class Table:
         """Rows from all over the table, which may be sorted. Of a pipe, the first ones."""
         rows: list[Row] = []
         stride = 1
-        scanned = itertools.islice(self.read(), SAMPLE_ROWS if self.release else None)
-        for place, (_, row) in enumerate(scanned):
+        for place, (_, row) in enumerate(self.scan()):
             if place % stride == 0:
                 rows.append(row)
             if len(rows) == 2 * SAMPLE_ROWS:
@@ -93,6 +115,13 @@ def as_cell(value: Any) -> Any:
         return value.decode() if isinstance(value, bytes) else value
     except UnicodeDecodeError as error:
         raise InputError(f"{value!r:.60} is not UTF-8. Decode the texts first.") from error
+
+
+def class_name(number: Any, names: Sequence[str]) -> object:
+    """For a data set's class number, or a list of them. A negative one is no label."""
+    if isinstance(number, list):
+        return [class_name(item, names) for item in number]
+    return None if number is None or number < 0 else names[number]
 
 
 def as_text(value: object) -> str:

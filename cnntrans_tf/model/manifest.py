@@ -48,7 +48,7 @@ class Manifest:
     """`backbone` is from `Backbone.describe`. `head_module` is only ever shown, never imported.
 
     `tuning` has the count of tuned layers and the features that they make.
-    `indicator` says that several labels were given, and are returned, as a 0/1 matrix.
+    `indicator` says that the labels were given, and are returned, as a 0/1 matrix.
     `precision_checks` says how well the head's labels hold in each other precision.
     `training_hashes` are kept in a file of their own.
     """
@@ -90,6 +90,7 @@ def describe_model(head: str, features: Features) -> Manifest:
         training={},
         scores={"validation": None, "test": None},
         decision=Decision(thresholds=features.task.thresholds(features.spec.num_classes)),
+        indicator=features.origin.examples.matrix_width is not None,
         training_hashes=np.unique(short_keys(features.keys)),
     )
 

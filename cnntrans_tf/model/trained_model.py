@@ -16,7 +16,8 @@ from cnntrans_tf.catalogue import entry_for
 from cnntrans_tf.data import Columns, Examples, as_examples
 from cnntrans_tf.data.checks import check_pairing, scorable
 from cnntrans_tf.data.examples import Texts
-from cnntrans_tf.data.opening import Source, is_dataset, is_frame
+from cnntrans_tf.data.frames import column_names, is_frame
+from cnntrans_tf.data.opening import Source, is_dataset
 from cnntrans_tf.data.reading import read_texts
 from cnntrans_tf.data.rows_to_predict import RowsToPredict
 from cnntrans_tf.data.table import Row, Table
@@ -61,7 +62,8 @@ class TrainedModel:
         ct.heads.inputs.check_head(head, features.spec)
         entry = entry_for(head)
         manifest = describe_model(entry.name if entry else "custom", features)
-        return cls(ct.model.head_files.portable_copy(head), features.backbone, manifest)
+        copy = ct.model.head_files.portable_copy(head)
+        return cls(copy, features.backbone, manifest).updated(indicator=False)
 
     @classmethod
     def load(
@@ -114,11 +116,14 @@ class TrainedModel:
     def texts(self, data: Texts | Source) -> Examples:
         """A frame that has just the texts needs no names. Another is read by the model's."""
         columns = self.manifest.columns
-        wide = is_frame(data) and data.shape[1] > (2 if self.manifest.paired else 1)
-        if wide or is_dataset(data) or isinstance(data, os.PathLike):
+        if is_dataset(data) or isinstance(data, os.PathLike):
             return read_texts(data, preferred=columns)
-        if is_frame(data) and set(columns.texts) == set(map(str, data.columns)):
-            return read_texts(data, Columns(columns.text, columns.text_pair))
+        if is_frame(data):
+            names = column_names(data)
+            if len(names) > (2 if self.manifest.paired else 1):
+                return read_texts(data, preferred=columns)
+            if set(columns.texts) == set(names):
+                return read_texts(data, Columns(columns.text, columns.text_pair))
         return as_examples(data)
 
     def predict_proba(self, examples: Examples) -> np.ndarray:

@@ -66,6 +66,8 @@ def train_model(
     facts: dict[str, Any] = {"rows": result.rows, "steps": result.steps, "seconds": result.seconds}
     facts |= {"recipe": dataclasses.asdict(recipe), "seed": runtime.seed, "budget": budget}
     facts |= {"metric": decision.metric, **result.notes, **choices}
+    if data.train.task_stated:
+        facts["multi_label"] = data.train.multi_label
     model = TrainedModel(result.head, backbone, describe_model(entry.name, features["train"]))
     model = model.updated(
         head_module=entry.module, training=facts, scores=scores, decision=decision

@@ -7,7 +7,6 @@ from numpy.typing import ArrayLike
 
 from cnntrans_tf.backbone.config import DEFAULT_BACKBONE
 from cnntrans_tf.classifier import TextClassifier
-from cnntrans_tf.data import load_examples
 from cnntrans_tf.data.examples import Texts
 from cnntrans_tf.data.labels import Labels
 from cnntrans_tf.data.opening import Source
@@ -69,7 +68,7 @@ def run(
         out, budget, space, fine_tune, tuner, max_trials, restart, max_latency, workers
     )
     plain = TextClassifier(**{**(baseline.get_params() if baseline else {}), **settings})
-    configs, examples = plain.configs(), load_examples(data, labels).with_groups(groups)
+    configs, examples = plain.configs(), plain.examples(data, labels).with_groups(groups)
     is_named = "backbone" in settings or plain.backbone != DEFAULT_BACKBONE
     rows = TrainingData(examples, validation_data, test_data)
     summary, models = search_heads(rows, config, *configs, is_named)

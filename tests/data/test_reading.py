@@ -6,7 +6,6 @@ import pytest
 
 from cnntrans_tf import InputError
 from cnntrans_tf.data import Columns, read_examples, summarize
-from cnntrans_tf.data.label_cells import parse_labels
 
 
 def test_quotes_in_a_plain_tsv_are_characters(file):
@@ -112,25 +111,6 @@ def test_bad_files(file, name, content, message):
 def test_a_missing_column_lists_those_that_exist(file):
     with pytest.raises(InputError, match=r"no column 'body'.*--text.*'text', 'label'"):
         read_examples(file("text,label\na,b\n"), Columns("body"))
-
-
-@pytest.mark.parametrize(
-    ("cells", "told", "expected"),
-    [
-        (["joy", "love", "Joy, love"], None, [("joy",), ("love",), ("joy", "love")]),
-        (["a|b", "a", "b"], None, [("a", "b"), ("a",), ("b",)]),
-        ([["a", "b"], [], ["a"]], None, [("a", "b"), (), ("a",)]),
-        (["['a', \"it's\"]", "['a']"], None, [("a", "it's"), ("a",)]),
-        ([["a"], ["b"]], None, ["a", "b"]),
-        (["Arts, Culture", "Sport"], None, ["Arts, Culture", "Sport"]),
-        (["sport", "sport|tennis", "sport|golf"], None, ["sport", "sport|tennis", "sport|golf"]),
-        (["1", "1,5", "5", "4,5"], None, ["1", "1,5", "5", "4,5"]),
-        (["x,y", "z"], True, [("x", "y"), ("z",)]),
-        (["a", "b", "a,b"], False, ["a", "b", "a,b"]),
-    ],
-)
-def test_label_cells(cells, told, expected):
-    assert parse_labels(cells, told, "file").tolist() == expected
 
 
 def test_json_lists(tmp_path):

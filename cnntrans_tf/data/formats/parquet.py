@@ -4,7 +4,6 @@ import contextlib
 import itertools
 from collections.abc import Iterable, Iterator, Set
 from pathlib import Path
-from typing import Any
 
 import pyarrow as pa
 from pyarrow import parquet
@@ -12,6 +11,7 @@ from pyarrow import parquet
 from cnntrans_tf.data import limits
 from cnntrans_tf.data.content import Content
 from cnntrans_tf.data.dialect import Dialect
+from cnntrans_tf.data.formats.arrow import python_values
 from cnntrans_tf.data.table import Row, Table, as_text
 from cnntrans_tf.errors import InputError
 
@@ -37,7 +37,7 @@ def open_parquet(content: Content, dialect: Dialect, expected: Set[str]) -> Tabl
         with _errors(source):
             file = parquet.ParquetFile(stream, read_dictionary=schema.names)
             for batch in file.iter_batches(_BATCH_ROWS, use_threads=False):
-                columns = [_values(column) for column in batch.columns]
+                columns = [python_values(column) for column in batch.columns]
                 sizes = [len(cell) for cell in itertools.chain(*columns) if isinstance(cell, str)]
                 size += sum(sizes)
                 limits.check_field(max(sizes, default=0), f"{source}, row {number} or after")
@@ -47,19 +47,6 @@ def open_parquet(content: Content, dialect: Dialect, expected: Set[str]) -> Tabl
                     number += 1
 
     return Table(content.guesses, "parquet", schema.names, read, "row", schema=schema)
-
-
-def _values(column: pa.Array) -> list[Any]:
-    if pa.types.is_dictionary(column.type):
-        used = column.indices.unique().drop_null()
-        values = dict(zip(used.to_pylist(), _values(column.dictionary.take(used)), strict=True))
-        return list(map(values.get, column.indices.to_pylist()))
-    if pa.types.is_float32(column.type):  # Or 0.1 would come back as 0.10000000149.
-        column = column.cast(pa.string()).cast(pa.float64())
-    if pa.types.is_binary(column.type):
-        with contextlib.suppress(pa.ArrowInvalid):
-            column = column.cast(pa.string())
-    return list(column.to_pylist())
 
 
 @contextlib.contextmanager

@@ -10,7 +10,7 @@ import tensorflow_datasets as tfds
 
 from cnntrans_tf.data.formats.tf_data import elements
 from cnntrans_tf.data.guesses import Guesses
-from cnntrans_tf.data.table import SAMPLE_ROWS, Row, Table
+from cnntrans_tf.data.table import SAMPLE_ROWS, Row, Table, class_name
 from cnntrans_tf.errors import InputError
 
 PREFIX = "tfds:"
@@ -66,7 +66,8 @@ class _DataSet:
                 self.columns.append(key)
         keys = [key if key in self.columns else None for key in info.supervised_keys or ("", "")]
         only = next(iter(self.labels)) if len(self.labels) == 1 else None
-        self.roles = {"text": keys[0], "label": keys[1] or only}
+        roles = {"text": keys[0], "label": keys[1] or only}
+        self.roles = {role: [column] for role, column in roles.items() if column}
 
     def official(self, use: str) -> str:
         """Scoring falls back on the validation split where the test split has no labels."""
@@ -93,13 +94,8 @@ class _DataSet:
                 f"{self.name} has no split {split!r}. Choose from: {', '.join(self.splits)}."
             ) from error
         for number, row in enumerate(elements(dataset.map(self._columns)), 1):
-            yield number, row | {key: _named(row[key], names) for key, names in self.labels.items()}
+            named = {key: class_name(row[key], names) for key, names in self.labels.items()}
+            yield number, row | named
 
     def _columns(self, row: Row) -> Row:
         return {key: row[key] for key in self.columns}
-
-
-def _named(label: int | list[int], names: list[str]) -> object:
-    if isinstance(label, list):
-        return [_named(item, names) for item in label]
-    return None if label < 0 else names[label]
