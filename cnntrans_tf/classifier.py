@@ -38,7 +38,7 @@ from cnntrans_tf.reports import check_report_target
 from cnntrans_tf.runtime.placement import Strategy
 from cnntrans_tf.runtime.settings import Runtime
 from cnntrans_tf.runtime.validation import Count, check_value, pick
-from cnntrans_tf.storage.paths import PathLike
+from cnntrans_tf.storage.paths import PathLike, local_path
 from cnntrans_tf.tasks.decision import Decision
 
 if TYPE_CHECKING:
@@ -254,11 +254,15 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         top_k: int = 1,
         columns: Columns | None = None,
         dialect: Dialect | None = None,
+        escape_formulas: bool = False,
     ) -> int:
-        """Streams a source of any length into `out`, with its labels. Returns the row count."""
-        check_table_target(Path(out))
+        """Streams a source of any length into `out`, with its labels. Returns the row count.
+
+        `escape_formulas` puts a quote before each CSV or TSV cell that a spreadsheet would run.
+        """
+        check_table_target(local_path(out))
         rows = RowsToPredict(data, columns, self.manifest_.columns, dialect)
-        save_table(self.predict_table(rows, top_k), Path(out))
+        save_table(self.predict_table(rows, top_k), local_path(out), escape_formulas)
         return rows.count or 0
 
     def evaluate(

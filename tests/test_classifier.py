@@ -126,3 +126,16 @@ def test_from_head_refuses_what_it_could_not_serve(features, shape, last, messag
     head = keras.Sequential([keras.Input(shape), keras.layers.Flatten(), last()])
     with pytest.raises(ct.InputError, match=message):
         ct.TextClassifier.from_head(head, features)
+
+
+@pytest.mark.parametrize("multi_label", [None, True])
+def test_one_hot_labels(corpus, settings_for_bert, multi_label, tmp_path):
+    one_hot = np.eye(4, dtype=int)[np.unique(corpus[1], return_inverse=True)[1]]
+    classifier = ct.TextClassifier("ngrams", multi_label=multi_label, **settings_for_bert)
+    classifier.fit(corpus[0], pd.Series(one_hot.tolist())).save(tmp_path / "model")
+    loaded = ct.TextClassifier.load(tmp_path / "model")
+    assert (loaded.multi_label, loaded.decision_.multi_label) == (multi_label, bool(multi_label))
+    np.testing.assert_array_equal(loaded.predict(corpus[0]), one_hot)
+    assert loaded.score(corpus[0], one_hot) == 1
+    if not multi_label:
+        assert loaded.predict(["", "unknown words"]).sum(axis=1).tolist() == [1, 1]

@@ -9,6 +9,7 @@ from cnntrans_tf.cli import options, printing
 from cnntrans_tf.comparison.comparing import ComparisonConfig, compare_heads
 from cnntrans_tf.errors import InputError
 from cnntrans_tf.runtime.validation import pick
+from cnntrans_tf.storage.paths import local_path
 
 SUMMARY = "cross-validate heads or backbones, and test for significance"
 
@@ -34,7 +35,8 @@ def run(arguments: Namespace) -> printing.Output:
     sets = {path: options.read_data(arguments, path) for path in arguments.data}
     with runtime.placement.together():
         result = compare_heads(sets, config, backbone, runtime).to_dict()
-    result["report"] = str(Path(arguments.out, "report.html"))
+    result["device"] = runtime.placement.name
+    result["report"] = str(local_path(arguments.out) / "report.html")
 
     parts = [f"{name}\n{_heads(one)}{one['verdict']}\n" for name, one in result["datasets"].items()]
     parts.append(f"Pooled\n{_heads(result)}" if parts else _heads(result))

@@ -5,7 +5,7 @@ from argparse import ArgumentParser, Namespace
 from cnntrans_tf import reports
 from cnntrans_tf.cli import options, printing
 from cnntrans_tf.data.checks import check_pairing
-from cnntrans_tf.model.manifest import read_manifest
+from cnntrans_tf.model.folder import read_model
 from cnntrans_tf.reports import check_report_target
 
 SUMMARY = "score a model on labelled rows"
@@ -18,16 +18,18 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> printing.Output:
-    manifest = read_manifest(arguments.model)
+    stored = read_model(arguments.model)
+    manifest = stored.manifest
     examples = options.read_data(arguments, preferred=manifest.columns, use="test")
     check_pairing(examples, manifest.paired)
     check_report_target(arguments.report)
-    model, top_k = options.load_model(arguments, manifest), arguments.top_k
+    model, top_k = options.load_model(arguments, stored), arguments.top_k
     if arguments.report:
         result = reports.model_report.report_evaluation(model, examples, top_k, arguments.report)
     else:
         result = model.evaluate(examples, top_k)
 
+    result["device"] = model.backbone.placement.name
     text = f"{printing.headline(result)}\n"
     if trained := result["rows_also_in_training"]:
         text += f"The model was trained on {trained:,} of them.\n"

@@ -29,7 +29,7 @@ def run(arguments: Namespace) -> printing.Output:
         features = extract_examples(examples, open_store(config, runtime), beam=arguments.beam)
         report = features.report
         assert report is not None
-        result = {**vars(report), "cache": report.path}
+        result = {**vars(report), "cache": report.path, "device": runtime.placement.name}
         if arguments.out and runtime.placement.is_chief:
             result["path"] = str(write_labelled(features, arguments.out))
     work = f" ({report.tokens:,} tokens in {report.seconds:.1f} s)" if report.computed else ""

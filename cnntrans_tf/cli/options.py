@@ -1,7 +1,6 @@
 """The groups of options that commands share, and reading their values back."""
 
 import argparse
-import dataclasses
 import json
 from argparse import ArgumentParser, Namespace
 from typing import Any
@@ -11,13 +10,13 @@ from cnntrans_tf.catalogue.entry import RECIPES
 from cnntrans_tf.data import Columns, Dialect, Examples, read_examples
 from cnntrans_tf.data.dialect import FORMAT_NAMES, QUOTES
 from cnntrans_tf.data.training_data import TrainingData
-from cnntrans_tf.model.manifest import Manifest
+from cnntrans_tf.model.folder import StoredModel
 from cnntrans_tf.model.trained_model import TrainedModel
 from cnntrans_tf.runtime.placement import STRATEGIES
 from cnntrans_tf.runtime.precision import PRECISIONS
 from cnntrans_tf.runtime.settings import Runtime
 from cnntrans_tf.runtime.validation import Count, check_value, pick
-from cnntrans_tf.tasks.decision import METRICS
+from cnntrans_tf.tasks.decision import METRICS, Probability
 
 DATA = "a file, a folder of classes, tfds:NAME, or - for standard input"
 
@@ -109,13 +108,14 @@ def add_model(parser: ArgumentParser, precision: str | None = None) -> None:
     add_head_module(group)
 
 
-def load_model(arguments: Namespace, manifest: Manifest) -> TrainedModel:
+def load_model(arguments: Namespace, stored: StoredModel) -> TrainedModel:
     check_value("top_k", arguments.top_k, Count)
     if arguments.min_confidence is not None:
-        decision = dataclasses.replace(manifest.decision, min_confidence=arguments.min_confidence)
-        manifest = dataclasses.replace(manifest, decision=decision)
-    settings = arguments.backbone, arguments.precision, arguments.cache
-    return TrainedModel.load(arguments.model, *settings, manifest).with_runtime(plan=arguments.plan)
+        check_value("min_confidence", arguments.min_confidence, Probability)
+    model = TrainedModel.load(stored, arguments.backbone, arguments.precision, arguments.cache)
+    if arguments.min_confidence is not None:
+        model = model.with_min_confidence(arguments.min_confidence)
+    return model.with_runtime(plan=arguments.plan)
 
 
 def add_training(parser: ArgumentParser) -> None:

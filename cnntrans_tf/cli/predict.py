@@ -1,15 +1,15 @@
 """`cnntrans predict`."""
 
 from argparse import ArgumentParser, Namespace
-from pathlib import Path
 
 from cnntrans_tf.cli import options, printing
 from cnntrans_tf.data import Columns, Dialect
 from cnntrans_tf.data.checks import check_paired
 from cnntrans_tf.data.rows_to_predict import RowsToPredict
 from cnntrans_tf.data.writing import check_table_target, save_table, write_table
-from cnntrans_tf.model.manifest import read_manifest
+from cnntrans_tf.model.folder import read_model
 from cnntrans_tf.runtime.validation import pick
+from cnntrans_tf.storage.paths import local_path
 
 SUMMARY = "add a prediction and a confidence to every row"
 
@@ -17,24 +17,28 @@ SUMMARY = "add a prediction and a confidence to every row"
 def add_arguments(parser: ArgumentParser) -> None:
     formats = ".csv, .tsv, .json, .jsonl, .parquet or .xlsx (default: print CSV)"
     parser.add_argument("--out", metavar="FILE", help=formats)
+    escaping = "in CSV or TSV, put ' before each cell that a spreadsheet would run"
+    parser.add_argument("--escape-formulas", action="store_true", help=escaping)
     options.add_model(parser)
     options.add_data(parser)
 
 
 def run(arguments: Namespace) -> printing.Output:
-    manifest = read_manifest(arguments.model)
+    stored = read_model(arguments.model)
+    manifest = stored.manifest
     if arguments.out:
-        check_table_target(Path(arguments.out))
+        check_table_target(local_path(arguments.out))
     columns, dialect = pick(Columns, vars(arguments)), pick(Dialect, vars(arguments))
     rows = RowsToPredict(arguments.data, columns, manifest.columns, dialect)
     check_paired(rows.columns.text_pair is not None, manifest.paired, rows.table.source)
-    table = options.load_model(arguments, manifest).predict_table(rows, arguments.top_k)
+    model = options.load_model(arguments, stored)
+    table = model.predict_table(rows, arguments.top_k)
+    result = {"path": arguments.out, "device": model.backbone.placement.name}
     if arguments.out:
-        save_table(table, Path(arguments.out))
-        result = {"rows": rows.count, "path": arguments.out}
-        return result, f"Wrote {rows.count:,} rows to {arguments.out}\n"
+        save_table(table, local_path(arguments.out), arguments.escape_formulas)
+        return {"rows": rows.count, **result}, f"Wrote {rows.count:,} rows to {arguments.out}\n"
     if arguments.json:
         predictions = [row for _, row in table.read()]
-        return {"rows": rows.count, "path": None, "predictions": predictions}, ""
-    write_table(table, arguments.stdout)
+        return {"rows": rows.count, **result, "predictions": predictions}, ""
+    write_table(table, arguments.stdout, escape_formulas=arguments.escape_formulas)
     return {}, ""

@@ -14,6 +14,7 @@ from cnntrans_tf.errors import InputError
 from cnntrans_tf.runtime.placement import Placement
 from cnntrans_tf.runtime.progress import log
 from cnntrans_tf.runtime.startup import import_tensorflow
+from cnntrans_tf.runtime.terminal import escape_controls
 from cnntrans_tf.storage.atomic import to_json
 
 
@@ -37,7 +38,9 @@ def main(argv: Sequence[str] | None = None) -> int:
             result, text = arguments.run(arguments)
         if not Placement(arguments.strategy).is_chief:
             text = "This worker is done. The chief has the results.\n"
-        print(to_json(result) + "\n" if arguments.json else text, end="", flush=True)
+        print(
+            to_json(result) + "\n" if arguments.json else escape_controls(text), end="", flush=True
+        )
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
@@ -45,7 +48,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         print("cnntrans: interrupted. Run it again to reuse what was finished.", file=sys.stderr)
         return 130
     except (InputError, OSError) as error:
-        print(f"cnntrans: error: {error}", file=sys.stderr)
+        print(f"cnntrans: error: {escape_controls(str(error))}", file=sys.stderr)
         if arguments.json:
             print(to_json({"error": str(error)}), flush=True)
         return 2

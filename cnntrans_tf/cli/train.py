@@ -1,18 +1,16 @@
 """`cnntrans train`."""
 
 from argparse import ArgumentParser, Namespace
-from pathlib import Path
 from typing import Any
 
 from cnntrans_tf import reports, training
 from cnntrans_tf.catalogue import DEFAULT_HEAD, head_names
 from cnntrans_tf.cli import options, printing
 from cnntrans_tf.model.config import TrainingConfig
-from cnntrans_tf.model.manifest import check_model_target
+from cnntrans_tf.model.folder import check_model_target
 from cnntrans_tf.model.training_run import train_model
 from cnntrans_tf.reports import check_report_target
 from cnntrans_tf.runtime.validation import pick
-from cnntrans_tf.storage.paths import check_writable
 
 SUMMARY = "train a head, score it and save it"
 _SUGGESTION = (
@@ -43,7 +41,6 @@ def run(arguments: Namespace) -> printing.Output:
     data, callbacks = options.read_training_data(arguments), []
     with runtime.placement.together():
         if arguments.tensorboard and runtime.placement.is_chief:
-            check_writable(Path(arguments.tensorboard, "train"))
             runtime.placement.start()
             callbacks.append(training.callbacks.tensorboard(arguments.tensorboard))
         trained = train_model(data, config, backbone, runtime, callbacks)
@@ -58,6 +55,7 @@ def run(arguments: Namespace) -> printing.Output:
         "layers": trained.model.backbone.shape[0],
         "precision_checks": manifest.precision_checks,
         "plan": getattr(trained.features["train"].report, "plan", None),
+        "device": trained.model.backbone.placement.name,
         "path": arguments.out,
         "report": arguments.report,
         **manifest.scores,

@@ -31,7 +31,7 @@ from cnntrans_tf.runtime.progress import log
 from cnntrans_tf.runtime.settings import Runtime
 from cnntrans_tf.runtime.validation import check_value
 from cnntrans_tf.storage.atomic import write_json
-from cnntrans_tf.storage.paths import PathLike, check_writable
+from cnntrans_tf.storage.paths import PathLike, check_writable, local_path
 
 RESULT_FILE = "comparison.json"
 
@@ -106,7 +106,7 @@ def compare_heads(
     for name, rows in sets.items():
         check_folds(rows.split_groups, _label_names(rows), config.folds, name)
     stores = _stores(sets, config, backbone, runtime)
-    folder = None if config.out is None else Path(config.out)
+    folder = None if config.out is None else local_path(config.out)
     if folder:
         check_writable(folder / RESULT_FILE)
     if config.seeds < MIN_SEEDS:

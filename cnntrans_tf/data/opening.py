@@ -22,6 +22,7 @@ from cnntrans_tf.data.table import Table
 from cnntrans_tf.data.tools import TOOLS, read_as_export
 from cnntrans_tf.errors import InputError, require_extra
 from cnntrans_tf.runtime.startup import import_tensorflow
+from cnntrans_tf.storage.paths import local_path
 
 # A file, a folder, `-`, `tfds:NAME`, a frame or a `tf.data` data set.
 Source: TypeAlias = Any
@@ -66,6 +67,8 @@ def _open(data: Source, dialect: Dialect, expected: Set[str], use: str) -> Table
         require_extra("Reading TensorFlow Datasets", "tfds", "tensorflow_datasets")
         import_tensorflow()
         return formats.tfds.open_tfds(data, use)
+    if data != "-" and " " not in str(data):  # A text may start with an address.
+        data = local_path(data)
     if data != "-" and not os.path.lexists(data):
         hint = " If this is a text, put it in a list." if " " in str(data) else ""
         raise InputError(f"There is no file {str(data)!r:.200}. Check the path.{hint}")

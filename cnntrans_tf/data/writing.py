@@ -2,6 +2,8 @@
 
 import csv
 import io
+import itertools
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, TextIO
@@ -15,11 +17,13 @@ from cnntrans_tf.data.formats.delimited import SEPARATORS
 from cnntrans_tf.data.table import Row, Table, as_json, as_text
 from cnntrans_tf.errors import InputError
 from cnntrans_tf.runtime.progress import log
+from cnntrans_tf.runtime.terminal import escape_controls
 from cnntrans_tf.storage.atomic import atomic_file
 from cnntrans_tf.storage.paths import check_writable
 
 _TEXT = {"": "csv", ".txt": "csv", ".csv": "csv", ".tsv": "tsv", ".tab": "tsv"}
 _TEXT |= {".json": "json", ".jsonl": "jsonl", ".ndjson": "jsonl"}
+_FORMULA = re.compile(r"\s*[=+\-@\uff1d\uff0b\uff0d\uff20]")  # Full-width signs start one too.
 
 
 def check_table_target(path: Path) -> None:
@@ -32,7 +36,7 @@ def check_table_target(path: Path) -> None:
         )
 
 
-def save_table(table: Table, path: Path) -> None:
+def save_table(table: Table, path: Path, escape_formulas: bool = False) -> None:
     """Writes the format that the name ends in. The file appears whole or not at all."""
     check_table_target(path)
     ending = path.suffix.lower()
@@ -45,10 +49,13 @@ def save_table(table: Table, path: Path) -> None:
             packing = ending[1:] if ending in COMPRESSIONS else None
             options: dict[str, Any] = {"errors": "backslashreplace", "newline": "", "threads": 0}
             with xopen(draft, "wt", format=packing, **options) as stream:
-                write_table(table, stream, _TEXT[suffix(path)])
+                write_table(table, stream, _TEXT[suffix(path)], escape_formulas)
 
 
-def write_table(table: Table, stream: TextIO, kind: str = "csv") -> None:
+def write_table(
+    table: Table, stream: TextIO, kind: str = "csv", escape_formulas: bool = False
+) -> None:
+    """In CSV and TSV, a terminal gets control characters spelt out, and any other stream as is."""
     if kind == "jsonl":
         stream.writelines(as_json(row) + "\n" for _, row in table.read())
     elif kind == "json":
@@ -57,28 +64,30 @@ def write_table(table: Table, stream: TextIO, kind: str = "csv") -> None:
             stream.write((",\n" if place else "\n") + as_json(row))
         stream.write("\n]\n")
     else:
-        _write_delimited(table, stream, SEPARATORS[kind])
+        _write_delimited(table, stream, SEPARATORS[kind], escape_formulas)
 
 
-def _write_delimited(table: Table, stream: TextIO, separator: str) -> None:
+def _write_delimited(table: Table, stream: TextIO, separator: str, escape_formulas: bool) -> None:
     buffer, formulas = io.StringIO(), 0
     # With "\r\n" as its terminator, the writer quotes a cell that holds either character.
     writer = csv.writer(buffer, delimiter=separator, lineterminator="\r\n")
 
-    def write(cells: list[str]) -> None:
+    rows = ([as_text(row.get(name)) for name in table.columns] for row in _flat_rows(table))
+    is_terminal = stream.isatty()
+    for cells in itertools.chain([list(table.columns)], rows):
+        for place, cell in enumerate(cells):
+            if _FORMULA.match(cell) and not is_number(cell):
+                formulas += 1
+                cells[place] = f"'{cell}" if escape_formulas else cell
         writer.writerow(cells)
-        stream.write(buffer.getvalue()[:-2] + "\n")
+        line = buffer.getvalue()[:-2] + "\n"
+        stream.write(escape_controls(line) if is_terminal else line)
         buffer.seek(0)
         buffer.truncate()
-
-    write(table.columns)
-    for row in _flat_rows(table):
-        write(cells := [as_text(row.get(name)) for name in table.columns])
-        formulas += sum(c.startswith(("=", "+", "-", "@")) and not is_number(c) for c in cells)
-    if formulas:
+    if formulas and not escape_formulas:
         log.warning(
             f"{formulas} cell(s) start like a formula, and are written unchanged. To open them "
-            "safely in a spreadsheet, write .xlsx or import the columns as text."
+            "safely in a spreadsheet, use --escape-formulas or write .xlsx."
         )
 
 

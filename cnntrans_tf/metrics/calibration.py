@@ -9,7 +9,9 @@ import scipy
 
 from cnntrans_tf.tasks.task import Fit, Task
 
-_BIAS_SPREAD = 0.3
+# The priors' standard deviations: of a class's own bias, of the multiple of its log frequency that
+# all classes share, and of the logarithm of the weights' sum.
+_BIAS_SPREAD, _FREQUENCY_SPREAD, _WEIGHT_SPREAD = 0.3, 1.0, 0.5
 _BINS = 15
 
 
@@ -31,14 +33,26 @@ class Calibration:
 
 
 def fit_calibration(
-    task: Task, scores: Sequence[np.ndarray], targets: np.ndarray, bias: bool = True
+    task: Task,
+    scores: Sequence[np.ndarray],
+    targets: np.ndarray,
+    bias: bool = True,
+    neutral: float = 1.0,
 ) -> Calibration:
     """The weights, none negative, under which models' held-out `scores` best explain `targets`.
 
     As in Platt's method, those are smoothed by about one row's worth, so that a few rows that are
     all right do not make a model certain. Without `bias`, one model's ranking of the classes stays.
+    The fewer the rows, the nearer the weights' sum stays to `neutral`, and the bias to 0.
     """
-    return Calibration(task, *task.calibrate(functools.partial(_fit, bias=bias), scores, targets))
+    fit = functools.partial(_fit, bias=bias, neutral=neutral)
+    return Calibration(task, *task.calibrate(fit, scores, targets))
+
+
+def neutral_weight(scores: np.ndarray) -> float:
+    """What gives a row's scores the range that a fair classifier's logits have."""
+    spread = float(np.ptp(scores, axis=1).mean()) if len(scores) else 0.0
+    return (1 + 1.5 * float(np.log(scores.shape[1]))) / (spread or 1)
 
 
 def reliability(confidence: np.ndarray, right: np.ndarray) -> np.ndarray:
@@ -55,9 +69,11 @@ def calibration_error(confidence: np.ndarray, right: np.ndarray) -> float:
     return float(np.average(np.abs(expected - actual), weights=counts))
 
 
-def _fit(scores: Sequence[np.ndarray], truth: np.ndarray, bias: bool) -> Fit:
+def _fit(scores: Sequence[np.ndarray], truth: np.ndarray, bias: bool, neutral: float) -> Fit:
     rows, classes = scores[0].shape
     models, places = len(scores), np.arange(rows)
+    if not rows:
+        return np.full(models, neutral / models), np.zeros(classes), 0.0
     spreads = np.array([np.ptp(values, axis=1).mean() or 1 for values in scores], np.float64)
     doubt = 1 / (rows + 2)
     # Each class's bias is a shared multiple of its log frequency, and a small part of its own.
@@ -77,15 +93,21 @@ def _fit(scores: Sequence[np.ndarray], truth: np.ndarray, bias: bool) -> Fit:
         loss, slope = -(1 - doubt) * right - doubt * every, np.exp(logs) - doubt / classes
         slope[places, truth] -= 1 - doubt
         gradient = np.array([np.vdot(slope, values) for values in scores]) / spreads / rows
+        total = weights.sum() + 1e-6
+        stray = np.log(total / neutral) / _WEIGHT_SPREAD
+        loss += stray**2 / 2 / rows
+        gradient += stray / _WEIGHT_SPREAD / total / spreads / rows
         if not bias:
             return loss, gradient
         own = step * point[models + 1 :] / _BIAS_SPREAD**2 / rows
         by_class = slope.mean(axis=0, dtype=float)
-        loss += own @ (step * point[models + 1 :]) / 2
-        return loss, np.concatenate([gradient, [by_class @ prior], step * (by_class + own)])
+        shared = point[models] / _FREQUENCY_SPREAD**2 / rows
+        loss += (own @ (step * point[models + 1 :]) + shared * point[models]) / 2
+        by_frequency = by_class @ prior + shared
+        return loss, np.concatenate([gradient, [by_frequency], step * (by_class + own)])
 
     start = np.concatenate([np.full(models, 2 / models), np.zeros(classes + 1 if bias else 0)])
-    bounds = [(0.0 if bias else 0.02, 400.0)] * models + [(-20.0, 20.0)] * (len(start) - models)
+    bounds = [(0.02, 400.0)] * models + [(-20.0, 20.0)] * (len(start) - models)
     limits = {"maxfun": 80, "ftol": 1e-7}
     result = scipy.optimize.minimize(
         objective, start, jac=True, method="L-BFGS-B", bounds=bounds, options=limits

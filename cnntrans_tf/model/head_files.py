@@ -2,18 +2,20 @@
 
 import dataclasses
 import functools
+import io
 from importlib import metadata
-from pathlib import Path
 from typing import Any
 
 import keras
 import safetensors.numpy
 import tensorflow as tf
+from keras.src.saving import saving_lib
 
 import cnntrans_tf as ct
 from cnntrans_tf.backbone.architecture import Architecture
 from cnntrans_tf.errors import InputError
 from cnntrans_tf.heads import FineTuned
+from cnntrans_tf.model.folder import StoredModel, check_model_target
 from cnntrans_tf.model.manifest import (
     HASHES_FILE,
     HEAD_FILE,
@@ -21,10 +23,9 @@ from cnntrans_tf.model.manifest import (
     TUNED_FILE,
     Manifest,
     Tuning,
-    check_model_target,
 )
-from cnntrans_tf.storage.atomic import atomic_folder
-from cnntrans_tf.storage.paths import PathLike
+from cnntrans_tf.storage.folders import atomic_folder
+from cnntrans_tf.storage.paths import PathLike, local_path
 
 
 def portable_copy(head: keras.Model) -> keras.Model:
@@ -48,7 +49,8 @@ def portable_copy(head: keras.Model) -> keras.Model:
 
 def save_model(path: PathLike, manifest: Manifest, head: keras.Model) -> None:
     check_model_target(path)
-    with atomic_folder(Path(path), (MANIFEST_FILE, HEAD_FILE, TUNED_FILE, HASHES_FILE)) as draft:
+    ours = MANIFEST_FILE, HEAD_FILE, TUNED_FILE, HASHES_FILE
+    with atomic_folder(local_path(path), ours) as draft:
         tuning = None
         if isinstance(head, FineTuned):
             tuning = Tuning(count=head.top.count, features=list(head.top.features))
@@ -66,10 +68,13 @@ def _versions() -> dict[str, str]:
     return own | {name: metadata.version(name) for name in others}
 
 
-def load_head(path: PathLike, manifest: Manifest, architecture: Architecture) -> keras.Model:
+def load_head(stored: StoredModel, architecture: Architecture) -> keras.Model:
     """The head, on its tuned layers if it has any."""
+    path, manifest = stored.path, stored.manifest
     try:
-        head = keras.saving.load_model(Path(path, HEAD_FILE), compile=False, safe_mode=True)
+        # The public `load_model` takes only a path, where a newer model may stand by now.
+        content = io.BytesIO(stored.files[HEAD_FILE])
+        head = saving_lib.load_model(content, compile=False, safe_mode=True)
     except (TypeError, ValueError, ImportError) as error:
         raise InputError(
             f"Cannot load the head {manifest.head!r} of {path}. If it has classes of its own, "
@@ -79,7 +84,7 @@ def load_head(path: PathLike, manifest: Manifest, architecture: Architecture) ->
     if not manifest.tuning:
         return head
     head = FineTuned(head, architecture, manifest.tuning["count"], manifest.tuning["features"])
-    values, weights = safetensors.numpy.load_file(Path(path, TUNED_FILE)), _named_weights(head)
+    values, weights = safetensors.numpy.load(stored.files[TUNED_FILE]), _named_weights(head)
     if values.keys() != weights.keys():
         raise InputError(f"The tuned layers in {path} are not those it describes. Train again.")
     for name, weight in weights.items():

@@ -8,6 +8,7 @@ from typing import Any
 
 import cnntrans_tf as ct
 from cnntrans_tf.backbone.tokenizers import vocabulary
+from cnntrans_tf.model.folder import checked_model
 from cnntrans_tf.model.manifest import Manifest
 from cnntrans_tf.model.saved_backbone import open_saved_backbone
 from cnntrans_tf.model.trained_model import TrainedModel
@@ -28,10 +29,8 @@ def to_state(model: TrainedModel) -> dict[str, Any]:
 
 
 def from_state(state: dict[str, Any]) -> TrainedModel:
-    with tempfile.TemporaryDirectory() as folder:
-        for name, content in state["files"].items():
-            Path(folder, name).write_bytes(content)
-        return TrainedModel.load(folder, precision=state["precision"])
+    stored = checked_model(Path("the pickle"), state["files"].__getitem__)
+    return TrainedModel.load(stored, precision=state["precision"])
 
 
 def from_release_0_1(head: object, old: Any, manifest: types.SimpleNamespace) -> TrainedModel:

@@ -25,7 +25,8 @@ from cnntrans_tf.errors import InputError
 from cnntrans_tf.metrics import score_probabilities
 from cnntrans_tf.metrics.scores import Scores
 from cnntrans_tf.model import precision_check
-from cnntrans_tf.model.manifest import Manifest, describe_model, read_manifest
+from cnntrans_tf.model.folder import StoredModel, read_model
+from cnntrans_tf.model.manifest import Manifest, describe_model
 from cnntrans_tf.model.predictions import prediction_columns
 from cnntrans_tf.model.saved_backbone import open_saved_backbone
 from cnntrans_tf.model.training_hashes import were_trained_on
@@ -35,7 +36,7 @@ from cnntrans_tf.runtime.precision import precision_for
 from cnntrans_tf.runtime.settings import Runtime
 from cnntrans_tf.runtime.validation import Count, check_value
 from cnntrans_tf.serving.interface import Interface, check_export_target
-from cnntrans_tf.storage.paths import PathLike
+from cnntrans_tf.storage.paths import PathLike, local_path
 from cnntrans_tf.tasks.decision import Decision
 
 if TYPE_CHECKING:
@@ -68,19 +69,19 @@ class TrainedModel:
     @classmethod
     def load(
         cls,
-        path: PathLike,
+        path: PathLike | StoredModel,
         backbone: PathLike | None = None,
         precision: str | None = None,
         cache: PathLike | None = None,
-        manifest: Manifest | None = None,
     ) -> Self:
-        """Opens a model folder, whose `manifest` may have been read already."""
-        manifest = manifest or read_manifest(path)
+        """Opens a model folder, which may have been read already."""
+        stored = path if isinstance(path, StoredModel) else read_model(path)
+        manifest = stored.manifest
         saved, trained = manifest.backbone, manifest.backbone["precision"]
         runtime = Runtime(precision or precision_for(trained), cache=cache)
-        found = open_saved_backbone(saved, runtime, path, backbone)
+        found = open_saved_backbone(saved, runtime, stored.path, backbone)
         runtime.placement.start()
-        head = ct.model.head_files.load_head(path, manifest, found.checkpoint.architecture)
+        head = ct.model.head_files.load_head(stored, found.checkpoint.architecture)
         spec = FeatureSpec(*found.shape, manifest.classes, manifest.decision.multi_label)
         ct.heads.inputs.check_head(head, spec)
         if trained == "int8" != found.precision and not precision:
@@ -196,10 +197,10 @@ class TrainedModel:
         """Writes the next version for TF Serving under `path`, and returns its folder."""
         check_value("top_k", top_k, Count)
         if not self.backbone.placement.is_chief:
-            return Path(path)
+            return local_path(path)
         check_export_target(path, precision)
         manifest, backbone = self.manifest, self.backbone.with_runtime(precision=precision)
         if (trained := manifest.backbone["precision"]) != backbone.precision:
             precision_check.report_check(manifest.precision_checks, trained, backbone.precision)
         interface = Interface(manifest.classes, manifest.decision, manifest.paired, top_k)
-        return serving.export.export_model(Path(path), backbone, self.head, interface)
+        return serving.export.export_model(local_path(path), backbone, self.head, interface)

@@ -8,6 +8,7 @@ import threading
 import time
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 
 import apache_beam as beam
 import numpy as np
@@ -44,6 +45,7 @@ def compute_on_beam(
     # A precision of `auto` is settled here, so that all workers agree.
     runtime = Runtime(backbone.precision, cache=str(store.root), plan=backbone.runtime.plan)
     address = backbone.config, runtime, backbone.checkpoint.fingerprint
+    _check_reachable(store, options)
     staging = store.folder() / "staging" / uuid.uuid4().hex
     try:
         pipeline = beam.Pipeline(options=PipelineOptions(list(options)))
@@ -64,6 +66,18 @@ def compute_on_beam(
     if state not in (None, "DONE"):
         raise InputError(f"The Beam pipeline ended as {state}. See its log, and run it again.")
     return time.perf_counter() - started
+
+
+def _check_reachable(store: FeatureStore, options: Sequence[str]) -> None:
+    """Beam starts its containers with no folder of the host's mounted."""
+    given = PipelineOptions(list(options)).get_all_options()
+    runner = str(given["runner"]).lower().removesuffix("runner")
+    default = "DOCKER" if runner in ("dataflow", "flink", "portable", "spark") else None
+    if (given["environment_type"] or default) == "DOCKER" and isinstance(store.root, Path):
+        raise InputError(
+            f"Beam's Docker workers cannot see the cache in {store.root}. Give --cache an address "
+            "such as gs://BUCKET/cache, or use --environment_type PROCESS or LOOPBACK."
+        )
 
 
 def _stage(

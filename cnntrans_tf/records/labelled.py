@@ -8,8 +8,9 @@ import numpy as np
 import cnntrans_tf as ct
 from cnntrans_tf.backbone.feature_names import STACKS
 from cnntrans_tf.records.features import Features
-from cnntrans_tf.storage.atomic import atomic_folder, write_json
-from cnntrans_tf.storage.paths import PathLike, check_replaceable
+from cnntrans_tf.storage.atomic import write_json
+from cnntrans_tf.storage.folders import atomic_folder, check_replaceable
+from cnntrans_tf.storage.paths import PathLike, local_path
 from cnntrans_tf.tasks.task import UNSEEN
 
 FORMAT = "cnntrans_tf.records"
@@ -19,12 +20,12 @@ _SHARD_ROWS = 2048
 
 
 def check_labelled_target(path: PathLike) -> None:
-    check_replaceable(Path(path), _DESCRIPTION, FORMAT, "a folder of labelled records")
+    check_replaceable(local_path(path), _DESCRIPTION, FORMAT, "a folder of labelled records")
 
 
 def write_labelled(features: Features, path: PathLike) -> Path:
     """Writes `part-*.tfrecord` and `dataset.json`, in the format of `tfrecords/README.md`."""
-    path = Path(path)
+    path = local_path(path)
     check_labelled_target(path)
     names = [name for name in features.sources if name in STACKS]
     with atomic_folder(path, ours=(_DESCRIPTION, "part-*.tfrecord")) as draft:

@@ -21,7 +21,7 @@ from cnntrans_tf.reports import baselines, diagnosis, model_plots
 from cnntrans_tf.reports.diagnosis import Predicted
 from cnntrans_tf.reports.pages import write_page
 from cnntrans_tf.reports.targets import suspects_path
-from cnntrans_tf.storage.paths import PathLike
+from cnntrans_tf.storage.paths import PathLike, local_path
 from cnntrans_tf.training import train_head
 
 _LAYER_ROWS = 1500
@@ -72,7 +72,7 @@ def report_training(run: TrainingRun, path: PathLike) -> None:
     if runtime.placement.is_chief:  # Not sooner, since workers extract the evidence together.
         both = [Predicted(_examples(held.rows), held.probabilities) for held in (scored, searched)]
         _write(
-            Path(path),
+            local_path(path),
             run.model,
             _Evidence(both[0], both[1], _examples(sample), stacks, others, method),
         )
@@ -95,7 +95,7 @@ def report_evaluation(
         with PredictionPass(model.backbone, len(rows)) as source:
             predicted = Predicted(rows, model.run(rows, source, DEFAULT_FEATURES, keep))
         kept = np.array([stacks[row] for row in sample])
-        _write(Path(path), model, _Evidence(predicted, predicted, rows.take(sample), kept))
+        _write(local_path(path), model, _Evidence(predicted, predicted, rows.take(sample), kept))
         return predicted.probabilities
 
     return model.evaluate(examples, top_k, predict)
@@ -121,7 +121,7 @@ def _write(path: Path, model: TrainedModel, evidence: _Evidence) -> None:
     found = diagnosis.suspects(evidence.searched, classes, decision)
     fields = ["line", "label", "prediction", "label_probability", "text"]
     fields += [] if rows.pairs is None else ["text_pair"]
-    save_table(Table.of(str(path), "csv", fields, found), suspects_path(path))
+    save_table(Table.of(str(path), "csv", fields, found), suspects_path(path), escape_formulas=True)
     result = {
         "head": f"{manifest.head} ({' + '.join(members)})" if members else manifest.head,
         "backbone": manifest.backbone["name"],

@@ -13,6 +13,11 @@ def count_gpus() -> int:
     return len(tf.config.get_visible_devices("GPU"))
 
 
+def is_default(strategy: tf.distribute.Strategy) -> bool:
+    """Whether it is what `tf.distribute.get_strategy` gives outside any scope."""
+    return type(strategy).__name__.startswith("_DefaultDistributionStrategy")
+
+
 @functools.cache
 def make_strategy(request: str) -> tf.distribute.Strategy | None:
     kind, _, listed = request.partition(":")

@@ -3,7 +3,7 @@
 import contextlib
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, TypeAlias
 
 import cnntrans_tf as ct
@@ -32,18 +32,21 @@ class Placement:
         # Or the first process would take all of each GPU's memory.
         os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
         self.request = request
+        self.addresses, self.index = [""], 0
         if isinstance(request, str):
             kind, _, listed = request.partition(":")
             if kind not in STRATEGIES or (listed and kind in ("auto", "multi-worker")):
                 raise unknown_name("strategy", request, STRATEGIES)
-            in_cluster = kind == "multi-worker"
-        elif hasattr(request, "num_replicas_in_sync"):
-            in_cluster = bool(request.cluster_resolver and request.cluster_resolver.task_type)
-        else:
+            if kind == "multi-worker":
+                self.addresses, self.index = _read_tf_config()
+        elif not hasattr(request, "num_replicas_in_sync"):
             raise InputError(
                 f"Give a strategy's name or a tf.distribute.Strategy, not {request!r}."
             )
-        self.addresses, self.index = _read_cluster() if in_cluster else ([""], 0)
+        elif resolver := request.cluster_resolver:
+            jobs = resolver.cluster_spec().as_dict()  # Slurm's knows its task only after this.
+            if jobs and resolver.task_type:
+                self.addresses, self.index = _workers(jobs, resolver.task_type, resolver.task_id)
 
     @property
     def is_chief(self) -> bool:
@@ -59,17 +62,29 @@ class Placement:
 
         Call it after the checks and before any op, since the devices are fixed from then on.
         """
+        is_chosen = not isinstance(self.request, str) or ":" in self.request
+        strategy = self.strategy
+        ct.runtime.hardware.prepare_devices(self.name, is_chosen)
+        return strategy
+
+    @property
+    def strategy(self) -> "tf.distribute.Strategy | None":
         import_tensorflow()
         if isinstance(self.request, str):
             return ct.runtime.devices.make_strategy(self.request)
-        return self.request
-
-    strategy = property(start)
+        return None if ct.runtime.devices.is_default(self.request) else self.request
 
     @property
     def devices(self) -> tuple[str, ...]:
         """This process's own."""
         return tuple(self.strategy.extended.worker_devices) if self.strategy else ("",)
+
+    @property
+    def name(self) -> str:
+        """The devices as a user names them, such as `GPU:0, GPU:1`."""
+        if self.devices == ("",):
+            return "GPU:0" if self.on_gpu else "CPU:0"
+        return ", ".join(device.rpartition("device:")[2] for device in self.devices)
 
     @property
     def on_gpu(self) -> bool:
@@ -100,14 +115,18 @@ class Placement:
             ) from error
 
 
-def _read_cluster() -> tuple[list[str], int]:
+def _workers(jobs: Mapping[str, Sequence[str]], kind: str, index: int) -> tuple[list[str], int]:
+    """Every worker's address, the chief's first, and the place among them of one task."""
+    if kind not in ("chief", "worker") or index < 0:
+        raise InputError(f"The task {kind} {index} does not train. Make each a chief or a worker.")
+    addresses = [*jobs.get("chief", []), *jobs.get("worker", [])]
+    return addresses, addresses.index(jobs[kind][index])
+
+
+def _read_tf_config() -> tuple[list[str], int]:
     try:
         config = json.loads(os.environ["TF_CONFIG"])
-        jobs, task = config["cluster"], config["task"]
-        addresses = [*jobs.get("chief", []), *jobs.get("worker", [])]
-        if task["type"] not in ("chief", "worker") or task["index"] < 0:
-            raise ValueError(f"the task is {task}")
-        return addresses, addresses.index(jobs[task["type"]][task["index"]])
+        return _workers(config["cluster"], config["task"]["type"], config["task"]["index"])
     except (LookupError, ValueError, TypeError, AttributeError) as error:
         raise InputError(
             f"The strategy multi-worker needs a sound TF_CONFIG ({error!r}), such as "

@@ -5,7 +5,17 @@ import sys
 
 from tqdm import tqdm
 
+from cnntrans_tf.runtime.terminal import escape_controls
+
+
+def _escape_message(record: logging.LogRecord) -> bool:
+    """A message may quote a label, a column or a file's name."""
+    record.msg, record.args = escape_controls(record.getMessage()), ()
+    return True
+
+
 log = logging.getLogger("cnntrans_tf")
+log.addFilter(_escape_message)
 
 
 def format_size(count: float) -> str:

@@ -15,7 +15,8 @@ from cnntrans_tf.recipe import VALIDATIONS
 from cnntrans_tf.records import Features
 from cnntrans_tf.runtime.budget import Clock
 from cnntrans_tf.runtime.progress import log
-from cnntrans_tf.search.finalist import Ensemble, Member, lone_trial, refit_seconds
+from cnntrans_tf.search.blending import add_member, start_mix
+from cnntrans_tf.search.finalist import FROZEN, Ensemble, Member, lone_trial, refit_seconds
 from cnntrans_tf.search.findings import gains
 from cnntrans_tf.search.keras_tuner.durable_oracles import Durable, Trial, fact
 from cnntrans_tf.search.keras_tuner.trial_runner import TrialRunner
@@ -48,6 +49,7 @@ class Closing:
     data: TrainingData
     wanted: Decision
     clock: Clock
+    _joins: dict[str, bool] = dataclasses.field(default_factory=dict)
 
     def seconds(self) -> float:
         """The time to set aside: for building each leader again, scoring it and refitting it."""
@@ -56,7 +58,7 @@ class Closing:
         for trial in self.oracle.leaders():
             scoring = fact(trial, "scoring_seconds") * (3 + len(features.get("test", ())) / held)
             total += scoring + 2 * max(fact(t, "build_seconds") for t in self._like(trial))
-            if self.frozen:
+            if self._would_join(trial):
                 refit = refit_seconds(trial, len(self.data.train), VALIDATIONS)
                 total += refit if refit < _REFIT_SHARE * self.clock.budget else 0
         return total
@@ -87,6 +89,18 @@ class Closing:
         confirmation = finalist and self._confirm(finalist.confirmed)
         findings = {"blend": [], "gains": [], **findings, "confirmation": confirmation}
         return {**findings, "best": {**row, "is_baseline": not is_won}}, models
+
+    def _would_join(self, trial: Trial) -> bool:
+        """Whether it adds to the frozen default. One that does not will need no refit."""
+        if self.frozen is None or self.frozen.predictions is None:
+            return False
+        if trial.trial_id not in self._joins:
+            rows = join(self.runner.features["train"], self.runner.features["validation"])
+            mix = start_mix(FROZEN, self.frozen.predictions, rows)
+            is_tuned = bool(self._row(trial)["options"].get("fine_tune"))
+            blend = add_member(mix, "trial", self.runner.predictions(trial), rows, is_tuned)
+            self._joins[trial.trial_id] = blend is not mix
+        return self._joins[trial.trial_id]
 
     def _best_trial(self) -> Finalist | None:
         if (best := self.oracle.best()) is None:

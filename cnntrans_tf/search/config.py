@@ -6,7 +6,7 @@ from typing import Any
 
 from cnntrans_tf.backbone.backbone import Backbone
 from cnntrans_tf.errors import check_choice
-from cnntrans_tf.model.manifest import check_model_target
+from cnntrans_tf.model.folder import check_model_target
 from cnntrans_tf.runtime.budget import parse_budget, parse_latency
 from cnntrans_tf.runtime.validation import Count, check_fields
 from cnntrans_tf.search.space import DEFAULT_SPACE, FineTuneChoices, Space, SpaceLike, read_space

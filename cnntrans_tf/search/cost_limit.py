@@ -55,7 +55,5 @@ class CostLimit:
 
     def _estimate(self, head: str, options: Mapping[str, Any]) -> float:
         entry = find_head(head)
-        return (
-            entry.cost(entry.recipe("default", options), self.work)
-            / cost.multiplications_per_second()
-        )
+        work = entry.cost(entry.recipe("default", options), self.work)
+        return work / cost.multiplications_per_second(entry.is_solved)

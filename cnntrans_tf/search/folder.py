@@ -11,7 +11,7 @@ import filelock
 
 from cnntrans_tf.errors import InputError
 from cnntrans_tf.storage.atomic import to_json, write_json
-from cnntrans_tf.storage.paths import check_replaceable
+from cnntrans_tf.storage.folders import check_replaceable
 
 FORMAT = "cnntrans_tf.search"
 # Version 2 added the space `all`, the race between backbones and each model's predictions.

@@ -44,4 +44,4 @@ def scores_text(row: Row) -> str:
 
 
 def write_leaderboard(rows: list[Row], path: Path) -> None:
-    save_table(Table.of(str(path), "csv", list(rows[0]), rows), path)
+    save_table(Table.of(str(path), "csv", list(rows[0]), rows), path, escape_formulas=True)

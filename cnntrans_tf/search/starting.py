@@ -22,6 +22,7 @@ from cnntrans_tf.search.folder import open_search, read_state
 from cnntrans_tf.search.rows import divide, rows_digest
 from cnntrans_tf.search.space import DEFAULT_SPACE, read_space
 from cnntrans_tf.storage.hashing import digest
+from cnntrans_tf.storage.paths import local_path
 
 
 def search_heads(
@@ -42,7 +43,7 @@ def search_heads(
             "A search's workers each run their own trials, on one device. Use the strategy auto, "
             "or the name multi-worker for several machines."
         )
-    path = Path(f"{os.path.abspath(config.out)}-search")
+    path = Path(f"{os.path.abspath(local_path(config.out))}-search")
     config, parts = config.with_defaults(read_state(path)), divide(data, runtime.seed)
     given = None if is_auto(backbone_config.backbone) else Backbone(backbone_config, runtime)
     is_open = not backbone_is_named and read_space(config.space)[0] == DEFAULT_SPACE

@@ -2,7 +2,6 @@
 
 import dataclasses
 import time
-from pathlib import Path
 from typing import Any
 
 from cnntrans_tf.backbone.backbone import Backbone
@@ -33,6 +32,7 @@ from cnntrans_tf.search.references import Reference, References
 from cnntrans_tf.search.schedule import Schedule
 from cnntrans_tf.serving.latency import Stopwatch
 from cnntrans_tf.storage.atomic import write_json
+from cnntrans_tf.storage.paths import local_path
 from cnntrans_tf.training import plan_training
 
 
@@ -99,7 +99,10 @@ class Study:
         saved.save(self.config.out)
         write_json(self.folder.path / "best.json", {"head": best["head"], **best["options"]})
         summary = {**self._summary(), **findings, **saved.manifest.scores}
-        summary |= {"path": str(Path(self.config.out)), "backbone": saved.backbone.checkpoint.name}
+        summary |= {
+            "path": str(local_path(self.config.out)),
+            "backbone": saved.backbone.checkpoint.name,
+        }
         self._write_page(summary)
         self.folder.update(spent=self.clock.spent)
         return {**summary, "seconds": self.clock.spent}, models

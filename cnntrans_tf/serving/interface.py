@@ -1,12 +1,11 @@
 """What an export takes and returns, and where one may go. This loads no TensorFlow."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import NamedTuple
 
 from cnntrans_tf.data.labels import Label
 from cnntrans_tf.errors import InputError
-from cnntrans_tf.storage.paths import PathLike, check_writable
+from cnntrans_tf.storage.paths import PathLike, check_unprotected, check_writable, local_path
 from cnntrans_tf.tasks.decision import Decision
 
 
@@ -26,6 +25,8 @@ def check_export_target(path: PathLike, precision: str) -> None:
         raise InputError(
             "int8 runs on ONNX Runtime, which a SavedModel cannot hold. Export in float32."
         )
-    check_writable(Path(path, "1"))
-    if Path(path, "saved_model.pb").exists():
+    folder = local_path(path)
+    check_writable(folder / "next")
+    check_unprotected(folder)
+    if (folder / "saved_model.pb").exists():
         raise InputError(f"{path} is itself a SavedModel. Give the folder that holds the versions.")

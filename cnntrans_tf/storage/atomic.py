@@ -1,13 +1,16 @@
-"""Writing files and folders so that a reader sees the old one or the new one, never a part."""
+"""Writing files so that a reader sees the old one or the new one, never a part."""
 
 import contextlib
 import errno
 import json
 import os
 import shutil
+import socket
 import tempfile
+import time
 import uuid
-from collections.abc import Iterator, Sequence
+import zlib
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +20,7 @@ from cnntrans_tf.errors import DiskFullError
 from cnntrans_tf.storage.paths import AnyPath
 
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_ABANDONED_SECONDS = 24 * 3600
 
 
 @contextlib.contextmanager
@@ -28,7 +32,7 @@ def scratch(folder: AnyPath) -> Iterator[Path]:
     """
     if not isinstance(folder, Path):
         folder = Path(tempfile.gettempdir())
-    path = folder / f".tmp-{uuid.uuid4().hex}"
+    path = folder / f"{_own_prefix()}{uuid.uuid4().hex[:24]}"
     try:
         folder.mkdir(parents=True, exist_ok=True)
         _sweep(folder)
@@ -49,17 +53,40 @@ def scratch(folder: AnyPath) -> Iterator[Path]:
 
 
 def _sweep(folder: Path) -> None:
+    """A lock may be unseen on other machines, so their drafts go only once they are old."""
     for name in folder.glob(f".tmp-{'[0-9a-f]' * 32}.lock"):
-        with contextlib.suppress(OSError), filelock.FileLock(name, blocking=False):
-            _remove_draft(name.with_suffix(""))
+        with contextlib.suppress(OSError):
+            is_old = time.time() - name.stat().st_mtime > _ABANDONED_SECONDS
+            if is_old or name.name.startswith(_own_prefix()):
+                with filelock.FileLock(name, blocking=False):
+                    _remove_draft(name.with_suffix(""))
+
+
+def _own_prefix() -> str:
+    return f".tmp-{zlib.crc32(socket.gethostname().encode()):08x}"
 
 
 def _remove_draft(draft: Path) -> None:
-    if draft.is_dir():
-        shutil.rmtree(draft, ignore_errors=True)
-    else:
-        draft.unlink(missing_ok=True)
+    remove_tree(draft)
     draft.with_suffix(".lock").unlink(missing_ok=True)
+
+
+def remove_tree(path: Path) -> None:
+    """Removes a file or a folder of ours as far as it can, also where a part is read-only."""
+    if path.is_symlink() or not os.path.isdir(path):
+        path.unlink(missing_ok=True)
+        return
+    for folder, _, _ in os.walk(path):
+        with contextlib.suppress(OSError):
+            os.chmod(folder, 0o700)
+    shutil.rmtree(path, ignore_errors=True)
+
+
+def flush(draft: Path) -> None:
+    for file in [draft, *draft.rglob("*")]:
+        if file.is_file():
+            with file.open("rb") as stream:
+                os.fsync(stream.fileno())
 
 
 def publish(draft: Path, path: AnyPath) -> None:
@@ -67,10 +94,7 @@ def publish(draft: Path, path: AnyPath) -> None:
     if not isinstance(path, Path):  # An object store shows an upload only when it is whole.
         path.fs.put_file(str(draft), path.path)
         return
-    for file in [draft, *draft.rglob("*")]:
-        if file.is_file():
-            with file.open("rb") as stream:
-                os.fsync(stream.fileno())
+    flush(draft)
     os.replace(draft, path)
 
 
@@ -81,42 +105,6 @@ def atomic_file(path: AnyPath) -> Iterator[Path]:
     with scratch(path.parent) as draft:
         yield draft
         publish(draft, path)
-
-
-@contextlib.contextmanager
-def atomic_folder(path: Path, ours: Sequence[str]) -> Iterator[Path]:
-    """Yields an empty folder, which replaces `path` if the block succeeds.
-
-    Whatever the old folder holds beside the patterns in `ours` is the user's, and stays.
-    """
-    path = path.resolve()
-    recover_folder(path)
-    with scratch(path.parent) as draft:
-        draft.mkdir()
-        yield draft
-        for entry in path.iterdir() if path.exists() else []:
-            if any(entry.match(pattern) for pattern in ours):
-                continue
-            if entry.is_dir() and not entry.is_symlink():
-                shutil.copytree(entry, draft / entry.name, symlinks=True)
-            else:
-                shutil.copy2(entry, draft / entry.name, follow_symlinks=False)
-        previous = _previous(path)
-        shutil.rmtree(previous, ignore_errors=True)
-        try:
-            if path.exists():
-                os.replace(path, previous)
-            publish(draft, path)
-        finally:
-            recover_folder(path)
-        shutil.rmtree(previous, ignore_errors=True)
-
-
-def recover_folder(path: Path) -> None:
-    """Puts back a folder whose replacement was killed between its two renames."""
-    path = path.resolve()
-    if path.name and not path.exists() and _previous(path).is_dir():
-        os.replace(_previous(path), path)
 
 
 def to_json(value: object, **kwargs: Any) -> str:
@@ -131,7 +119,3 @@ def to_json(value: object, **kwargs: Any) -> str:
 def write_json(path: AnyPath, value: object) -> None:
     with atomic_file(path) as draft:
         draft.write_text(to_json(value) + "\n", encoding="utf-8")
-
-
-def _previous(path: Path) -> Path:
-    return path.with_name(f".{path.name}.previous")

@@ -1,9 +1,9 @@
 """Local and remote paths, and whether one may be written."""
 
 import contextlib
-import json
 import os
 import re
+import urllib.parse
 from pathlib import Path
 
 from upath import UPath
@@ -12,20 +12,50 @@ from cnntrans_tf.errors import InputError
 
 PathLike = str | os.PathLike[str]
 AnyPath = Path | UPath
+_ADDRESS = re.compile(r"([a-zA-Z][a-zA-Z0-9+.-]+):/(/?)")
 
 
 def any_path(path: PathLike | UPath) -> AnyPath:
     """A local path, or an address such as `gs://bucket/cache`."""
-    name = str(path) if isinstance(path, UPath) else os.fspath(path)
-    if not re.match(r"[a-z][a-z0-9]+://", name):
-        return Path(name).expanduser().absolute()
+    name = _as_written(path)
+    if not is_remote(name):
+        return local_path(name).absolute()
     try:
-        address = UPath(re.sub("^ram:", "memory:", name))  # TensorFlow's name for it.
-        return Path(address.path) if address.protocol == "file" else address
+        return UPath(re.sub("^ram:", "memory:", name))  # TensorFlow's name for it.
     except ValueError as error:
         raise InputError(
             f"Cannot open {path}: {error}. Give a folder or a gs:// address."
         ) from None
+
+
+def local_path(path: PathLike) -> Path:
+    """For all that must be on a disk. `file://` is such a place, and other addresses are not."""
+    name = _as_written(path)
+    if not _ADDRESS.match(name):
+        return Path(os.path.expanduser(name))
+    address = urllib.parse.urlsplit(name)
+    if address.scheme == "file" and address.netloc in ("", "localhost"):
+        return Path(urllib.parse.unquote(name.removeprefix(f"file://{address.netloc}")))
+    raise InputError(
+        f"Cannot use {name}: only the cache and TensorBoard's logs may be remote. Give a local "
+        "path, or one where the store is mounted, and copy the files to or from there."
+    )
+
+
+def is_remote(path: PathLike) -> bool:
+    name = _as_written(path)
+    return bool(_ADDRESS.match(name)) and not name.startswith("file:")
+
+
+def _as_written(path: PathLike | UPath) -> str:
+    """`pathlib` turns `gs://a` into `gs:/a`, and `file:///a` into `file:/a`."""
+
+    def start(match: re.Match[str]) -> str:
+        scheme = match[1].lower()
+        return "file:///" if scheme == "file" and not match[2] else f"{scheme}://"
+
+    name = str(path) if isinstance(path, UPath) else os.fspath(path)
+    return start(match) + name[match.end() :] if (match := _ADDRESS.match(name)) else name
 
 
 def check_writable(path: AnyPath) -> None:
@@ -37,16 +67,14 @@ def check_writable(path: AnyPath) -> None:
         raise InputError(f"Cannot write {path}: {folder} is a file. Choose another place.")
     if not os.access(folder, os.W_OK | os.X_OK):
         raise InputError(f"Cannot write {path}: {folder} is read-only. Choose another place.")
+    check_unprotected(path)
 
 
-def check_replaceable(path: Path, description: str, kind: str, noun: str) -> None:
-    """Refuses `path` unless it is new, empty, or has a JSON `description` of the format `kind`."""
-    check_writable(path)
-    if Path.cwd().is_relative_to(path.resolve()):
-        raise InputError(f"Cannot replace {path} while working inside it. Name a new folder.")
-    if not path.exists() or (path.is_dir() and not any(path.iterdir())):
-        return
-    with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
-        if json.loads((path / description).read_bytes())["format"] == kind:
-            return
-    raise InputError(f"{path} exists and is not {noun}. Choose another place, or move it away.")
+def check_unprotected(path: Path) -> None:
+    """A rename would replace it all the same, and so would root."""
+    with contextlib.suppress(FileNotFoundError, NotADirectoryError):
+        if not path.stat().st_mode & 0o222 or (not os.access(path, os.W_OK) and path.exists()):
+            raise InputError(
+                f"Cannot replace {path}: it is write-protected. Choose another place, or allow "
+                "writing with chmod."
+            )

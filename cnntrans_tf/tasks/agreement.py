@@ -3,6 +3,9 @@
 import numpy as np
 import scipy
 
+_DRAWS = 100
+_PRIOR_ROWS = 50
+
 
 class Agreement:
     """`true` and `chosen` are sparse 0/1 matrices, as `Task.matrix` makes them."""
@@ -25,6 +28,20 @@ class Agreement:
         if metric == "micro-f1" or not total.any():
             return float(2 * hits.sum() / max(total.sum(), 1))
         return float(np.mean(2 * hits[total > 0] / total[total > 0]))
+
+    def trust_over(self, plain: "Agreement", metric: str) -> float:
+        """How far to move from the `plain` rule to this one, which was picked on the same rows.
+
+        It is 0 unless the gain stands out of its bootstrap error, and nears 1 as the gain grows
+        clear. This is James and Stein's shrinkage, doubled since the rule is the best of several.
+        """
+        if (gain := self.score(metric) - plain.score(metric)) <= 0:
+            return 0.0
+        random = np.random.default_rng(0)
+        draws = (random.exponential(size=len(self.right)) for _ in range(_DRAWS))
+        gains = [self.score(metric, repeats) - plain.score(metric, repeats) for repeats in draws]
+        rows = len(self.right)  # On a few, the bootstrap error is itself too small.
+        return max(0.0, 1 - 2 * float(np.var(gains)) / gain**2) * rows / (rows + _PRIOR_ROWS)
 
     def mistakes(self) -> np.ndarray:
         """`[a, b]` counts the rows that missed the class a, and were wrongly given b."""

@@ -1,6 +1,7 @@
 """Any number of labels in each row."""
 
 import dataclasses
+import itertools
 from collections.abc import Sequence
 from types import ModuleType
 from typing import TYPE_CHECKING
@@ -14,7 +15,8 @@ if TYPE_CHECKING:
     from cnntrans_tf.tasks.decision import Decision
 
 _THRESHOLDS = [percent / 100 for percent in (*range(50, 0, -2), *range(55, 100, 5))]
-_MIN_POSITIVES = 5  # For a class to get a threshold of its own.
+# With this many held-out labels, a threshold goes half way from its neutral value to its best one.
+_SHARED_PRIOR, _CLASS_PRIOR = 40, 10
 
 
 class MultiLabel(Task):
@@ -82,21 +84,25 @@ class MultiLabel(Task):
     def tune(
         self, rule: "Decision", training: np.ndarray, probabilities: np.ndarray, targets: np.ndarray
     ) -> "Decision":
-        rules = [
-            dataclasses.replace(rule, thresholds=[level] * targets.shape[1], at_least_one=forced)
-            for level in _THRESHOLDS
-            for forced in ([True, False] if training.any(axis=1).all() else [False])
-        ]
-        best = max(rules, key=lambda rule: rule.score(probabilities, targets))
+        classes, is_never_empty = targets.shape[1], bool(training.any(axis=1).all())
+
+        def even(level: float, forced: bool = is_never_empty) -> "Decision":
+            return dataclasses.replace(rule, thresholds=[level] * classes, at_least_one=forced)
+
+        tried = itertools.product(_THRESHOLDS, [True, False] if is_never_empty else [False])
+        level, forced = max(tried, key=lambda each: even(*each).score(probabilities, targets))
+        share = targets.sum() / (targets.sum() + _SHARED_PRIOR)
+        level = 0.5 + float(share) * (level - 0.5)
+        best = even(level, forced if share > 0.5 else is_never_empty)
         if rule.metric != "macro-f1":
             return best
         positives, f1 = targets.sum(axis=0), []
-        for chosen in (probabilities >= level for level in _THRESHOLDS):
+        for chosen in (probabilities >= each for each in _THRESHOLDS):
             hits = np.logical_and(chosen, targets).sum(axis=0)
             f1.append(2 * hits / np.maximum(chosen.sum(axis=0) + positives, 1))
         own = np.take(_THRESHOLDS, np.argmax(f1, axis=0))
-        thresholds = np.where(positives >= _MIN_POSITIVES, own, np.array(best.thresholds))
-        return dataclasses.replace(best, thresholds=thresholds.tolist())
+        share = positives / (positives + _CLASS_PRIOR)
+        return dataclasses.replace(best, thresholds=(level + share * (own - level)).tolist())
 
     def confidence(self, probabilities: np.ndarray, chosen: np.ndarray) -> np.ndarray:
         """That in the least sure yes or no."""

@@ -70,9 +70,15 @@ class SingleLabel(Task):
             return rule
         # From no correction for the classes' frequencies to a full one.
         balanced = self.balanced_weights(training, probabilities.shape[1])
-        weights = [None, *((balanced**power).tolist() for power in np.arange(1, 11) / 10)]
-        rules = [dataclasses.replace(rule, weights=each) for each in weights]
-        return max(rules, key=lambda rule: rule.score(probabilities, targets))
+
+        def weighted(power: float) -> "Decision":
+            return dataclasses.replace(rule, weights=(balanced**power).tolist() if power else None)
+
+        powers = np.arange(11) / 10
+        choices = (weighted(power).choose(probabilities) for power in powers)
+        outcomes = [self.agreement(targets, chosen, len(balanced)) for chosen in choices]
+        best = int(np.argmax([outcome.score(rule.metric) for outcome in outcomes]))
+        return weighted(powers[best] * outcomes[best].trust_over(outcomes[0], rule.metric))
 
     def balanced_weights(self, targets: np.ndarray, classes: int) -> np.ndarray:
         counts = np.maximum(self.counts(targets, classes), 1)

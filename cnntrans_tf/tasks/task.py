@@ -85,7 +85,7 @@ class Task(abc.ABC):
     def tune(
         self, rule: "Decision", training: np.ndarray, probabilities: np.ndarray, targets: np.ndarray
     ) -> "Decision":
-        """The rule that does best by its metric on held-out rows. Ties go to the plainer one."""
+        """The rule that does best by its metric on held-out rows, as far as they are clear."""
 
     @abc.abstractmethod
     def confidence(self, probabilities: np.ndarray, chosen: np.ndarray) -> np.ndarray:

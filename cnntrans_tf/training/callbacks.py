@@ -6,15 +6,21 @@ import time
 import keras
 import tensorflow as tf
 
-from cnntrans_tf.errors import DivergenceError
+from cnntrans_tf.errors import DivergenceError, InputError
 from cnntrans_tf.runtime.progress import progress_bar
-from cnntrans_tf.storage.paths import PathLike
+from cnntrans_tf.storage.paths import PathLike, is_remote, local_path
 
 Logs = dict[str, float] | None
 
 
 def tensorboard(folder: PathLike) -> keras.callbacks.TensorBoard:
-    return keras.callbacks.TensorBoard(folder, write_graph=False)
+    """TensorFlow writes the logs, so they may go to any address that it can reach."""
+    address = str(folder if is_remote(folder) else local_path(folder))
+    try:
+        tf.io.gfile.makedirs(address)
+    except tf.errors.OpError as error:
+        raise InputError(f"Cannot write {address}: {error.message}") from None
+    return keras.callbacks.TensorBoard(address, write_graph=False)
 
 
 class StepCounter(keras.callbacks.Callback):

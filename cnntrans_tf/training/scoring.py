@@ -12,6 +12,7 @@ from cnntrans_tf.metrics.scores import Scores
 from cnntrans_tf.records import Features
 from cnntrans_tf.runtime.progress import log
 from cnntrans_tf.tasks.decision import Decision
+from cnntrans_tf.training.closed_form.targets import lone_rows
 from cnntrans_tf.training.result import FitResult, HeldOut
 
 
@@ -45,6 +46,12 @@ def conclude(
 ) -> tuple[Decision, dict[str, Any], dict[str, HeldOut]]:
     """The decision rule, the `validation` and `test` scores, and the predictions behind them."""
     own = result.held_out
+    if own and own.method != "validation" and lone_rows(sets["train"]).mean() > 0.5:
+        log.warning(
+            "Most rows are alone in their class, so the training rows cannot score the model. "
+            "Give each class a second text, or give --test rows."
+        )
+        own = None
     if own is None and result.validation is not None:
         own = predictions_for(result.head, result.validation)
     # Rows that the recipe only watches must not set the rule.

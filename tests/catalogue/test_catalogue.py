@@ -66,7 +66,7 @@ def test_an_entry_brings_its_trainer_its_space_and_its_cost(corpus, settings_for
     assert classifier.scores_["validation"]["method"] == "cross-validation"
 
     monkeypatch.setattr("cnntrans_tf.search.default_space.heads", lambda: ("mine",))
-    monkeypatch.setattr(cost, "multiplications_per_second", lambda: 1)
+    monkeypatch.setattr(cost, "multiplications_per_second", lambda solved: 1)
     values = {"head": "mine", learning_rate.name: 0.25}
     assert CostLimit(Space("all", (4, 32)), None, budget=40).load(values) == pytest.approx(
         1.25 / 10

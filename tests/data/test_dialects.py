@@ -275,7 +275,7 @@ def test_formulas_stay_text_in_a_workbook_and_are_reported_in_csv(tmp_path, capl
     assert [(c.value, c.data_type) for c in cells] == [(t, "s") for t in ["=text", *texts]]
     save_table(table, tmp_path / "a.csv")
     assert (tmp_path / "a.csv").read_text().split()[1:] == texts
-    assert "2 cell(s) start like a formula" in caplog.text
+    assert "3 cell(s) start like a formula" in caplog.text
     with pytest.raises(InputError, match="32,767"):
         save_table(Table.of("rows", "csv", ["a"], [{"a": "x" * 40_000}]), tmp_path / "a.xlsx")
     assert openpyxl.load_workbook(tmp_path / "a.xlsx").active["A2"].value == "=1+1"

@@ -142,7 +142,7 @@ def test_label_columns_that_are_one_hot_unfilled_or_odd(file):
     assert (rows.labels.tolist(), rows.skipped) == (["a", "b"], (4,))
     with pytest.raises(InputError, match="line 3: the label holds '-1' for 'a'"):
         read_examples(file("text,a,b\nx y,1,0\ny z,-1,-1\n"), Columns(label="a,b"))
-    with pytest.raises(InputError, match="could be in any of.*--label A,B,C"):
+    with pytest.raises(InputError, match=r"could be in any of.*--label A,B,C"):
         read_examples(file("text,team,a,b\n" + "x y,red,1,0\ny z,blue,0,1\n" * 3))
 
 

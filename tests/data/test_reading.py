@@ -98,7 +98,7 @@ def test_columns(file, header, named, expected):
         ("a.csv", b"text,label\n\xc3\xa9,b\ncaf\xe9,a\n", "line 3: not UTF-8"),
         ("a.csv.gz", gzip.compress(b"text,label\na,b\n", mtime=0)[:-6], "damaged compressed"),
         ("a.jsonl", '{"text": "a", "label": "b"}\n{"text"\n', "line 2: not JSON"),
-        ("a.jsonl", '{"text": "a", "label": [["b"]]}\n', "line 1: 'label' holds a list"),
+        ("a.jsonl", '{"text": "a", "label": [["b"]]}\n', "line 1: the label holds a list"),
         ("a.jsonl", "[" * 100_000, "line 1: JSON is nested deeper"),
     ],
     ids=lambda value: repr(value)[:30],

@@ -119,12 +119,13 @@ def test_label_studios_tasks(file, caplog):
     assert reading(path) == ("label-studio", ["a", "b", "b", "a"], (2, 5))
     assert "most votes on row 5" in caplog.text
     rows = RowsToPredict(path).with_columns(["n"], lambda found: {"n": found.texts})
-    assert [(row["n"], row["annotations"]) for _, row in rows.read()][0] == ("t 0", [a])
+    _, first = next(rows.read())
+    assert (first["n"], first["annotations"]) == ("t 0", [a])
 
     tasks[0]["annotations"] = [
         {"result": a["result"] + annotation("x", control="urgent")["result"]}
     ]
-    with pytest.raises(InputError, match="could be in any of 'team'.*'urgent'"):
+    with pytest.raises(InputError, match=r"could be in any of 'team'.*'urgent'"):
         read_examples(path := file(json.dumps(tasks), "export.json"))
     assert reading(path, Columns(label="urgent"))[1] == ["x"]
     tasks[1]["annotations"] = "none"

@@ -21,12 +21,12 @@ def test_calibration_recovers_the_true_model():
     np.testing.assert_allclose(fit.probabilities([signal / 10, noise]), true, atol=0.04)
     true = expit(signal * [1, 3, 0] + [0, -2, 1])
     fit = fit_calibration(MULTI_LABEL, [signal], random.random(true.shape) < true)
-    np.testing.assert_allclose(fit.probabilities([signal]), true, atol=0.04)
+    np.testing.assert_allclose(fit.probabilities([signal]), true, atol=0.05)
 
 
 def test_a_few_right_rows_do_not_make_a_model_certain():
     scores = np.float32([[1, 0], [0, 1]] * 4)
-    fit = fit_calibration(SINGLE_LABEL, [scores], np.array([0, 1] * 4), bias=False)
+    fit = fit_calibration(SINGLE_LABEL, [scores], np.array([0, 1] * 4), bias=False, neutral=3)
     assert fit.probabilities([scores]).max() == pytest.approx(0.95, abs=0.005)
 
 

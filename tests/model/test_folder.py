@@ -50,7 +50,7 @@ def test_a_model_works_at_another_precision(model, classifier, corpus):
     assert 0 < np.abs(rough - classifier.predict_proba(corpus[0])).mean() < 0.02
 
 
-@pytest.mark.parametrize("failing_rename", [1, 2, 3])
+@pytest.mark.parametrize("failing_rename", [1, 2, 3, 4])
 def test_a_failed_save_leaves_the_model_as_it_was(model, classifier, monkeypatch, failing_rename):
     before = {path: path.read_bytes() for path in model.iterdir()}
     replace, calls = os.replace, []
@@ -66,11 +66,6 @@ def test_a_failed_save_leaves_the_model_as_it_was(model, classifier, monkeypatch
         classifier.save(model)
     assert {path: path.read_bytes() for path in model.iterdir()} == before
     assert [path.name for path in model.parent.iterdir()] == ["model"]
-
-
-def test_a_save_killed_between_its_renames_is_undone(model):
-    model.rename(model.with_name(".model.previous"))
-    assert len(ct.TextClassifier.load(model).classes_) == 3
 
 
 def test_saving_keeps_the_users_files(model, classifier, tmp_path):

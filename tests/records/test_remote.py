@@ -61,3 +61,11 @@ def test_a_remote_cache(bert, corpus, features):
     again = ct.extract(corpus[0], **settings)
     assert again.report.computed == 120
     np.testing.assert_allclose(again.to_numpy(), features.to_numpy(), atol=2e-3)
+
+
+@pytest.mark.parametrize(
+    "options", [["FlinkRunner"], ["SparkRunner", "--environment_type", "DOCKER"]]
+)
+def test_docker_workers_need_a_remote_cache(cnntrans, data, bert, options):
+    result = cnntrans("extract", data, "--backbone", bert, "--runner", *options, status=2)
+    assert "Docker workers cannot see the cache" in result["error"]

@@ -49,6 +49,7 @@ def test_the_report_finds_wrong_labels_and_keeps_text_as_text(cnntrans, write_cs
     for row in changed:
         labels[row] = labels[(row + 60) % 150]
     texts[3] += " <b>"
+    texts[60] = f"={texts[60]}"
     data, page = write_csv("data.csv", text=texts, label=labels), tmp_path / "page.html"
     result = cnntrans(
         "train", data, "--out", tmp_path / "model", "--backbone", bert, "--report", page
@@ -56,7 +57,7 @@ def test_the_report_finds_wrong_labels_and_keeps_text_as_text(cnntrans, write_cs
     with (tmp_path / "page-suspects.csv").open() as stream:
         suspects = list(csv.DictReader(stream))
     assert sorted(int(row["line"]) - 2 for row in suspects[:3]) == changed
-    assert {row["text"] for row in suspects[:3]} == {texts[row] for row in changed}
+    assert {row["text"] for row in suspects[:3]} == {texts[3], f"'{texts[60]}", texts[140]}
 
     seen = rendered(page, tmp_path / "profile")
     assert not {"script", "b", "link"} & {tag for tag, _ in seen.tags}

@@ -9,7 +9,7 @@ import pytest
 import tensorflow as tf
 
 import cnntrans_tf as ct
-from cnntrans_tf.model.manifest import read_manifest
+from cnntrans_tf.model.folder import read_model
 from cnntrans_tf.records import list_cache, shards
 from cnntrans_tf.storage.hashing import file_digest
 
@@ -66,11 +66,11 @@ def test_killed_saving_leaves_the_old_model_or_the_new(run, model, classifier, t
         shutil.copytree(model, target)
         (target / "notes.txt").write_text("mine")
         assert run("save", new, target, watch=str(target.parent), change=change)["status"] == KILLED
-        found.add(read_manifest(target).decision.min_confidence)  # It verifies the checksums.
+        found.add(read_model(target).manifest.decision.min_confidence)  # It verifies checksums.
+        classifier.save(target)
         assert (target / "notes.txt").read_text() == "mine"
+        assert list(target.parent.iterdir()) == [target]
     assert found == {0, 0.5}
-    classifier.save(target)
-    assert not drafts(target.parent)
 
 
 def test_killed_export_leaves_only_whole_versions(run, light_model, tmp_path):

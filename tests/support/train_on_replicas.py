@@ -6,10 +6,12 @@ import sys
 
 import keras
 import numpy as np
+import tensorflow as tf
 
 import cnntrans_tf as ct
 from cnntrans_tf.catalogue import find_head
 from cnntrans_tf.runtime.placement import Placement
+from cnntrans_tf.training.gradient.optimizers import ReplicatedLossScale
 
 data, backbone, request = sys.argv[1:]
 strategy = Placement(request).strategy
@@ -60,4 +62,22 @@ result |= {
     "moved": np.mean(moved),
     "checksum": np.abs(flat(head)).sum(dtype=float),
 }
+
+# One replica's gradient overflows, and then neither's does.
+with strategy.scope():
+    weight = keras.Variable([1.0])
+    scaled = ReplicatedLossScale(keras.optimizers.SGD(1.0), initial_scale=8.0)
+    scaled.build([weight])
+
+
+def apply(gradients):
+    replica = tf.distribute.get_replica_context().replica_id_in_sync_group
+    scaled.apply([tf.gather(gradients, [replica])], [weight])
+
+
+step = tf.function(lambda gradients: strategy.run(apply, (gradients,)))
+result["scaled"] = []
+for gradients in ([1.0, np.inf], [1.0, 1.0]):
+    step(tf.constant(gradients))
+    result["scaled"].append([weight.numpy()[0], scaled.dynamic_scale.numpy()])
 print(json.dumps(result, default=float))

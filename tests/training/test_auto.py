@@ -42,7 +42,7 @@ def test_selection(features):
 def test_a_blend_with_tuned_layers_saves_and_exports(
     corpus, settings_for_bert, monkeypatch, tmp_path
 ):
-    def keep_all(candidates, rows):
+    def keep_all(candidates, rows, *_):
         scores = [np.log(values + 1e-9) for values in candidates.values()]
         fit = fit_calibration(rows.task, scores, rows.targets, bias=False)
         fit.weights[:] = [[0.3], [0.6]]
@@ -81,7 +81,7 @@ def test_tuning_that_does_not_help_is_dropped(corpus, settings_for_bert):
 
 
 def test_a_larger_budget_tunes_deeper(bert, monkeypatch, caplog):
-    monkeypatch.setattr(cost, "multiplications_per_second", lambda: 1e9)
+    monkeypatch.setattr(cost, "multiplications_per_second", lambda solved: 1e9)
     plans = [
         tuning_recipe(backbone_of(bert), Allowance(seconds, 400, 4000), find_head("auto").default)
         for seconds in (20, 8000, 30_000, 1e6)
@@ -104,3 +104,18 @@ def test_a_useless_model_says_so(settings_for_bert, corpus, caplog):
     ct.TextClassifier(metric="accuracy", **settings_for_bert).fit(corpus[0], labels)
     assert "never predicts 1 class(es): 'rare'" in caplog.text
     assert "no better than naming the largest class" in caplog.text
+
+
+def test_a_fast_gpu_does_not_make_the_solve_cheaper(bert, monkeypatch):
+    monkeypatch.setattr(cost, "multiplications_per_second", lambda solved: 1e6 if solved else 1e15)
+    allowance = Allowance(60, 400, 20)  # The solve alone is 30 * 400 ** 3 multiplications.
+    assert tuning_recipe(backbone_of(bert), allowance, find_head("auto").default) is None
+
+
+@pytest.mark.slow
+def test_rows_that_turned_fine_tuning_down_were_used_for_selection(settings_for_bert, corpus):
+    options = {"fine_tune": 1, "steps": 1, "learning_rate": 1e-9}
+    classifier = ct.TextClassifier(options=options, **settings_for_bert)
+    classifier.fit(*corpus, validation_data=tiny_bert.rows(30, seed=1))
+    assert classifier.manifest_.training["tuning"]["members"] == ["frozen"]
+    assert classifier.scores_["validation"]["used_for_selection"]

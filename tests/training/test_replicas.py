@@ -8,6 +8,7 @@ import pytest
 import cnntrans_tf as ct
 from cnntrans_tf.catalogue import find_head
 from cnntrans_tf.runtime.placement import Placement
+from cnntrans_tf.training.gradient.optimizers import ReplicatedLossScale
 
 from helpers import SUPPORT, cluster, output
 
@@ -25,6 +26,7 @@ def test_replicas_change_the_weights_as_one_device_does(processes, data, bert, s
         assert (result["replicas"], result["steps"]) == (2, [3, 3, 3])
         assert result["error"] < 1e-3
         assert result["accuracies"][0] == pytest.approx(result["accuracies"][1])
+        assert result["scaled"] == [[1, 4], [1 - 2 / 4, 4]]
         assert result["moved"] > 0.9
         assert result["checksum"] == results[0]["checksum"]
         assert result["computed"] > 40
@@ -66,6 +68,6 @@ def test_on_a_gpu_heads_train_in_float16_with_loss_scaling(stacks, monkeypatch):
     recipe = find_head("cnn-cls").recipe("default", {"steps": 36, "cnn_learning_rate": 0.01})
     result = ct.training.train_head("cnn-cls", recipe, stacks(), placement=Placement())
     assert result.head.compute_dtype == "float16"
-    assert isinstance(result.head.optimizer, keras.optimizers.LossScaleOptimizer)
+    assert isinstance(result.head.optimizer, ReplicatedLossScale)
     assert result.history["loss"][-1] < result.history["loss"][0] / 2
     assert keras.config.dtype_policy().name == "float32"

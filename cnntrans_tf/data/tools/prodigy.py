@@ -43,9 +43,8 @@ def convert(table: Table, labelled: bool) -> Table:
             label = opposite(as_text(label))
         elif answer != "accept":
             label = None
-        return (
-            row | dict.fromkeys(columns, label) | {"answer": "" if answer == "ignore" else answer}
-        )
+        verdict = {"answer": None if answer == "ignore" else answer}  # For `--label answer`.
+        return row | dict.fromkeys(columns, label) | verdict
 
     return table.mapped(answered, roles={"label": columns[:1]})
 

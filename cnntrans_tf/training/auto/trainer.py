@@ -20,6 +20,7 @@ from cnntrans_tf.runtime.progress import log
 from cnntrans_tf.training.auto.tuning_plan import HELD_SHARE, MAX_HELD, tuning_recipe
 from cnntrans_tf.training.callbacks import Deadline
 from cnntrans_tf.training.closed_form.kernel_trainer import KernelTrainer
+from cnntrans_tf.training.closed_form.targets import lone_rows
 from cnntrans_tf.training.result import FitResult, HeldOut
 from cnntrans_tf.training.trainer import Trainer, plan_training, train_head
 
@@ -64,7 +65,8 @@ class AutoTrainer(KernelTrainer):
             members["ngrams"] = train_head(NGRAMS, None, train, self.seed)
         held = {name: member.held_out for name, member in members.items() if member.held_out}
         rows = held["kernel"].rows
-        choice = select({name: own.probabilities for name, own in held.items()}, rows)
+        telling = ~lone_rows(train)[np.isin(train.rows, rows.rows)]
+        choice = select({name: own.probabilities for name, own in held.items()}, rows, telling)
         notes = {**choice.notes, "kernel": kernel.notes}
         if len(choice.names) == 1:
             return dataclasses.replace(members[choice.names[0]], notes=notes)
@@ -98,7 +100,10 @@ def _add_tuned(
     choice = select({"frozen": before, "tuned": predict(tuned.head, held)}, held)
     facts = {**choice.notes, "layers": tuning.recipe.fine_tune, "rows": len(held)}
     notes = {**frozen.notes, "tuning": facts}
-    result = dataclasses.replace(frozen, history=tuned.history, steps=tuned.steps, notes=notes)
+    # The rows have chosen between the two, whichever won.
+    result = dataclasses.replace(
+        frozen, history=tuned.history, steps=tuned.steps, selected=True, notes=notes
+    )
     if "tuned" not in choice.names:
         return result
     head, notes["members"] = tuned.head, ["tuned"]
@@ -106,7 +111,7 @@ def _add_tuned(
         head = tuned.head.with_head(choice.blend(train.spec, [frozen.head, tuned.head.head]))
         notes["members"] = [*frozen.notes["members"], "tuned"]
     held_out = HeldOut(held, choice.probabilities, "validation")
-    return dataclasses.replace(result, head=head, validation=held, selected=True, held_out=held_out)
+    return dataclasses.replace(result, head=head, validation=held, held_out=held_out)
 
 
 class Choice(NamedTuple):
@@ -123,13 +128,19 @@ class Choice(NamedTuple):
         return head
 
 
-def select(candidates: dict[str, np.ndarray], rows: Features) -> Choice:
-    """Of the first, the second or both, the choice with the least log loss for its complexity."""
+def select(
+    candidates: dict[str, np.ndarray], rows: Features, telling: np.ndarray | slice = slice(None)
+) -> Choice:
+    """Of the first, the second or both, the choice with the least log loss for its complexity.
+
+    Only the `telling` rows count.
+    """
     task, choices = rows.task, [[name] for name in candidates]
     if len(candidates) > 1:
         choices.append(list(candidates))
     scores = [[task.logits(candidates[name]) for name in names] for names in choices]
-    fits = [fit_calibration(task, each, rows.targets, bias=False) for each in scores]
+    targets = rows.targets[telling]
+    fits = [fit_calibration(task, [s[telling] for s in each], targets, False) for each in scores]
     # The first is the default, so the second must also pay to replace it.
     price = _GAIN * (rows.spec.num_classes if task.multi_label else 1)
     best = int(np.argmin([fits[0].loss, *(fit.loss + price for fit in fits[1:])]))

@@ -27,9 +27,12 @@ def tuning_recipe(backbone: Backbone, allowance: Allowance, asked: Recipe) -> Re
         log.warning("Windows cannot be fine-tuned, so the budget is not used.")
         return None
     # Every worker must plan the same run, at the speed of the slowest.
-    speed = min(backbone.placement.gather(cost.multiplications_per_second()))
-    frozen = KERNEL.cost(KERNEL.default, Workload(sizes, rows, 0, allowance.length))
-    left = (allowance.seconds - _SETUP_SECONDS) * speed - frozen
+    speed, solving_speed = (
+        min(backbone.placement.gather(cost.multiplications_per_second(solved)))
+        for solved in (False, True)
+    )
+    solving = KERNEL.cost(KERNEL.default, Workload(sizes, rows, 0, allowance.length))
+    left = (allowance.seconds - _SETUP_SECONDS - solving / solving_speed) * speed
     held = round(min(HELD_SHARE * rows, MAX_HELD))
     work, fallback = Workload(sizes, rows - held, held, allowance.length), None
     depths: list[int | str] = ["all", *(n for n in (8, 6, 4, 3, 2, 1) if n < sizes.num_layers)]

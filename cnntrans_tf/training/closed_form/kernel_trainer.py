@@ -14,16 +14,21 @@ from cnntrans_tf.heads import Kernel
 from cnntrans_tf.heads.inputs import adapt, arrange, input_names
 from cnntrans_tf.layers import Standardization
 from cnntrans_tf.layers.rbf_scores import STEPS, quantized
-from cnntrans_tf.metrics.calibration import fit_calibration
 from cnntrans_tf.records import Features
 from cnntrans_tf.runtime.budget import Clock
 from cnntrans_tf.runtime.progress import progress_bar
 from cnntrans_tf.runtime.validation import check_fields
 from cnntrans_tf.training.closed_form.groups import whole_groups
 from cnntrans_tf.training.closed_form.kernel_ridge import LandmarkRidge, Reader, solve_exact
-from cnntrans_tf.training.closed_form.kernel_tuning import tune
+from cnntrans_tf.training.closed_form.kernel_tuning import FIRST_RIDGE, FIRST_SCALE, tune
 from cnntrans_tf.training.closed_form.projected_kernel import ProjectedKernel
-from cnntrans_tf.training.closed_form.targets import Targets, sample_rows, scored_rows
+from cnntrans_tf.training.closed_form.targets import (
+    Targets,
+    calibrate_left_out,
+    lone_rows,
+    sample_rows,
+    scored_rows,
+)
 from cnntrans_tf.training.closed_form.trainer import ClosedFormTrainer, solved
 from cnntrans_tf.training.result import FitResult, HeldOut
 
@@ -87,7 +92,7 @@ class KernelTrainer(ClosedFormTrainer):
                 bar.total += len(scored)
                 coefficients, scores = _solve_streaming(matrix, read, ridge, train, chosen, scored)
 
-        calibration = fit_calibration(train.task, [scores], train.targets[scored])
+        calibration = calibrate_left_out(train, scored, scores)
         head = self._head(kernel, scale, coefficients * calibration.weights[0], calibration.bias)
         held_out = HeldOut(train.take(scored), calibration.probabilities([scores]), "leave-one-out")
         notes = {"landmarks": len(chosen), "ridge": ridge, "block_weights": weights.tolist()}
@@ -108,7 +113,11 @@ class KernelTrainer(ClosedFormTrainer):
         return head
 
     def _tune(self, train: Features, targets: Targets) -> tuple[np.ndarray, float]:
-        rows = sample_rows(train, KERNEL_TUNING_ROWS, _TUNING_CLASSES, self.seed)
+        rows = np.flatnonzero(~lone_rows(train))
+        if not train.task.multi_label and len(np.unique(train.targets[rows])) < 2:
+            count = self._lead.outputs[0].shape[1]
+            return np.full(count, FIRST_SCALE / count), FIRST_RIDGE
+        rows = rows[sample_rows(train.take(rows), KERNEL_TUNING_ROWS, _TUNING_CLASSES, self.seed)]
         sample, wanted = train.take(rows), targets[rows]
         wanted = wanted[:, np.ptp(wanted, axis=0) > 0]
         blocks = self._blocks(sample) / np.float32(STEPS)

@@ -8,11 +8,10 @@ from sklearn.preprocessing import normalize
 
 from cnntrans_tf.heads import NGrams
 from cnntrans_tf.layers.ngram_scores import ngram_keys
-from cnntrans_tf.metrics.calibration import fit_calibration
 from cnntrans_tf.records import Features
 from cnntrans_tf.runtime.budget import Clock
 from cnntrans_tf.training.closed_form.sparse_ridge import solve_sparse
-from cnntrans_tf.training.closed_form.targets import Targets, scored_rows
+from cnntrans_tf.training.closed_form.targets import Targets, calibrate_left_out, scored_rows
 from cnntrans_tf.training.closed_form.trainer import ClosedFormTrainer, solved
 from cnntrans_tf.training.result import FitResult, HeldOut
 
@@ -35,7 +34,7 @@ class NGramTrainer(ClosedFormTrainer):
                 best = int(np.argmin([np.square(values - targets[held]).sum() for values in tried]))
                 scores[held], ridges = tried[best], [ridges[best]]
         scored = scored_rows(train, self.seed)
-        calibration = fit_calibration(train.task, [scores[scored]], train.targets[scored])
+        calibration = calibrate_left_out(train, scored, scores[scored])
         weights = solve_sparse(bags, targets, ridges[0]) * calibration.weights[0]
 
         head = NGrams(train.spec, len(keys))

@@ -3,6 +3,7 @@
 import numpy as np
 
 from cnntrans_tf.data.examples import Examples
+from cnntrans_tf.metrics.calibration import Calibration, fit_calibration, neutral_weight
 from cnntrans_tf.records import Features
 from cnntrans_tf.training.closed_form.groups import whole_groups
 from cnntrans_tf.training.trainer import check_trainable
@@ -10,6 +11,7 @@ from cnntrans_tf.training.trainer import check_trainable
 # Left-out scores are kept for no more rows, and rows times classes, than these.
 _MAX_SCORED_ROWS = 50_000
 _MAX_SCORES = 20_000_000
+_SHARPNESS = 8.0  # About what turns the score of one label among several into a logit.
 
 
 class Targets:
@@ -22,6 +24,37 @@ class Targets:
 
     def __getitem__(self, rows: np.ndarray | slice) -> np.ndarray:
         return self.matrix[rows].toarray() - self.mean
+
+
+def lone_rows(train: Features) -> np.ndarray:
+    """Marks the rows whose class has no other text or group.
+
+    Left out, such a row is wrong under any model, so it can tune and calibrate nothing.
+    """
+    if train.task.multi_label:
+        return np.zeros(len(train), bool)
+    groups = np.unique(train.split_groups, return_inverse=True)[1]
+    classes = np.unique(np.stack([train.targets, groups]), axis=1)[0]
+    return np.bincount(classes)[train.targets] == 1
+
+
+def calibrate_left_out(train: Features, rows: np.ndarray, scores: np.ndarray) -> Calibration:
+    """For ridge regression's left-out `scores` on some of the training `rows`."""
+    is_lone, count = lone_rows(train), scores.shape[1]
+    neutral = _SHARPNESS if train.task.multi_label else neutral_weight(scores)
+    if not is_lone.any():
+        return fit_calibration(train.task, [scores], train.targets[rows], neutral=neutral)
+    classes = np.unique(train.targets[~is_lone])
+    weights, bias = np.full((1, count), neutral), np.zeros(count)
+    if len(classes) < 2:
+        return Calibration(train.task, weights, bias, 0.0)
+    telling = ~is_lone[rows]
+    targets = np.searchsorted(classes, train.targets[rows][telling])
+    fit = fit_calibration(train.task, [scores[telling][:, classes]], targets, neutral=neutral)
+    # A class that could not be checked is treated like the least favoured of the others.
+    weights[:], bias[:] = fit.weights[0, 0], fit.bias.min()
+    bias[classes] = fit.bias
+    return Calibration(train.task, weights, bias, fit.loss)
 
 
 def sample_rows(rows: Examples | Features, count: int, classes: int, seed: int) -> np.ndarray:

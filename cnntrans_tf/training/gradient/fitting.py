@@ -32,7 +32,12 @@ from cnntrans_tf.training.gradient.objectives import (
     brier,
     supervised_contrastive,
 )
-from cnntrans_tf.training.gradient.optimizers import make_optimizer, rewind, set_rates
+from cnntrans_tf.training.gradient.optimizers import (
+    ReplicatedLossScale,
+    make_optimizer,
+    rewind,
+    set_rates,
+)
 from cnntrans_tf.training.gradient.replicated import fit_replicated
 from cnntrans_tf.training.gradient.run_state import Handover, RunState, StateFiles
 from cnntrans_tf.training.result import FitResult
@@ -61,8 +66,11 @@ def compile_head(
             keras.metrics.MeanMetricWrapper(brier, "brier", multi_label=multi_label),
             CalibratedBrier(multi_label=multi_label),
         ]
+        optimizer = make_optimizer(recipe, steps)
+        if head.dtype_policy.name == "mixed_float16":
+            optimizer = ReplicatedLossScale(optimizer, name="loss_scale_optimizer")
         head.compile(
-            optimizer=make_optimizer(recipe, steps),
+            optimizer=optimizer,
             loss=SmoothedCrossentropy(recipe.label_smoothing, multi_label),
             weighted_metrics=metrics,
             steps_per_execution=steps_per_call,

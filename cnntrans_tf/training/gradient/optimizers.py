@@ -65,6 +65,15 @@ class FusedAdam(keras.optimizers.Adam):
         )
 
 
+@keras.saving.register_keras_serializable(package="cnntrans_tf")
+class ReplicatedLossScale(keras.optimizers.LossScaleOptimizer):
+    """Skips a step if any replica's gradients overflow. Keras's asks the first replica alone."""
+
+    def check_finite(self, grads: list[tf.Tensor | None]) -> tf.Tensor:
+        overflow = 1 - tf.cast(super().check_finite(grads), tf.float32)
+        return tf.distribute.get_replica_context().all_reduce("SUM", overflow) == 0
+
+
 def make_optimizer(recipe: Recipe, steps: int) -> keras.optimizers.Optimizer:
     """Adam on the recipe's schedule. CNN[CLS] and tuned layers may each have their own."""
     main, groups = _scheduled(recipe, steps, "main"), {}
