@@ -86,7 +86,9 @@ def _swap(draft: Path, path: Path) -> None:
                 os.replace(aside, path)
         raise
     for folder in older:
-        remove_tree(folder)
+        with contextlib.suppress(OSError):
+            os.replace(folder, draft)  # No reader may find it half removed.
+            remove_tree(draft)
 
 
 def _copy_others(path: Path, draft: Path, ours: Sequence[str], folder: Path) -> None:

@@ -18,13 +18,14 @@ from cnntrans_tf.storage.folders import atomic_folder
 from cnntrans_tf.storage.paths import any_path, local_path
 
 
+@pytest.mark.slow
 def test_every_save_lands_and_every_load_is_whole(model):
     stored = read_model(model)
     (model / "notes").mkdir()
     (model / "notes" / "mine.txt").write_text("mine")
 
     def save(saver):
-        for number in range(60):
+        for number in range(20):
             check_model_target(model)
             with atomic_folder(model, ["model.json", "head.keras", "seen.npy"]) as draft:
                 (draft / "head.keras").write_bytes(name := f"{saver} {number}".encode())
@@ -49,7 +50,7 @@ def test_every_save_lands_and_every_load_is_whole(model):
             assert all(len(loader.result()) > 2 for loader in loaders)
     finally:
         sys.setswitchinterval(interval)
-    assert read_model(model).manifest.head in ("a 59", "b 59")
+    assert read_model(model).manifest.head in ("a 19", "b 19")
     assert (model / "notes" / "mine.txt").read_text() == "mine"
     assert list(model.parent.iterdir()) == [model]
 

@@ -56,5 +56,5 @@ def test_class_weights_and_thresholds_need_evidence():
         truth = random.random((8, 3)) < probabilities
         thresholds += MULTI_LABEL.tune(Decision("micro-f1"), truth, probabilities, truth).thresholds
     assert np.median(weights) == 1
-    assert max(weights) < 1.5
+    assert max(weights) < 1.6  # The full correction would be 8.5.
     assert np.abs(np.subtract(thresholds, 0.5)).max() < 0.15

@@ -114,7 +114,7 @@ class KernelTrainer(ClosedFormTrainer):
 
     def _tune(self, train: Features, targets: Targets) -> tuple[np.ndarray, float]:
         rows = np.flatnonzero(~lone_rows(train))
-        if not train.task.multi_label and len(np.unique(train.targets[rows])) < 2:
+        if len(rows) < len(train) / 2 or len(np.unique(train.strata()[rows])) < 2:
             count = self._lead.outputs[0].shape[1]
             return np.full(count, FIRST_SCALE / count), FIRST_RIDGE
         rows = rows[sample_rows(train.take(rows), KERNEL_TUNING_ROWS, _TUNING_CLASSES, self.seed)]
