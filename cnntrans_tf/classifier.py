@@ -12,13 +12,15 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+import cnntrans_tf as ct
 from cnntrans_tf import reports
 from cnntrans_tf.backbone.config import DEFAULT_BACKBONE, BackboneConfig
 from cnntrans_tf.catalogue import DEFAULT_HEAD, HeadEntry
-from cnntrans_tf.data import Columns, Dialect, Examples, load_examples
+from cnntrans_tf.data import Columns, Dialect, Examples, as_examples, load_examples
+from cnntrans_tf.data.class_names import ClassList
 from cnntrans_tf.data.examples import Texts
 from cnntrans_tf.data.labels import Label, Labels, as_labels
-from cnntrans_tf.data.opening import Source
+from cnntrans_tf.data.opening import Source, is_source
 from cnntrans_tf.data.reading import Labelled, load_labelled
 from cnntrans_tf.data.rows_to_predict import RowsToPredict
 from cnntrans_tf.data.table import Table
@@ -30,6 +32,7 @@ from cnntrans_tf.model import pickling
 from cnntrans_tf.model.config import TrainingConfig
 from cnntrans_tf.model.trained_model import TrainedModel
 from cnntrans_tf.model.training_run import train_model
+from cnntrans_tf.model.zero_shot import model_from_names
 from cnntrans_tf.recipe import Recipe
 from cnntrans_tf.records import Features, FeatureStore
 from cnntrans_tf.records.filling import ExtractionReport
@@ -51,8 +54,9 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
     """A head on a backbone, as a scikit-learn estimator of texts or pairs of texts.
 
     Its arguments are the fields of `TrainingConfig`, `BackboneConfig` and `Runtime`, and
-    two more. `fine_tune` is how many of the backbone's top layers train with the head, or `all`.
+    three more. `fine_tune` is how many of the backbone's top layers train with the head, or `all`.
     `multi_label` says whether a row may have several labels, where the labels should not decide.
+    `classes` is a list of their names, a description for each, or a file of both.
     Of several workers, only the chief writes a report, a model or an export.
 
     Attributes:
@@ -75,6 +79,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         class_weight: ClassWeight = None,
         min_confidence: float = 0.0,
         multi_label: bool | None = None,
+        classes: ClassList = None,
         recipe: str | Recipe = "default",
         options: dict[str, Any] | None = None,
         max_length: int | None = None,
@@ -94,6 +99,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         self.class_weight = class_weight
         self.min_confidence = min_confidence
         self.multi_label = multi_label
+        self.classes = classes
         self.recipe = recipe
         self.options = options
         self.max_length = max_length
@@ -107,11 +113,14 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
 
     def fit(
         self,
-        X: Texts | Source,
+        X: Texts | Source = None,
         y: Labels = None,
         *,
         columns: Columns | None = None,
         groups: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+        unlabelled: Texts | Source = None,
+        unlabeled: Texts | Source = None,
         validation_data: Labelled = None,
         test_data: Labelled = None,
         callbacks: Sequence["keras.callbacks.Callback"] | None = None,
@@ -127,12 +136,19 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         label in each row. Rows with the same value in `groups` are held out together.
         `validation_data` and `test_data` are each
         `(texts, labels)` or a labelled source, and the second is only scored, at the end.
+        `unlabelled`, in either spelling, is more texts to learn from. With `classes`, `X` may be
+        left out. `sample_weight` says how much each row counts.
         `report` is where to write a page about the model.
         """
         configs = self.configs()
-        check_report_target(report)
-        train = self.examples(X, y, columns).with_groups(groups)
-        run = train_model(TrainingData(train, validation_data, test_data), *configs, callbacks)
+        train = self.examples(X, y, columns).with_groups(groups).with_weights(sample_weight)
+        unlabelled = unlabeled if unlabelled is None else unlabelled
+        data = TrainingData(train, validation_data, test_data, None, None, self.classes, unlabelled)
+        check_report_target(report, bool(len(train) or data.held_out))
+        if len(train):
+            run = train_model(data, *configs, callbacks)
+        else:
+            run = model_from_names(data, *configs)
         self.model_ = run.model
         self.history_ = run.result.history
         self.extraction_ = {use: rows.report for use, rows in run.features.items()}
@@ -144,6 +160,8 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         """The rows as `fit` reads them."""
         if self.multi_label is not None:
             columns = dataclasses.replace(columns or Columns(), multi_label=self.multi_label)
+        if X is None and self.classes is not None:
+            return Examples([], source="the list of classes")
         rows = load_examples(X, y, columns)
         return dataclasses.replace(rows, matrix_width=None) if y is None else rows
 
@@ -265,6 +283,25 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         save_table(self.predict_table(rows, top_k), local_path(out), escape_formulas)
         return rows.count or 0
 
+    def suggest(
+        self, data: Texts | Source, rows: int = 100, out: PathLike | None = None
+    ) -> np.ndarray:
+        """The positions of the `rows` that are most worth labelling next, the least certain first.
+
+        `out` gets those rows with the model's guess and an empty label, to fill in and train on.
+        """
+        model, suggestions = self._model, ct.model.suggestions
+        if out:
+            check_table_target(local_path(out))
+        if not is_source(data):
+            texts = as_examples(data).text_columns
+            data = Table.of_cells(["text", "text_pair"][: len(texts)], zip(*texts, strict=True))
+        pool = RowsToPredict(data, preferred=model.manifest.columns)
+        chosen = suggestions.suggest(model, pool, rows, self.seed)
+        if out:
+            save_table(suggestions.to_label(model, pool, chosen), local_path(out), True)
+        return np.array([each.position for each in chosen])
+
     def evaluate(
         self, X: Texts | Source, y: Labels = None, *, top_k: int = 1, report: PathLike | None = None
     ) -> Scores:
@@ -333,12 +370,15 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
             state["model_"] = pickling.from_state(state["model_"])
             for use, report in state.get("extraction_", {}).items():
                 state["extraction_"][use] = ExtractionReport(**report)
-        super().__setstate__({"prompt": None, "multi_label": None, **state})
+        super().__setstate__({"prompt": None, "multi_label": None, "classes": None, **state})
 
     def __sklearn_clone__(self) -> Self:
         """A strategy stands for devices, and is shared and not copied."""
         settings = {name: value for name, value in self.get_params().items() if name != "strategy"}
-        return type(self)(**copy.deepcopy(settings), strategy=self.strategy)
+        clone = type(self)(**copy.deepcopy(settings), strategy=self.strategy)
+        if hasattr(self, "_metadata_request"):  # What `set_fit_request` and its like have set.
+            clone._metadata_request = self._get_metadata_request()
+        return clone
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

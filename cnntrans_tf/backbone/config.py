@@ -7,6 +7,7 @@ from cnntrans_tf.errors import InputError, check_choice
 from cnntrans_tf.storage.paths import PathLike
 
 DEFAULT_BACKBONE = "google-bert/bert-base-uncased"
+SIMILARITY_BACKBONE = "sentence-transformers/all-MiniLM-L6-v2"
 MULTILINGUAL_BACKBONE = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 LONG_TEXTS = ("truncate", "windows")
 

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import NamedTuple
 
+from cnntrans_tf.backbone.checkpoint import Checkpoint
 from cnntrans_tf.backbone.files import optional_json
 
 
@@ -25,3 +26,11 @@ def read_declared(folder: Path) -> Declared:
         min((length for length in lengths if isinstance(length, int)), default=None),
         tuple(dict.fromkeys(prompts[name] for name in [*names, *prompts] if prompts.get(name))),
     )
+
+
+def is_for_similarity(checkpoint: Checkpoint) -> bool:
+    """Whether it is a whole sentence encoder, whose last layer puts like texts close together."""
+    kind = optional_json(checkpoint.folder / "config_sentence_transformers.json").get("model_type")
+    is_encoder = (checkpoint.folder / "sentence_bert_config.json").exists()
+    is_whole = checkpoint.architecture.num_layers == checkpoint.depth
+    return is_encoder and is_whole and kind in (None, "SentenceTransformer")

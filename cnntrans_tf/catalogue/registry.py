@@ -12,7 +12,7 @@ from cnntrans_tf.catalogue import stack_heads
 from cnntrans_tf.catalogue.configurations import read_configuration
 from cnntrans_tf.catalogue.dimensions import declared_dimension
 from cnntrans_tf.catalogue.entry import PAPER, HeadEntry
-from cnntrans_tf.catalogue.solved_heads import AUTO, KERNEL, NGRAMS
+from cnntrans_tf.catalogue.solved_heads import AUTO, CENTROIDS, KERNEL, NGRAMS
 from cnntrans_tf.catalogue.token_heads import PUBLISHED, TOKENS
 from cnntrans_tf.errors import InputError, unknown_name
 from cnntrans_tf.recipe import Recipe
@@ -22,7 +22,7 @@ DEFAULT_HEAD = "auto"
 
 Builder = TypeVar("Builder", bound=Callable[..., Any])
 
-_BUILT_IN = [*stack_heads.ENTRIES, TOKENS, KERNEL, NGRAMS, AUTO]
+_BUILT_IN = [*stack_heads.ENTRIES, TOKENS, KERNEL, NGRAMS, CENTROIDS, AUTO]
 _entries = {entry.name: entry for entry in _BUILT_IN}
 
 

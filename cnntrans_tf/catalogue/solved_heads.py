@@ -48,6 +48,13 @@ NGRAMS = HeadEntry(
     trainer="cnntrans_tf.training.closed_form.ngram_trainer:NGramTrainer",
     tuning=None,
 )
+CENTROIDS = HeadEntry(
+    "centroids",
+    "cnntrans_tf.heads:Centroids",
+    Recipe(),
+    trainer="cnntrans_tf.training.closed_form.centroid_trainer:CentroidTrainer",
+    tuning=None,
+)
 AUTO = dataclasses.replace(
     KERNEL,
     name="auto",

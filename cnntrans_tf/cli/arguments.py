@@ -13,10 +13,11 @@ from cnntrans_tf.cli import (
     inspect,
     predict,
     search,
+    suggest,
     train,
 )
 
-_COMMANDS = [inspect, extract, train, evaluate, predict, compare, search, export, cache]
+_COMMANDS = [inspect, extract, train, evaluate, predict, suggest, compare, search, export, cache]
 
 
 def parse_arguments(argv: Sequence[str] | None) -> Namespace:

@@ -8,9 +8,12 @@ from typing import Any
 from cnntrans_tf.backbone.config import DEFAULT_BACKBONE, LONG_TEXTS, BackboneConfig
 from cnntrans_tf.catalogue.entry import RECIPES
 from cnntrans_tf.data import Columns, Dialect, Examples, read_examples
+from cnntrans_tf.data.checks import check_paired
 from cnntrans_tf.data.dialect import FORMAT_NAMES, QUOTES
+from cnntrans_tf.data.rows_to_predict import RowsToPredict
 from cnntrans_tf.data.training_data import TrainingData
 from cnntrans_tf.model.folder import StoredModel
+from cnntrans_tf.model.manifest import Manifest
 from cnntrans_tf.model.trained_model import TrainedModel
 from cnntrans_tf.runtime.placement import STRATEGIES
 from cnntrans_tf.runtime.precision import PRECISIONS
@@ -29,6 +32,7 @@ def add_data(parser: ArgumentParser, **more: Any) -> None:
     group.add_argument("--text-pair", **several, help="the second text of a pair")
     group.add_argument("--label", **several, help="the label, or a 0/1 column for each, as A,B,C")
     group.add_argument("--group", metavar="COLUMN", help="rows that share it are held out together")
+    group.add_argument("--weight", metavar="COLUMN", help="how much a row counts in training")
     form = group.add_mutually_exclusive_group()
     for flag, value, meaning in [
         ("--multi-label", True, "a label cell lists several, such as a,b"),
@@ -51,8 +55,15 @@ def read_data(arguments: Namespace, data: str | None = None, **more: Any) -> Exa
     return read_examples(data or arguments.data, columns, dialect=dialect, **more)
 
 
+def read_rows_to_predict(arguments: Namespace, manifest: Manifest) -> RowsToPredict:
+    columns, dialect = pick(Columns, vars(arguments)), pick(Dialect, vars(arguments))
+    rows = RowsToPredict(arguments.data, columns, manifest.columns, dialect)
+    check_paired(rows.columns.text_pair is not None, manifest.paired, rows.table.source)
+    return rows
+
+
 def add_held_out(parser: ArgumentParser, share: str) -> None:
-    parser.add_argument("--validation", metavar="DATA", help=f"default: {share} of DATA")
+    parser.add_argument("--validation", metavar="DATA", help=f"default: {share}")
     parser.add_argument("--test", metavar="DATA", help="rows to score at the end")
 
 

@@ -3,12 +3,8 @@
 from argparse import ArgumentParser, Namespace
 
 from cnntrans_tf.cli import options, printing
-from cnntrans_tf.data import Columns, Dialect
-from cnntrans_tf.data.checks import check_paired
-from cnntrans_tf.data.rows_to_predict import RowsToPredict
 from cnntrans_tf.data.writing import check_table_target, save_table, write_table
 from cnntrans_tf.model.folder import read_model
-from cnntrans_tf.runtime.validation import pick
 from cnntrans_tf.storage.paths import local_path
 
 SUMMARY = "add a prediction and a confidence to every row"
@@ -25,12 +21,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> printing.Output:
     stored = read_model(arguments.model)
-    manifest = stored.manifest
     if arguments.out:
         check_table_target(local_path(arguments.out))
-    columns, dialect = pick(Columns, vars(arguments)), pick(Dialect, vars(arguments))
-    rows = RowsToPredict(arguments.data, columns, manifest.columns, dialect)
-    check_paired(rows.columns.text_pair is not None, manifest.paired, rows.table.source)
+    rows = options.read_rows_to_predict(arguments, stored.manifest)
     model = options.load_model(arguments, stored)
     table = model.predict_table(rows, arguments.top_k)
     result = {"path": arguments.out, "device": model.backbone.placement.name}

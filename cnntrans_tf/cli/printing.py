@@ -20,10 +20,10 @@ def held_out(result: dict[str, Any]) -> list[str]:
 
 def headline(score: Scores) -> str:
     low, high = score["accuracy_interval"]
-    micro = "" if score["micro_f1"] == score["accuracy"] else f"micro-F1 {score['micro_f1']:.1%}, "
+    micro = "" if score["micro_f1"] == score["accuracy"] else f"micro-F1 {_f1(score, 'micro')}, "
     line = (
         f"accuracy {score['accuracy']:.1%} (95% interval {low:.1%} to {high:.1%}), "
-        f"macro-F1 {score['macro_f1']:.1%}, {micro}on {score['rows']:,} rows"
+        f"macro-F1 {_f1(score, 'macro')}, {micro}on {score['rows']:,} rows"
     )
     if "top_k" in score:
         line += f"\n  Top-{score['top_k']} accuracy is {score['top_k_accuracy']:.1%}."
@@ -33,6 +33,12 @@ def headline(score: Scores) -> str:
             f", and is right in {answered['accuracy']:.1%} of those." if answered["share"] else "."
         )
     return line
+
+
+def _f1(score: Scores, average: str) -> str:
+    interval = score.get(f"{average}_f1_interval")
+    ends = " ({:.1%} to {:.1%})".format(*interval) if interval else ""
+    return f"{score[f'{average}_f1']:.1%}{ends}"
 
 
 def class_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:

@@ -27,7 +27,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--workers", metavar="N", type=int, help="default: one for each GPU, or 1")
     add("--max-latency", metavar="TIME", help="for one raw text, such as 50ms")
     add("--restart", action="store_true", help="discard an earlier search there")
-    options.add_held_out(parser, "15%%")
+    options.add_held_out(parser, "15%% of DATA")
     options.add_data(parser)
     options.add_backbone(parser)
     options.add_decision(parser)

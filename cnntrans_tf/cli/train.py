@@ -6,9 +6,14 @@ from typing import Any
 from cnntrans_tf import reports, training
 from cnntrans_tf.catalogue import DEFAULT_HEAD, head_names
 from cnntrans_tf.cli import options, printing
+from cnntrans_tf.data import Columns, Dialect, Examples
+from cnntrans_tf.data.reading import read_several
+from cnntrans_tf.data.training_data import TrainingData
+from cnntrans_tf.errors import InputError
 from cnntrans_tf.model.config import TrainingConfig
 from cnntrans_tf.model.folder import check_model_target
 from cnntrans_tf.model.training_run import train_model
+from cnntrans_tf.model.zero_shot import model_from_names
 from cnntrans_tf.reports import check_report_target
 from cnntrans_tf.runtime.validation import pick
 
@@ -25,10 +30,15 @@ def add_arguments(parser: ArgumentParser) -> None:
     budget = "time after extraction, such as 20m: auto spends it on fine-tuning"
     parser.add_argument("--budget", help=budget)
     parser.add_argument("--tensorboard", metavar="DIR", help="write TensorBoard logs here")
-    options.add_held_out(parser, "a tenth")
+    options.add_held_out(parser, "left-out rows of DATA, or a tenth for a trained head")
+    classes = "a table of label and description. With it alone, no DATA is needed"
+    parser.add_argument("--classes", metavar="FILE", help=classes)
+    parser.add_argument(
+        "--unlabelled", "--unlabeled", metavar="DATA", help="texts to learn from too"
+    )
     options.add_report(parser)
     options.add_decision(parser)
-    options.add_data(parser)
+    options.add_data(parser, nargs="*", help=f"{options.DATA}. Several are joined")
     options.add_backbone(parser)
     options.add_training(parser)
 
@@ -37,13 +47,18 @@ def run(arguments: Namespace) -> printing.Output:
     config = pick(TrainingConfig, options.read_training(arguments))
     backbone, runtime = options.read_backbone(arguments)
     check_model_target(arguments.out)
-    check_report_target(arguments.report)
-    data, callbacks = options.read_training_data(arguments), []
+    check_report_target(
+        arguments.report, any([arguments.data, arguments.validation, arguments.test])
+    )
+    data, callbacks = _read(arguments), []
     with runtime.placement.together():
         if arguments.tensorboard and runtime.placement.is_chief:
             runtime.placement.start()
             callbacks.append(training.callbacks.tensorboard(arguments.tensorboard))
-        trained = train_model(data, config, backbone, runtime, callbacks)
+        if len(data.train):
+            trained = train_model(data, config, backbone, runtime, callbacks)
+        else:
+            trained = model_from_names(data, config, backbone, runtime)
         trained.model.save(arguments.out)
         if arguments.report:
             reports.model_report.report_training(trained, arguments.report)
@@ -54,7 +69,10 @@ def run(arguments: Namespace) -> printing.Output:
         "revision": manifest.backbone.get("revision"),
         "layers": trained.model.backbone.shape[0],
         "precision_checks": manifest.precision_checks,
-        "plan": getattr(trained.features["train"].report, "plan", None),
+        "plan": next(
+            (getattr(rows.report, "plan", None) for rows in trained.features.values()), None
+        ),
+        "unlabelled": manifest.training.get("unlabelled", 0),
         "device": trained.model.backbone.placement.name,
         "path": arguments.out,
         "report": arguments.report,
@@ -66,16 +84,33 @@ def run(arguments: Namespace) -> printing.Output:
     return result, _text(result) + ("" if arguments.backbone else _SUGGESTION)
 
 
+def _read(arguments: Namespace) -> TrainingData:
+    columns, dialect = pick(Columns, vars(arguments)), pick(Dialect, vars(arguments))
+    if not (arguments.data or arguments.classes):
+        raise InputError("Give DATA with labelled rows, or --classes FILE to start from names.")
+    rows = Examples([], columns=columns, source="the list of classes")
+    if arguments.data:
+        rows = read_several(arguments.data, columns, dialect)
+    held_out = arguments.validation, arguments.test
+    return TrainingData(rows, *held_out, None, dialect, arguments.classes, arguments.unlabelled)
+
+
 def _text(result: dict[str, Any]) -> str:
     facts = result["training"]
     members = f" ({' + '.join(facts['members'])})" if "members" in facts else ""
     steps = f"{facts['steps']:,} steps in " if facts["steps"] else ""
+    kinds = {
+        f"{facts['rows']:,} rows": facts["rows"],
+        "class names": facts.get("names"),
+        f"{result['unlabelled']:,} unlabelled texts": result["unlabelled"],
+    }
+    evidence = ", ".join(kind for kind, is_used in kinds.items() if is_used)
     lines = [
         f"Features: {result['computed']:,} rows computed, {result['cached']:,} cached, "
         f"{result['truncated']:,} truncated",
-        f"Trained {result['head']}{members} on {facts['rows']:,} rows: "
+        f"Trained {result['head']}{members} on {evidence}: "
         f"{steps}{facts['seconds']:.0f} s, with {result['backbone']}",
-        *printing.held_out(result),
+        *(printing.held_out(result) or ["It has no measured score."]),
         f"Saved to {result['path']}\n",
     ]
     return "\n".join(lines) + (f"Report: {result['report']}\n" if result["report"] else "")

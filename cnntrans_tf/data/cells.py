@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from cnntrans_tf.data.columns import Columns, parts
+from cnntrans_tf.data.examples import as_weight
 from cnntrans_tf.data.table import Row, Table, as_text
 from cnntrans_tf.errors import InputError
 from cnntrans_tf.runtime.progress import log
@@ -25,8 +26,9 @@ class Cells:
         self.pairs: list[str] = []
         self.labels: list[Any] = []
         self.groups: list[str] = []
+        self.weights: list[float] = []
         self.skipped: list[int] = []
-        self.empty = 0
+        self.empty = self.unlabelled = 0
         first, second, group = parts(columns.text), parts(columns.text_pair), parts(columns.group)
         for number, row in rows:
             text = self._text(number, row, first)
@@ -34,6 +36,7 @@ class Cells:
             if usable_only and not self._is_usable(row, text, pair):
                 if any(as_text(value).strip() for value in row.values()):
                     self.skipped.append(number)
+                    self.unlabelled += bool(text.strip())
                 else:
                     self.empty += 1
                 continue
@@ -44,6 +47,8 @@ class Cells:
                 self.labels.append(self._label(row))
             if group:
                 self.groups.append(self._text(number, row, group))
+            if columns.weight:
+                self.weights.append(as_weight(row.get(columns.weight), self.place(-1)))
 
     def report(self) -> None:
         """Says which rows were left out, and refuses a table that has no others."""

@@ -37,17 +37,19 @@ def check_paired(has_pairs: bool, paired: bool, source: str) -> None:
         )
 
 
-def training_classes(examples: Examples) -> tuple[Label, ...]:
-    """The sorted classes of data that a classifier can be trained on."""
-    classes = examples.classes()
-    if not examples.every_label():
+def training_classes(
+    examples: Examples, listed: tuple[Label, ...] | None = None
+) -> tuple[Label, ...]:
+    """The sorted classes of data that a classifier can be trained on, or those `listed` for it."""
+    classes = listed or examples.classes()
+    if not (listed or examples.every_label()):
         raise InputError(f"No row of {examples.source} has a label. Give some.")
     if len(classes) < 2:
         raise InputError(
             f"Every label in {examples.source} is {classes[0]!r}, so there is only one class. "
             "Add rows of another class, or name the right column with --label."
         )
-    if _are_scores(examples):
+    if not listed and _are_scores(examples):
         raise InputError(_scores_message(examples))
     if len(classes) > MAX_CLASSES:
         raise InputError(

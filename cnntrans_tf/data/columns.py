@@ -20,7 +20,7 @@ def parts(names: Names | None) -> tuple[str, ...]:
 
 @dataclasses.dataclass(frozen=True)
 class Columns:
-    """The columns that hold the text, the second text of a pair, the label and the group.
+    """The columns that hold the text, a pair's second text, the label, the group and the weight.
 
     Each is a name, or a place from 1. A text may be a list of them, which are joined. So may the
     label, if there is a 0/1 column for each class.
@@ -32,9 +32,10 @@ class Columns:
     label: Names | None = None
     group: str | None = None
     multi_label: bool | None = None
+    weight: str | None = None
 
     def __post_init__(self) -> None:
-        for field in ("text", "text_pair", "label", "group"):
+        for field in ("text", "text_pair", "label", "group", "weight"):
             if isinstance(value := getattr(self, field), list | tuple):
                 value = tuple(map(str, value)) if len(value) != 1 else str(value[0])
             object.__setattr__(self, field, str(value) if isinstance(value, int) else value)
@@ -44,13 +45,17 @@ class Columns:
         return dataclasses.replace(self, multi_label=None) != Columns()
 
     @property
+    def names(self) -> list[str]:
+        return [*self.texts, *parts(self.label), *parts(self.group), *parts(self.weight)]
+
+    @property
     def texts(self) -> list[str]:
         return [*parts(self.text), *parts(self.text_pair)]
 
 
 def expected_names(*sets: Columns | None) -> set[str]:
     """The names that would show a row to be the header."""
-    chosen = [name for c in sets if c for name in (*c.texts, *parts(c.label), *parts(c.group))]
+    chosen = [name for c in sets if c for name in c.names]
     names = {simple(part) for name in chosen for part in [name, *re.split("[,+]", name)]}
     return {name for name in names if not re.fullmatch(r"(column)?\d*", name)}
 
@@ -67,16 +72,17 @@ def find_columns(
     pair = _required(table, named.text_pair, "--text-pair")
     label = _required(table, named.label, "--label")
     group = _required_one(table, named.group, "--group")
+    weight = _required_one(table, named.weight, "--weight")
 
     def taken() -> list[str]:
-        return [name for names in (text, pair, label, group) for name in parts(names)]
+        return [name for names in (text, pair, label, group, weight) for name in parts(names)]
 
     def free() -> list[str]:
         used = [*taken(), *table.bookkeeping]
         return [name for name in table.columns if name not in used]
 
     if len(set(taken())) < len(taken()):
-        raise InputError("--text, --text-pair, --label and --group must name different columns.")
+        raise InputError("--text, --text-pair, --label, --group and --weight must all differ.")
     if preferred and (table.named or _holds_texts(table, preferred)):
         text = _match_all(free(), preferred.text) if text is None else text
         pair = _match_all(free(), preferred.text_pair) if pair is None else pair
@@ -100,7 +106,9 @@ def find_columns(
     if labelled and label is None:
         label = _find_label(table, free())
     several = (preferred or named).multi_label if named.multi_label is None else named.multi_label
-    return Columns(text, pair, label if labelled else None, group, several)
+    return Columns(
+        text, pair, label if labelled else None, group, several, weight if labelled else None
+    )
 
 
 def has_label_name(table: Table) -> bool:

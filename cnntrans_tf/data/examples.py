@@ -1,5 +1,6 @@
 """Texts and labels in memory, whatever they came from."""
 
+import contextlib
 import dataclasses
 import functools
 import hashlib
@@ -42,6 +43,7 @@ class Examples:
     splits: Mapping[str, str] = dataclasses.field(default_factory=dict)
     task_stated: bool = False
     matrix_width: int | None = None
+    weights: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.texts)
@@ -121,6 +123,18 @@ class Examples:
             )
         return dataclasses.replace(self, groups=np.array(names, object))
 
+    def with_weights(self, weights: ArrayLike | None) -> "Examples":
+        """How much each row counts in training, beside the others."""
+        if weights is None:
+            return self
+        values = [weights] * len(self) if np.isscalar(weights) else as_list(weights, "weights")
+        if len(values) != len(self):
+            raise InputError(
+                f"Received {len(self)} texts and {len(values)} weights. Give one for each."
+            )
+        numbers = [as_weight(value, f"Row {row}") for row, value in enumerate(values)]
+        return dataclasses.replace(self, weights=np.array(numbers))
+
     def take(self, rows: Iterable[int]) -> "Examples":
         rows = list(rows)
         return dataclasses.replace(
@@ -130,8 +144,16 @@ class Examples:
             labels=None if self.labels is None else self.labels[rows],
             groups=None if self.groups is None else self.groups[rows],
             lines=None if self.lines is None else self.lines[rows],
+            weights=None if self.weights is None else self.weights[rows],
             splits={},
         )
+
+
+def as_weight(value: Any, place: str) -> float:
+    with contextlib.suppress(TypeError, ValueError):
+        if 0 <= (weight := float(value)) < np.inf:
+            return weight
+    raise InputError(f"{place}: the weight is {value!r:.40}. Give a number from 0, such as 0.5.")
 
 
 def encode_text(text: str) -> bytes:

@@ -59,16 +59,16 @@ def _named_labels(
 ) -> np.ndarray:
     """Strings, or tuples of them. Where `multi_label` is None, the cells decide."""
     if multi_label is False:
-        return np.array(_merge_spellings(list(map(_whole, cells, lists)), source), object)
+        return np.array(merge_spellings(list(map(_whole, cells, lists)), source), object)
     if separator is None and all(row is None for row in lists):
         texts = list(map(as_text, cells))
         if (separator := _separator(texts, bool(multi_label))) is None:
-            return np.array(_merge_spellings(texts, source), object)
+            return np.array(merge_spellings(texts, source), object)
     rows = [
         _split(as_text(cell), separator) if row is None else list(map(as_text, row))
         for cell, row in zip(cells, lists, strict=True)
     ]
-    names = iter(_merge_spellings([name for row in rows for name in row], source))
+    names = iter(merge_spellings([name for row in rows for name in row], source))
     rows = [[next(names) for _ in row] for row in rows]
     if multi_label is None and all(len(row) == 1 for row in rows):
         return np.array([row[0] for row in rows], object)
@@ -87,7 +87,7 @@ def _whole(cell: object, listed: list[Any] | None) -> str:
     return as_text(cell)
 
 
-def _merge_spellings(labels: list[str], source: str) -> list[str]:
+def merge_spellings(labels: list[str], source: str) -> list[str]:
     """Labels that are alike once `folded` take the commonest spelling."""
     chosen: dict[str, str] = {}
     for label, _ in collections.Counter(label.strip() for label in labels).most_common():

@@ -51,6 +51,8 @@ def open_table(
     `use` is `train`, `validation`, `test` or `predict`. It picks a TFDS split, and for `predict` a
     pipe is not kept in memory.
     """
+    if isinstance(data, Table):
+        return data
     dialect = dialect or Dialect()
     named = dialect.format
     if named in TOOLS:

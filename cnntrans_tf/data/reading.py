@@ -1,6 +1,8 @@
 """The one path from a source to `Examples`."""
 
 import dataclasses
+import os
+from collections.abc import Sequence
 from typing import TypeAlias
 
 import numpy as np
@@ -10,6 +12,7 @@ from cnntrans_tf.data.checks import report_odd_labels
 from cnntrans_tf.data.columns import Columns, expected_names, find_columns, has_label_name
 from cnntrans_tf.data.dialect import Dialect
 from cnntrans_tf.data.examples import Examples, Texts, as_examples
+from cnntrans_tf.data.joining import merge_sources
 from cnntrans_tf.data.label_cells import read_labels
 from cnntrans_tf.data.labels import Labels
 from cnntrans_tf.data.opening import Source, is_dataset, is_source, open_table
@@ -53,6 +56,16 @@ def read_examples(
     return dataclasses.replace(examples, columns=columns)
 
 
+def read_several(
+    sources: Sequence[Source], columns: Columns | None = None, dialect: Dialect | None = None
+) -> Examples:
+    """Labelled sources as one. Each is read by the first one's columns, if it has them."""
+    first = read_examples(sources[0], columns, dialect=dialect)
+    preferred = dataclasses.replace(first.columns, multi_label=None)
+    others = [read_examples(each, columns, preferred, dialect=dialect) for each in sources[1:]]
+    return merge_sources(first, *others) if others else first
+
+
 def read_texts(
     data: Source, columns: Columns | None = None, preferred: Columns | None = None
 ) -> Examples:
@@ -72,8 +85,14 @@ def from_cells(cells: Cells, labels: np.ndarray | None = None) -> Examples:
         table.source,
         tuple(cells.skipped),
         lines=np.array(cells.numbers, int),
-        facts={"format": table.format, "columns": table.columns, "guesses": list(table.guesses)},
+        facts={
+            "format": table.format,
+            "columns": table.columns,
+            "guesses": list(table.guesses),
+            "unlabelled": cells.unlabelled,
+        },
         splits=table.splits,
+        weights=np.array(cells.weights) if columns.weight else None,
     )
     return examples.with_groups(None if columns.group is None else cells.groups)
 
@@ -85,6 +104,8 @@ def load_examples(
     need_labels: bool | None = True,
 ) -> Examples:
     """A source with its own labels, if there are no `labels`. Otherwise texts."""
+    if isinstance(data, list) and data and all(isinstance(each, os.PathLike) for each in data):
+        data = read_several(data, columns)
     if labels is None and is_source(data):
         return read_examples(data, columns, need_labels=need_labels)
     columns = columns or Columns()

@@ -40,18 +40,13 @@ class RowsToPredict:
         self, added: Sequence[str], predict: Callable[[Examples], Mapping[str, Sequence[object]]]
     ) -> Table:
         """The table with the `added` columns. Input columns of those names move aside."""
-        table, moved = self.table, {}
-        for name in added:
-            moved[name] = f"input_{name}"
-            while moved[name] in table.columns:
-                moved[name] = f"input_{moved[name]}"
-            if name in table.columns:
-                log.warning("The input's column %r is kept as %r.", name, moved[name])
+        table = self.table
+        moved = table.make_room(added)
 
         def read() -> Iterator[tuple[int, Row]]:
             count = blanks = 0
             first_blanks: list[int] = []
-            for rows, examples in self._chunks(table.stream()):
+            for rows, examples in self.chunks():
                 predictions, texts = predict(examples), examples.text_columns
                 for place, (number, row) in enumerate(rows):
                     if not any(column[place].strip() for column in texts):
@@ -68,6 +63,10 @@ class RowsToPredict:
         columns = [*(moved.get(name, name) for name in table.columns), *added]
         schema = [field.with_name(moved.get(field.name, field.name)) for field in table.schema]
         return dataclasses.replace(table, columns=columns, read=read, release=None, schema=schema)
+
+    def chunks(self) -> Iterator[tuple[list[tuple[int, Row]], Examples]]:
+        """Some numbered rows at a time, with their texts. A pipe gives them only once."""
+        return self._chunks(self.table.stream())
 
     def _chunks(
         self, rows: Iterator[tuple[int, Row]]

@@ -11,6 +11,7 @@ import numpy as np
 
 from cnntrans_tf.data.guesses import Guesses, list_places
 from cnntrans_tf.errors import InputError
+from cnntrans_tf.runtime.progress import log
 
 if TYPE_CHECKING:
     import pyarrow
@@ -73,6 +74,17 @@ class Table:
             return ((number, change(row)) for number, row in self.read())
 
         return dataclasses.replace(self, read=read, **fields)
+
+    def make_room(self, added: Iterable[str]) -> dict[str, str]:
+        """For each column that is to be added, what one of that name is called instead."""
+        moved = {}
+        for name in added:
+            moved[name] = f"input_{name}"
+            while moved[name] in self.columns:
+                moved[name] = f"input_{moved[name]}"
+            if name in self.columns:
+                log.warning("The input's column %r is kept as %r.", name, moved[name])
+        return moved
 
     def scan(self) -> Iterator[tuple[int, Row]]:
         """Every row, or a pipe's first ones."""

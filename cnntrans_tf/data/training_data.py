@@ -1,5 +1,6 @@
 """Rows to train on with those held out, checked against each other before any long work."""
 
+import dataclasses
 from collections.abc import Sequence
 
 import numpy as np
@@ -11,10 +12,13 @@ from cnntrans_tf.data.checks import (
     scorable,
     training_classes,
 )
+from cnntrans_tf.data.class_names import ClassList, Descriptions, read_classes, with_listed
 from cnntrans_tf.data.dialect import Dialect
-from cnntrans_tf.data.examples import Examples
+from cnntrans_tf.data.examples import Examples, Texts
 from cnntrans_tf.data.labels import Label
+from cnntrans_tf.data.opening import Source
 from cnntrans_tf.data.reading import Labelled, load_labelled
+from cnntrans_tf.data.unlabelled import read_unlabelled
 from cnntrans_tf.errors import InputError
 from cnntrans_tf.runtime.progress import log
 
@@ -25,6 +29,8 @@ class TrainingData:
     Attributes:
         held_out: The `validation` and `test` rows that there are.
         overlap: How many of each are also training rows.
+        descriptions: Of every class, if the user has `listed` them. Then `train` may be empty.
+        unlabelled: Texts that are not among the labelled rows.
     """
 
     def __init__(
@@ -34,8 +40,16 @@ class TrainingData:
         test: Labelled = None,
         classes: Sequence[Label] | None = None,
         dialect: Dialect | None = None,
+        listed: ClassList = None,
+        unlabelled: Texts | Source = None,
     ) -> None:
-        self.train = train
+        self.train = train = _without_weightless(train)
+        self.descriptions: Descriptions | None = None
+        if listed is not None:
+            self.descriptions = with_listed(
+                train.classes() if len(train) else (), read_classes(listed)
+            )
+            classes = training_classes(train, tuple(self.descriptions))
         self.classes = training_classes(train) if classes is None else tuple(classes)
         self.held_out: dict[str, Examples] = {}
         self.overlap: dict[str, int] = {}
@@ -45,11 +59,28 @@ class TrainingData:
                 check_pairing(rows, train.pairs is not None)
                 self.held_out[use] = scorable(rows, train.task, self.classes)
                 self.overlap[use] = self._report_overlap(rows)
+        self.unlabelled: Examples | None = None
+        if (listed is not None or unlabelled is not None) and train.pairs is not None:
+            raise InputError("--classes and --unlabelled are for single texts, and not for pairs.")
+        if unlabelled is not None:
+            if train.multi_label:
+                raise InputError("--unlabelled is for one label in each row. Leave it out.")
+            known = [train, *self.held_out.values()]
+            self.unlabelled = read_unlabelled(unlabelled, train.columns, known)
+        elif (
+            (blank := train.facts.get("unlabelled"))
+            and train.pairs is None
+            and not train.multi_label
+        ):
+            log.warning(
+                f"{blank} text(s) of {train.source} have no label. To learn from them too, give "
+                "the same file to --unlabelled."
+            )
 
     def report_thinness(self) -> None:
         """Warns of too few rows, and of classes that cannot be held out."""
         train, count = self.train, len(np.unique(self.train.split_groups))
-        if count < 2:
+        if count < 2 and self.descriptions is None:
             raise InputError(
                 f"All rows of {train.source} are one text or one group, so none can be held out. "
                 "Add other rows, or check --group."
@@ -78,3 +109,12 @@ class TrainingData:
             groups = set(self.train.groups) - {""}
             warn(sum(group in groups for group in rows.groups), "share a group with training rows")
         return overlap
+
+
+def _without_weightless(rows: Examples) -> Examples:
+    if rows.weights is None or rows.weights.all():
+        return rows
+    if not rows.weights.any():
+        raise InputError(f"Every weight in {rows.source} is 0. Give some rows a greater one.")
+    log.info("Leaving out %d row(s) whose weight is 0.", np.sum(rows.weights == 0))
+    return dataclasses.replace(rows.take(np.flatnonzero(rows.weights)), splits=rows.splits)

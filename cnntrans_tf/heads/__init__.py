@@ -2,6 +2,7 @@
 
 from cnntrans_tf.catalogue import head_names, register_head
 from cnntrans_tf.heads.blend import Blend
+from cnntrans_tf.heads.centroids import Centroids
 from cnntrans_tf.heads.cnn_cls import CNNCLS
 from cnntrans_tf.heads.cnn_trans_enc import CNNTransEnc
 from cnntrans_tf.heads.fine_tuned import FineTuned
@@ -17,6 +18,7 @@ __all__ = [
     "CNNCLS",
     "Blend",
     "CNNTransEnc",
+    "Centroids",
     "FineTuned",
     "Head",
     "Kernel",

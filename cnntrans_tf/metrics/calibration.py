@@ -38,6 +38,7 @@ def fit_calibration(
     targets: np.ndarray,
     bias: bool = True,
     neutral: float = 1.0,
+    row_weights: np.ndarray | None = None,
 ) -> Calibration:
     """The weights, none negative, under which models' held-out `scores` best explain `targets`.
 
@@ -45,7 +46,7 @@ def fit_calibration(
     all right do not make a model certain. Without `bias`, one model's ranking of the classes stays.
     The fewer the rows, the nearer the weights' sum stays to `neutral`, and the bias to 0.
     """
-    fit = functools.partial(_fit, bias=bias, neutral=neutral)
+    fit = functools.partial(_fit, bias=bias, neutral=neutral, counts=row_weights)
     return Calibration(task, *task.calibrate(fit, scores, targets))
 
 
@@ -69,15 +70,22 @@ def calibration_error(confidence: np.ndarray, right: np.ndarray) -> float:
     return float(np.average(np.abs(expected - actual), weights=counts))
 
 
-def _fit(scores: Sequence[np.ndarray], truth: np.ndarray, bias: bool, neutral: float) -> Fit:
+def _fit(
+    scores: Sequence[np.ndarray],
+    truth: np.ndarray,
+    bias: bool,
+    neutral: float,
+    counts: np.ndarray | None,
+) -> Fit:
     rows, classes = scores[0].shape
     models, places = len(scores), np.arange(rows)
     if not rows:
         return np.full(models, neutral / models), np.zeros(classes), 0.0
+    counts = np.ones(rows, np.float32) if counts is None else counts / counts.mean()
     spreads = np.array([np.ptp(values, axis=1).mean() or 1 for values in scores], np.float64)
     doubt = 1 / (rows + 2)
     # Each class's bias is a shared multiple of its log frequency, and a small part of its own.
-    prior = np.log(np.bincount(truth, minlength=classes) + 0.5)
+    prior = np.log(np.bincount(truth, counts, classes) + 0.5)
     prior -= prior.mean()
     step = min(_BIAS_SPREAD * rows**0.5, classes**0.5)  # Evens the parameters' scales out.
 
@@ -89,9 +97,11 @@ def _fit(scores: Sequence[np.ndarray], truth: np.ndarray, bias: bool, neutral: f
         weights, offsets = unpack(point)
         terms = (np.float32(w) * s for w, s in zip(weights, scores, strict=True))
         logs = scipy.special.log_softmax(sum(terms, offsets.astype(np.float32)), axis=1)
-        right, every = logs[places, truth].mean(dtype=float), logs.mean(dtype=float)
+        right = np.mean(counts * logs[places, truth], dtype=float)
+        every = np.mean(counts * logs.mean(axis=1), dtype=float)
         loss, slope = -(1 - doubt) * right - doubt * every, np.exp(logs) - doubt / classes
         slope[places, truth] -= 1 - doubt
+        slope *= counts[:, None]
         gradient = np.array([np.vdot(slope, values) for values in scores]) / spreads / rows
         total = weights.sum() + 1e-6
         stray = np.log(total / neutral) / _WEIGHT_SPREAD

@@ -26,12 +26,13 @@ def wanted_decision(
     min_confidence: float = 0.0,
 ) -> Decision:
     """`auto` is the task's own metric, or macro-F1 in place of accuracy on skewed data."""
-    task, targets = train.task, train.targets(classes)
+    task, targets = train.task, train.targets(classes) if len(train) else np.zeros(0, int)
     name = str(metric).lower().replace("_", "-")
     check_choice("metric", name, METRICS)
     if name == "auto":
         counts = task.counts(targets, len(classes))
-        skewed = task.metric == "accuracy" and counts.max() >= SKEW * counts[counts > 0].min()
+        fewest = counts[counts > 0].min(initial=len(train) + 1)
+        skewed = task.metric == "accuracy" and counts.max() >= SKEW * fewest
         name = "macro-f1" if skewed else task.metric
     if class_weight is not None and task.multi_label:
         raise InputError("class_weight is for one label in each row. Use the metric macro-f1.")

@@ -1,10 +1,23 @@
-"""The paired bootstrap over rows."""
+"""The bootstrap over rows."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
+from cnntrans_tf.tasks.agreement import Agreement
+
 RESAMPLES = 10_000
+_SCORE_RESAMPLES = 200
+
+
+def bootstrap_interval(agreement: Agreement, metric: str) -> list[float]:
+    """The 95% interval of one model's score."""
+    rows, random = len(agreement.right), np.random.default_rng(0)
+    draws = (random.integers(rows, size=rows) for _ in range(_SCORE_RESAMPLES))
+    values = [agreement.score(metric, np.bincount(draw, minlength=rows)) for draw in draws]
+    # Centred on the score, since resampling thins small classes out and so lowers macro-F1.
+    ends = agreement.score(metric) + np.quantile(values, [0.025, 0.975]) - np.median(values)
+    return ends.clip(0, 1).tolist()
 
 
 def paired_interval(

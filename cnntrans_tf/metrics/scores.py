@@ -8,10 +8,12 @@ import scipy
 
 from cnntrans_tf.data.labels import Label
 from cnntrans_tf.metrics.calibration import calibration_error
+from cnntrans_tf.metrics.intervals import bootstrap_interval
 from cnntrans_tf.tasks.agreement import Agreement
 from cnntrans_tf.tasks.decision import Decision, find_task
 
 Scores = dict[str, Any]
+_FEW_ROWS = 1000  # Below this, F1 comes with an interval too.
 
 
 def score(truth: np.ndarray, predicted: np.ndarray, classes: Sequence[Label]) -> Scores:
@@ -68,6 +70,9 @@ def score_probabilities(
     agreement = task.agreement(truth, chosen, len(classes))
     result = score_agreement(agreement, classes)
     result["calibration_error"] = calibration_error(*task.forecasts(probabilities, chosen, truth))
+    if len(truth) < _FEW_ROWS:
+        for name in ("macro", "micro") if task.multi_label else ("macro",):
+            result[f"{name}_f1_interval"] = bootstrap_interval(agreement, f"{name}-f1")
     if decision.min_confidence:
         sure = task.agreement(truth, decision.predictions(probabilities), len(classes))
         given = sure.chosen[:, :-1].sum(axis=1) > 0

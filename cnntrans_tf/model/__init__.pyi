@@ -1,1 +1,1 @@
-from . import head_files as head_files
+from . import head_files as head_files, suggestions as suggestions

@@ -5,8 +5,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from cnntrans_tf.catalogue import DEFAULT_HEAD, HeadEntry, find_head
+from cnntrans_tf.catalogue.solved_heads import AUTO, CENTROIDS
 from cnntrans_tf.data import Examples
 from cnntrans_tf.data.labels import Label
+from cnntrans_tf.errors import InputError
 from cnntrans_tf.metrics.decision import ClassWeight, wanted_decision
 from cnntrans_tf.recipe import Recipe
 from cnntrans_tf.runtime.budget import parse_budget
@@ -43,6 +45,13 @@ class TrainingConfig:
     def plan(self) -> tuple[HeadEntry, Recipe]:
         entry = find_head(self.head)
         return entry, entry.recipe(self.recipe, self.options)
+
+    def check_takes_hints(self) -> None:
+        if (name := self.plan()[0].name) not in (AUTO.name, CENTROIDS.name):
+            raise InputError(
+                f"The head {name!r} learns from labelled rows alone. For --classes and "
+                "--unlabelled, use the head auto."
+            )
 
     def seconds(self) -> float | None:
         return None if self.budget is None else parse_budget(self.budget)

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import cnntrans_tf as ct
 from cnntrans_tf import training
-from cnntrans_tf.backbone.config import BackboneConfig, is_auto
+from cnntrans_tf.backbone.config import SIMILARITY_BACKBONE, BackboneConfig, is_auto
+from cnntrans_tf.backbone.declared import is_for_similarity
 from cnntrans_tf.data import Examples
 from cnntrans_tf.data.training_data import TrainingData
 from cnntrans_tf.model import precision_check
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
 
 @dataclasses.dataclass(frozen=True)
 class TrainingRun:
-    """`features` and `held_out` are by their use: `train`, `validation` or `test`."""
+    """`features` and `held_out` go by use: `train`, `validation`, `test` or `unlabelled`."""
 
     model: TrainedModel
     result: "training.FitResult"
@@ -42,6 +43,8 @@ def train_model(
 ) -> TrainingRun:
     """Extracts the rows, fits the head, sets its decision rule and scores it."""
     (entry, recipe), wanted = config.plan(), config.decision(data.train, data.classes)
+    if data.descriptions is not None or data.unlabelled is not None:
+        config.check_takes_hints()
     if "validation" not in data.held_out and recipe.validation_fraction:
         data.report_thinness()
     store, choices = _choose_store(backbone_config, runtime, data.train)
@@ -57,7 +60,10 @@ def train_model(
         for use, rows in {"train": data.train, **data.held_out}.items()
     }
 
-    result = trainer.run(features["train"], features.get("validation"), callbacks=callbacks)
+    options: dict[str, Any] = {"callbacks": callbacks}
+    if hints := gather_hints(data, store):
+        options["hints"] = hints
+    result = trainer.run(features["train"], features.get("validation"), **options)
     if result.head.trainable_weights:  # A solved one is large, and has no optimiser to shed.
         result = dataclasses.replace(result, head=ct.model.head_files.portable_copy(result.head))
     if members := result.notes.get("members"):
@@ -76,7 +82,22 @@ def train_model(
         rows = next(iter(data.held_out.values()), None) or precision_check.spliced(data.train)
         model = model.with_precision_check(rows, "float32")
         precision_check.report_check(model.manifest.precision_checks, "int8", "float32")
+    features |= {} if hints.unlabelled is None else {"unlabelled": hints.unlabelled}
     return TrainingRun(model, result, features, held_out)
+
+
+def gather_hints(data: TrainingData, store: FeatureStore) -> "training.closed_form.Hints":
+    """Extracts the unlabelled texts. It warns of a backbone that can make little of hints."""
+    checkpoint, unlabelled = store.backbone.checkpoint, None
+    if (data.descriptions or data.unlabelled) and not is_for_similarity(checkpoint):
+        cut = f" with --layers {store.backbone.layers}" if store.backbone.layers else ""
+        log.warning(
+            f"{checkpoint.name}{cut} is not trained for similarity, so class names and unlabelled "
+            f"texts will help little. Try --backbone {SIMILARITY_BACKBONE}."
+        )
+    if data.unlabelled is not None:
+        unlabelled = extract_examples(data.unlabelled, store, data.classes)
+    return training.closed_form.Hints(data.descriptions, unlabelled)
 
 
 def _choose_store(

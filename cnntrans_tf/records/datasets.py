@@ -1,6 +1,7 @@
 """Features as a `tf.data` data set."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -51,14 +52,17 @@ def load_batches(
     def read(places: np.ndarray) -> list[np.ndarray]:
         return [view.read_rows(name, places) for name in names]
 
-    def load(
-        places: tf.Tensor,
-    ) -> Mapping[str, tf.Tensor] | tuple[Mapping[str, tf.Tensor], tf.Tensor]:
+    weights = view.weights
+
+    def load(places: tf.Tensor) -> Any:
         values, batch = tf.nest.flatten(tf.numpy_function(read, [places], types)), {}
         for name, feature, value in zip(names, features, values, strict=True):
             shape = (places.shape[0], *feature.shape(view.spec.hidden_dim))
             batch[name] = tf.cast(tf.ensure_shape(value, shape), feature.dtype)
-        return batch if view.labels is None else (batch, tf.gather(view.targets, places))
+        if view.labels is None:
+            return batch
+        columns = [view.targets] if weights is None else [view.targets, weights]
+        return batch, *(tf.gather(column, places) for column in columns)
 
     def load_share(places: tf.Tensor) -> tuple[object, ...]:
         # Keras averages each replica's rows, and then the replicas. One with no row gets a dummy.
@@ -66,7 +70,9 @@ def load_batches(
         own = places[index::count]
         weight = tf.cast(count * tf.size(own) / tf.size(places), tf.float32)
         own = tf.concat([own, places[:1]], axis=0)[: tf.maximum(tf.size(own), 1)]
-        return *load(own), tf.fill(tf.shape(own), weight)
+        loaded = load(own)
+        own_weights = tf.ones(tf.shape(own)) if weights is None else loaded[2]
+        return *loaded[:2], weight * own_weights
 
     # Nothing here is tuned, and freeing an iterator would wait for the tuner's thread to wake,
     # which takes up to a minute.

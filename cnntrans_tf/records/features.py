@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 
 
 _READ_ROWS = 256
+_MIN_WEIGHT = 1e-9  # Of the greatest. A solver divides by it.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -108,6 +109,15 @@ class Features:
 
     units = split_groups  # Its name in release 0.1.
 
+    @property
+    def weights(self) -> np.ndarray | None:
+        """How much each row counts in training, with a mean of 1. None if all count alike."""
+        given = self.origin.examples.weights if self.origin else None
+        if given is None or not len(self):
+            return None
+        own = np.maximum(given[self.rows], _MIN_WEIGHT * given.max())
+        return (own / own.mean()).astype(np.float32)
+
     def strata(self) -> np.ndarray:
         """What a split balances: each row's class, or the rarest of its labels."""
         return np.zeros(len(self), int) if self.labels is None else self.task.strata(self.labels)
@@ -139,6 +149,7 @@ class Features:
         """A hash of the rows, their labels and the making of their features."""
         content = hashlib.sha256(self.keys.tobytes() + self.targets.astype("<i4").tobytes())
         content.update(self.split_groups.tobytes())
+        content.update(b"" if self.weights is None else self.weights.tobytes())
         backbone = None
         if self.backbone:
             backbone = {**self.backbone.describe(), "name": None}
@@ -194,6 +205,8 @@ class Features:
         share: tuple[int, int] | None = None,
     ) -> "tf.data.Dataset":
         """Batches of `({name: float32 values}, class numbers)`, or of the dictionary alone.
+
+        Rows that have weights bring them as a third item.
 
         Shuffling covers all rows, also when they stream, and differs on each pass. It batches
         token features by length. With `repeat` the passes run into each other without end, so

@@ -10,13 +10,13 @@ from scipy.spatial.distance import squareform
 from cnntrans_tf.data import Examples
 from cnntrans_tf.data.labels import Label
 from cnntrans_tf.data.table import Row
+from cnntrans_tf.metrics.intervals import bootstrap_interval
 from cnntrans_tf.metrics.scores import score_agreement
 from cnntrans_tf.tasks.agreement import Agreement
 from cnntrans_tf.tasks.decision import Decision
 from cnntrans_tf.tasks.task import UNSEEN, Task
 
 _MATRIX_CLASSES = 100
-_RESAMPLES = 200
 
 
 class Predicted(NamedTuple):
@@ -54,16 +54,9 @@ def suspects(predicted: Predicted, classes: Sequence[Label], decision: Decision)
 def intervals(agreement: Agreement, task: Task) -> dict[str, list[float]]:
     """Each metric's value and its 95% interval: Wilson's for accuracy, and else a bootstrap's."""
     score = score_agreement(agreement, ())
-    rows = len(agreement.right)
-    random = np.random.default_rng(0)
     result = {"accuracy": [score["accuracy"], *score["accuracy_interval"]]}
     for metric in sorted({"macro-f1", task.metric} - {"accuracy"}):
-        draws = (random.integers(rows, size=rows) for _ in range(_RESAMPLES))
-        values = [agreement.score(metric, np.bincount(draw, minlength=rows)) for draw in draws]
-        # Centred on the score, since resampling thins small classes out and so lowers macro-F1.
-        middle = agreement.score(metric)
-        ends = middle + np.quantile(values, [0.025, 0.975]) - np.median(values)
-        result[metric] = [middle, *ends.clip(0, 1).tolist()]
+        result[metric] = [agreement.score(metric), *bootstrap_interval(agreement, metric)]
     return result
 
 

@@ -51,6 +51,10 @@ class _Evidence:
 
 def report_training(run: TrainingRun, path: PathLike) -> None:
     """It scores the test rows, or else the best that there are."""
+    if "train" not in run.features:  # The model came from class names.
+        rows = (run.held_out.get("test") or run.held_out["validation"]).rows
+        report_evaluation(run.model, _examples(rows), 1, path)
+        return
     train = run.features["train"]
     searched = run.result.held_out
     runtime = run.model.backbone.runtime

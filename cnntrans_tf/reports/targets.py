@@ -11,9 +11,11 @@ def suspects_path(report: Path) -> Path:
     return report.with_name(f"{report.stem}-suspects.csv")
 
 
-def check_report_target(report: PathLike | None) -> None:
+def check_report_target(report: PathLike | None, has_rows: bool = True) -> None:
     if report is None:
         return
+    if not has_rows:
+        raise InputError("A report needs labelled rows. Give some with --test, or leave it out.")
     path = local_path(report)
     # The ending keeps a slip of the hand from replacing the data.
     if path.suffix.lower() not in (".html", ".htm") or path.is_dir():

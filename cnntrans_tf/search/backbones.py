@@ -9,6 +9,7 @@ from cnntrans_tf.backbone.config import BackboneConfig, is_auto
 from cnntrans_tf.catalogue.cost import Workload
 from cnntrans_tf.catalogue.solved_heads import KERNEL
 from cnntrans_tf.data import Examples
+from cnntrans_tf.data.joining import join_examples
 from cnntrans_tf.errors import InputError
 from cnntrans_tf.records import FeatureStore
 from cnntrans_tf.records.extraction import mean_length, spec_for
@@ -18,7 +19,7 @@ from cnntrans_tf.runtime.progress import log
 from cnntrans_tf.runtime.settings import Runtime
 from cnntrans_tf.search.config import SearchConfig
 from cnntrans_tf.search.folder import SearchFolder
-from cnntrans_tf.search.rows import extract_parts, join_examples
+from cnntrans_tf.search.rows import extract_parts
 from cnntrans_tf.serving.latency import Stopwatch
 from cnntrans_tf.training import cost, plan_training
 from cnntrans_tf.training.auto.backbone_choice import race_backbones

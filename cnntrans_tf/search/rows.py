@@ -10,6 +10,7 @@ import numpy as np
 from cnntrans_tf.backbone.backbone import Backbone
 from cnntrans_tf.backbone.feature_names import DEFAULT_FEATURES
 from cnntrans_tf.data import Examples
+from cnntrans_tf.data.joining import join_examples
 from cnntrans_tf.data.labels import Label
 from cnntrans_tf.data.splits import split_rows
 from cnntrans_tf.data.training_data import TrainingData
@@ -42,18 +43,6 @@ def divide(data: TrainingData, seed: int) -> dict[str, Examples]:
     return {"train": train, **{name: parts[name] for name in names}}
 
 
-def join_examples(*parts: Examples) -> Examples:
-    groups = [np.full(len(p), "", object) if p.groups is None else p.groups for p in parts]
-    return dataclasses.replace(
-        parts[0],
-        texts=[text for part in parts for text in part.texts],
-        pairs=parts[0].pairs and [text for part in parts for text in part.pairs or []],
-        labels=np.concatenate([part.required_labels.astype(object) for part in parts]),
-        groups=np.concatenate(groups),
-        lines=None,
-    )
-
-
 def extract_parts(
     parts: dict[str, Examples],
     backbone: Backbone,
@@ -82,4 +71,6 @@ def rows_digest(data: TrainingData) -> str:
     """A hash of the rows and labels that trials depend on."""
     sets = [rows for rows in (data.train, data.held_out.get("validation")) if rows]
     keys = [hashlib.sha256(r.keys.tobytes() + r.split_groups.tobytes()).hexdigest() for r in sets]
+    if data.train.weights is not None:
+        keys.append(hashlib.sha256(data.train.weights.tobytes()).hexdigest())
     return digest([keys, [rows.required_labels.tolist() for rows in sets]])

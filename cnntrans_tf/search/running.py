@@ -12,6 +12,7 @@ from cnntrans_tf.data.labels import Labels
 from cnntrans_tf.data.opening import Source
 from cnntrans_tf.data.reading import Labelled
 from cnntrans_tf.data.training_data import TrainingData
+from cnntrans_tf.errors import InputError
 from cnntrans_tf.search.config import SearchConfig
 from cnntrans_tf.search.space import FineTuneChoices, SpaceLike
 from cnntrans_tf.search.starting import search_heads
@@ -68,6 +69,8 @@ def run(
         out, budget, space, fine_tune, tuner, max_trials, restart, max_latency, workers
     )
     plain = TextClassifier(**{**(baseline.get_params() if baseline else {}), **settings})
+    if plain.classes is not None:
+        raise InputError("A search learns from labelled rows alone. Leave `classes` out.")
     configs, examples = plain.configs(), plain.examples(data, labels).with_groups(groups)
     is_named = "backbone" in settings or plain.backbone != DEFAULT_BACKBONE
     rows = TrainingData(examples, validation_data, test_data)

@@ -109,6 +109,9 @@ class MultiLabel(Task):
         given = chosen[:, : probabilities.shape[1]]
         return np.where(given, probabilities, 1 - probabilities).min(axis=1)
 
+    def margins(self, rule: "Decision", probabilities: np.ndarray) -> np.ndarray:
+        return np.abs(probabilities - np.array(rule.thresholds)).min(axis=1)
+
     def forecasts(
         self, probabilities: np.ndarray, chosen: np.ndarray, targets: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:

@@ -87,6 +87,10 @@ class SingleLabel(Task):
     def confidence(self, probabilities: np.ndarray, chosen: np.ndarray) -> np.ndarray:
         return probabilities[np.arange(len(chosen)), chosen]
 
+    def margins(self, rule: "Decision", probabilities: np.ndarray) -> np.ndarray:
+        second, first = np.sort(probabilities, axis=1)[:, -2:].T
+        return first - second
+
     def forecasts(
         self, probabilities: np.ndarray, chosen: np.ndarray, targets: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:

@@ -92,6 +92,10 @@ class Task(abc.ABC):
         """How far the model believes each row's labels."""
 
     @abc.abstractmethod
+    def margins(self, rule: "Decision", probabilities: np.ndarray) -> np.ndarray:
+        """How far each row is from getting other labels."""
+
+    @abc.abstractmethod
     def forecasts(
         self, probabilities: np.ndarray, chosen: np.ndarray, targets: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:

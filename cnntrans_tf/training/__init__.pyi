@@ -1,4 +1,4 @@
-from . import auto as auto, callbacks as callbacks, scoring as scoring
+from . import auto as auto, callbacks as callbacks, closed_form as closed_form, scoring as scoring
 from .building import build_head as build_head
 from .gradient.calibrating import calibrate as calibrate
 from .gradient.fitting import compile_head as compile_head, fit as fit

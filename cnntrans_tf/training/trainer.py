@@ -53,7 +53,10 @@ class Trainer(abc.ABC):
 
     @abc.abstractmethod
     def run(self, train: Features, validation: Features | None = None, **kwargs: Any) -> FitResult:
-        """The keywords are `callbacks` and `progress`, for whatever trains by gradient."""
+        """The keywords are `callbacks` and `progress`, for whatever trains by gradient.
+
+        `auto` and `centroids` also take `hints`.
+        """
 
 
 def check_trainable(train: Features) -> None:

@@ -2,7 +2,12 @@
 
 import dataclasses
 
-from cnntrans_tf.backbone.config import DEFAULT_BACKBONE, MULTILINGUAL_BACKBONE, BackboneConfig
+from cnntrans_tf.backbone.config import (
+    DEFAULT_BACKBONE,
+    MULTILINGUAL_BACKBONE,
+    SIMILARITY_BACKBONE,
+    BackboneConfig,
+)
 from cnntrans_tf.backbone.hub import needs_download
 from cnntrans_tf.backbone.languages import is_foreign
 from cnntrans_tf.data import Examples
@@ -11,13 +16,12 @@ from cnntrans_tf.records.store import FeatureStore, open_store
 from cnntrans_tf.runtime.progress import log
 from cnntrans_tf.runtime.settings import Runtime
 
-_MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 _MPNET = "sentence-transformers/all-mpnet-base-v2"
 _ROBERTA = "FacebookAI/roberta-base"
 _NLI = "cross-encoder/nli-MiniLM2-L6-H768"
 _XLM_ROBERTA = "FacebookAI/xlm-roberta-base"
 _MEGABYTES = {
-    _MINILM: 90,
+    SIMILARITY_BACKBONE: 90,
     _MPNET: 440,
     _ROBERTA: 500,
     _NLI: 330,
@@ -29,7 +33,11 @@ _MEGABYTES = {
 def short_list(examples: Examples) -> list[str]:
     if any(map(is_foreign, examples.text_columns)):
         return [MULTILINGUAL_BACKBONE, _XLM_ROBERTA]
-    return [_MINILM, _MPNET, _ROBERTA] if examples.pairs is None else [_MINILM, _NLI, _MPNET]
+    return (
+        [SIMILARITY_BACKBONE, _MPNET, _ROBERTA]
+        if examples.pairs is None
+        else [SIMILARITY_BACKBONE, _NLI, _MPNET]
+    )
 
 
 def open_candidates(

@@ -17,8 +17,10 @@ from cnntrans_tf.metrics.calibration import Calibration, fit_calibration
 from cnntrans_tf.records import Features, FeatureSpec
 from cnntrans_tf.runtime.budget import Clock
 from cnntrans_tf.runtime.progress import log
+from cnntrans_tf.training.auto.few_labels import add_centroids, wants_centroids
 from cnntrans_tf.training.auto.tuning_plan import HELD_SHARE, MAX_HELD, tuning_recipe
 from cnntrans_tf.training.callbacks import Deadline
+from cnntrans_tf.training.closed_form.hints import Hints
 from cnntrans_tf.training.closed_form.kernel_trainer import KernelTrainer
 from cnntrans_tf.training.closed_form.targets import lone_rows
 from cnntrans_tf.training.result import FitResult, HeldOut
@@ -51,6 +53,8 @@ class AutoTrainer(KernelTrainer):
         result = super().run(train)
         if self.backbone:
             result = self._add_ngrams(result, train)
+        if wants_centroids(train, hints := kwargs.pop("hints", None) or Hints()):
+            result = add_centroids(result, train, hints, self.seed)
         if self.tuning:
             if self.allowance.seconds:  # Blending and scoring take a few passes over held-out rows.
                 deadline = Deadline(clock.left - 0.06 * clock.budget)
@@ -139,8 +143,11 @@ def select(
     if len(candidates) > 1:
         choices.append(list(candidates))
     scores = [[task.logits(candidates[name]) for name in names] for names in choices]
-    targets = rows.targets[telling]
-    fits = [fit_calibration(task, [s[telling] for s in each], targets, False) for each in scores]
+    told = rows.take(telling)
+    fits = [
+        fit_calibration(task, [s[telling] for s in each], told.targets, False, 1, told.weights)
+        for each in scores
+    ]
     # The first is the default, so the second must also pay to replace it.
     price = _GAIN * (rows.spec.num_classes if task.multi_label else 1)
     best = int(np.argmin([fits[0].loss, *(fit.loss + price for fit in fits[1:])]))

@@ -1,1 +1,5 @@
 """Heads that are solved by ridge regression, with left-out predictions."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -20,11 +20,12 @@ def squared_norms(rows: np.ndarray) -> np.ndarray:
 
 
 def solve_exact(
-    kernel: np.ndarray, targets: np.ndarray, groups: np.ndarray, ridge: float
+    kernel: np.ndarray, targets: np.ndarray, groups: np.ndarray, ridge: float | np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """The coefficients, and each row's prediction without its group. It overwrites `kernel`.
 
-    With `A = (K + ridge I)^-1`, a group's left-out residuals are `A[u, u]^-1 (A Y)[u]`.
+    With `A = (K + ridge I)^-1`, a group's left-out residuals are `A[u, u]^-1 (A Y)[u]`. A row
+    that counts `w` times has a ridge of its own, which is `w` times smaller.
     """
     root = inverse_root(kernel, ridge)
     coefficients = root.T @ (root @ targets)
@@ -35,7 +36,7 @@ def solve_exact(
     return coefficients, targets - residuals
 
 
-def inverse_root(matrix: np.ndarray, ridge: float) -> np.ndarray:
+def inverse_root(matrix: np.ndarray, ridge: float | np.ndarray) -> np.ndarray:
     """A lower triangle R with `R.T R = (matrix + ridge I)^-1`, in `matrix`'s memory."""
     matrix = matrix if matrix.flags.f_contiguous else matrix.T
     matrix[np.diag_indices_from(matrix)] += ridge

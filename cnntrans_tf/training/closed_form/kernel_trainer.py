@@ -20,7 +20,7 @@ from cnntrans_tf.runtime.progress import progress_bar
 from cnntrans_tf.runtime.validation import check_fields
 from cnntrans_tf.training.closed_form.groups import whole_groups
 from cnntrans_tf.training.closed_form.kernel_ridge import LandmarkRidge, Reader, solve_exact
-from cnntrans_tf.training.closed_form.kernel_tuning import FIRST_RIDGE, FIRST_SCALE, tune
+from cnntrans_tf.training.closed_form.kernel_tuning import FIRST_RIDGE, FIRST_SCALE, MIN_RIDGE, tune
 from cnntrans_tf.training.closed_form.projected_kernel import ProjectedKernel
 from cnntrans_tf.training.closed_form.targets import (
     Targets,
@@ -80,17 +80,20 @@ class KernelTrainer(ClosedFormTrainer):
             matrix = kernel(kernel.landmarks)
             # What the projection takes from a row's likeness to itself had acted as a ridge.
             ridge += max(0.0, 1 - float(np.diag(matrix).mean()))
+            roots = np.sqrt(targets.weights)[:, None]  # Scaling a row by this weighs its error.
 
             def read(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
                 bar.update(len(rows))
-                return kernel(scaled(rows)), targets[rows]
+                return roots[rows] * kernel(scaled(rows)), roots[rows] * targets[rows]
 
             if len(chosen) == len(train):
-                coefficients, scores = solve_exact(matrix, targets[:], train.split_groups, ridge)
+                ridges = np.maximum(ridge / targets.weights, MIN_RIDGE)
+                coefficients, scores = solve_exact(matrix, targets[:], train.split_groups, ridges)
                 scores = scores[scored]
             else:
                 bar.total += len(scored)
                 coefficients, scores = _solve_streaming(matrix, read, ridge, train, chosen, scored)
+                scores /= roots[scored]
 
         calibration = calibrate_left_out(train, scored, scores)
         head = self._head(kernel, scale, coefficients * calibration.weights[0], calibration.bias)

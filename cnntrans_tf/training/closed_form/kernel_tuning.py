@@ -10,7 +10,7 @@ from cnntrans_tf.training.closed_form.kernel_ridge import inverse_root, solve_ex
 
 FIRST_SCALE, FIRST_RIDGE = 0.3, 0.1
 # Below this, float32 cannot tell the ridge from rounding in a kernel of thousands of rows.
-_MIN_RIDGE = 3e-3
+MIN_RIDGE = 3e-3
 _EVALUATIONS = 14
 
 
@@ -44,7 +44,7 @@ def tune(
         drift[:-1] /= len(squares)
         return loss, gradient + apart + drift / 4
 
-    bounds = [(start[0] - 5, start[0] + 3)] * len(squares) + [(np.log(_MIN_RIDGE), np.log(30))]
+    bounds = [(start[0] - 5, start[0] + 3)] * len(squares) + [(np.log(MIN_RIDGE), np.log(30))]
     # L-BFGS's first step is as long as the gradient, which grows with the rows.
     scale = max(1.0, len(targets) / 100)
     # On a busy machine, BLAS's threads wait for each other at every one of these many small steps.

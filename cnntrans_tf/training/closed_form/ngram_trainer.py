@@ -25,14 +25,16 @@ class NGramTrainer(ClosedFormTrainer):
     """Ridge regression, with the ridge picked on the first of five folds."""
 
     def run(self, train: Features, validation: Features | None = None, **kwargs: Any) -> FitResult:
-        clock, targets = Clock(), Targets(train)[:]
+        clock, wanted = Clock(), Targets(train)
         keys, idf, bags = _bags(train, min(_MAX_NGRAMS, _MAX_WEIGHTS // train.spec.num_classes))
+        roots = np.sqrt(wanted.weights)[:, None]  # Scaling a row by this weighs its error.
+        bags, targets = sparse.csr_array(bags * roots), wanted[:] * roots
         scores, ridges = np.zeros_like(targets), _RIDGES
         for kept, held in train.fold_rows(_FOLDS, self.seed):
             if len(kept) and len(held):
                 tried = [bags[held] @ solve_sparse(bags[kept], targets[kept], r) for r in ridges]
                 best = int(np.argmin([np.square(values - targets[held]).sum() for values in tried]))
-                scores[held], ridges = tried[best], [ridges[best]]
+                scores[held], ridges = tried[best] / roots[held], [ridges[best]]
         scored = scored_rows(train, self.seed)
         calibration = calibrate_left_out(train, scored, scores[scored])
         weights = solve_sparse(bags, targets, ridges[0]) * calibration.weights[0]

@@ -15,12 +15,13 @@ _SHARPNESS = 8.0  # About what turns the score of one label among several into a
 
 
 class Targets:
-    """The labels as 0/1 rows less their mean, made for a few rows at a time."""
+    """The labels as 0/1 rows less their weighted mean, made for a few rows at a time."""
 
     def __init__(self, train: Features) -> None:
         check_trainable(train)
         self.matrix = train.task.matrix(train.targets, train.spec.num_classes)[:, :-1]
-        self.mean = (self.matrix.sum(axis=0, dtype=int) / len(train)).astype(np.float32)
+        self.weights = np.ones(len(train), np.float32) if train.weights is None else train.weights
+        self.mean = (self.weights.astype(float) @ self.matrix / len(train)).astype(np.float32)
 
     def __getitem__(self, rows: np.ndarray | slice) -> np.ndarray:
         return self.matrix[rows].toarray() - self.mean
@@ -42,15 +43,20 @@ def calibrate_left_out(train: Features, rows: np.ndarray, scores: np.ndarray) ->
     """For ridge regression's left-out `scores` on some of the training `rows`."""
     is_lone, count = lone_rows(train), scores.shape[1]
     neutral = _SHARPNESS if train.task.multi_label else neutral_weight(scores)
+
+    def fit_to(scores: np.ndarray, targets: np.ndarray, rows: np.ndarray) -> Calibration:
+        row_weights = train.take(rows).weights
+        return fit_calibration(train.task, [scores], targets, True, neutral, row_weights)
+
     if not is_lone.any():
-        return fit_calibration(train.task, [scores], train.targets[rows], neutral=neutral)
+        return fit_to(scores, train.targets[rows], rows)
     classes = np.unique(train.targets[~is_lone])
     weights, bias = np.full((1, count), neutral), np.zeros(count)
     if len(classes) < 2:
         return Calibration(train.task, weights, bias, 0.0)
     telling = ~is_lone[rows]
     targets = np.searchsorted(classes, train.targets[rows][telling])
-    fit = fit_calibration(train.task, [scores[telling][:, classes]], targets, neutral=neutral)
+    fit = fit_to(scores[telling][:, classes], targets, rows[telling])
     # A class that could not be checked is treated like the least favoured of the others.
     weights[:], bias[:] = fit.weights[0, 0], fit.bias.min()
     bias[classes] = fit.bias

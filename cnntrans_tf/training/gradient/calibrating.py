@@ -18,5 +18,7 @@ def calibrate(head: keras.Model, rows: Features) -> None:
     for layer in layers:
         if layer.name == "logits" and isinstance(layer, keras.layers.Dense) and len(rows):
             scores = rows.task.logits(predict(head, rows))
-            sharpness = fit_calibration(rows.task, [scores], rows.targets, bias=False).weights[0]
-            layer.set_weights([sharpness * weight for weight in layer.get_weights()])
+            fit = fit_calibration(
+                rows.task, [scores], rows.targets, False, row_weights=rows.weights
+            )
+            layer.set_weights([fit.weights[0] * weight for weight in layer.get_weights()])

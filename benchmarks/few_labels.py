@@ -1,0 +1,121 @@
+"""Accuracy from class names, a few rows and unlabelled texts, and the labels that `suggest` saves.
+
+The classes have the sets' own label names, and no descriptions. Rows and unlabelled texts come from
+the training split, and scores from the test split. A run resumes from --out.
+"""
+
+import json
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+import corpora
+import numpy as np
+
+import cnntrans_tf as ct
+from cnntrans_tf.backbone.checkpoint import find_checkpoint
+from cnntrans_tf.backbone.config import SIMILARITY_BACKBONE
+from cnntrans_tf.data import Examples
+from cnntrans_tf.data.splits import turns
+from cnntrans_tf.storage.atomic import write_json
+
+SETS = ["banking77", "ag_news", "dbpedia14"]
+UNLABELLED, POOL, ROUND, RANDOM_ROWS = 2000, 5000, 100, 1000
+# Rows of each class, and whether there are unlabelled texts.
+STARTS = {
+    "names": (0, False),
+    "names-unlabelled": (0, True),
+    "1-row": (1, False),
+    "2-rows": (2, False),
+    "8-rows": (8, False),
+    "8-rows-unlabelled": (8, True),
+}
+
+
+def few_rows(pool: Examples, each: int) -> tuple[Examples, list[str]]:
+    """The first rows of each class, and the texts of other rows."""
+    is_first = turns(np.unique(pool.labels, return_inverse=True)[1]) < each
+    others = pool.take(np.flatnonzero(~is_first)[:UNLABELLED])
+    return pool.take(np.flatnonzero(is_first)), others.texts
+
+
+def fit(start: str, pool: Examples, **settings) -> ct.TextClassifier:
+    each, has_unlabelled = STARTS[start]
+    rows, texts = few_rows(pool, each)
+    classifier = ct.TextClassifier(classes=pool.classes(), **settings)
+    return classifier.fit(rows if each else None, unlabelled=texts if has_unlabelled else None)
+
+
+def timed(pool: Examples, test: Examples, backbone: str) -> dict:
+    """From raw text, with the backbone loaded, as SetFit is timed."""
+    fit("2-rows", pool, backbone=backbone)
+    with tempfile.TemporaryDirectory() as cache:
+        started = time.perf_counter()
+        classifier = fit("8-rows-unlabelled", pool, backbone=backbone, cache=cache)
+        seconds = time.perf_counter() - started
+    return {"accuracy": 100 * classifier.set_params(cache=None).score(test), "seconds": seconds}
+
+
+def setfit(pool: Examples, test: Examples, backbone: str, python: str) -> dict:
+    """One epoch over 20 pairs of each kind for each row, as in its paper."""
+    rows = few_rows(pool, 8)[0]
+    job = {"method": "setfit", "backbone": str(find_checkpoint(backbone).folder), "steps": -1}
+    job |= {"train": [rows.texts, rows.labels.tolist()], "test": test.texts}
+    command = [python, str(Path(__file__).with_name("rival_peers.py"))]
+    labels, seconds = json.loads(subprocess.check_output(command, input=json.dumps(job), text=True))
+    return {"accuracy": 100 * np.mean(np.array(labels, object) == test.labels), "seconds": seconds}
+
+
+def suggested(pool: Examples, test: Examples, backbone: str) -> dict:
+    """From names alone, a round of labels at a time, until it matches the random rows' accuracy."""
+    pool = pool.take(range(POOL))
+    classifier = ct.TextClassifier(backbone=backbone, classes=pool.classes(), metric="accuracy")
+    goal = classifier.fit(pool.take(range(RANDOM_ROWS))).score(test)
+    chosen, curve = [], [classifier.fit().score(test)]
+    while curve[-1] < goal and len(chosen) < 2 * RANDOM_ROWS:
+        chosen += classifier.suggest(pool.texts, ROUND).tolist()
+        curve.append(classifier.fit(pool.take(chosen)).score(test))
+    return {"labels": len(chosen), "goal": 100 * goal, "curve": curve}
+
+
+def measure(method: str, pool: Examples, test: Examples, arguments) -> dict:
+    if method == "setfit":
+        return setfit(pool, test, arguments.backbone, arguments.peer_python)
+    # Prediction reads the cache, and so is quick from here on.
+    ct.extract(test, backbone=arguments.backbone)
+    if method == "timed":
+        return timed(pool, test, arguments.backbone)
+    if method == "suggest":
+        ct.extract(pool.take(range(POOL)), backbone=arguments.backbone)
+        return suggested(pool, test, arguments.backbone)
+    return {"accuracy": 100 * fit(method, pool, backbone=arguments.backbone).score(test)}
+
+
+def main() -> None:
+    parser = corpora.parser(__doc__)
+    parser.set_defaults(backbone=SIMILARITY_BACKBONE)
+    methods = [*STARTS, "suggest", "timed", "setfit"]
+    parser.add_argument("--methods", nargs="+", choices=methods, default=methods[:-2])
+    parser.add_argument("--peer-python", help="has setfit")
+    parser.add_argument("--samples", type=int, default=3)
+    parser.add_argument("--out", type=Path, default=Path("runs/few-labels"))
+    arguments = parser.parse_args()
+    print(f"{arguments.backbone} on {corpora.hardware()}\n\n| | {' | '.join(SETS)} | mean |")
+    for method in arguments.methods:
+        results = []
+        for name in SETS:
+            train, test = (corpora.split(arguments.data, name, part) for part in ("train", "test"))
+            for seed in range(arguments.samples):
+                if not (path := arguments.out / f"{method}-{name}-{seed}.json").exists():
+                    pool = corpora.sample(train, len(train), seed=seed)
+                    write_json(path, measure(method, pool, test, arguments))
+                results.append(json.loads(path.read_text()))
+        for key in [key for key in results[0] if key != "curve"]:
+            means = np.reshape([each[key] for each in results], (len(SETS), -1)).mean(axis=1)
+            cells = " | ".join(f"{value:.1f}" for value in [*means, means.mean()])
+            print(f"| {method}, {key} | {cells} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

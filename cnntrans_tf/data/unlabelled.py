@@ -1,0 +1,49 @@
+"""Texts with no label, of which a bounded sample is kept."""
+
+import heapq
+from collections.abc import Iterator, Sequence
+
+from cnntrans_tf.data.columns import Columns
+from cnntrans_tf.data.examples import Examples, Texts, as_examples
+from cnntrans_tf.data.opening import Source, is_source
+from cnntrans_tf.data.rows_to_predict import RowsToPredict
+from cnntrans_tf.errors import InputError
+from cnntrans_tf.runtime.progress import log
+
+MAX_ROWS = 50_000  # Class centres hardly move beyond this.
+
+
+def read_unlabelled(
+    data: Texts | Source, preferred: Columns, labelled: Sequence[Examples] = ()
+) -> Examples:
+    """Each text once, less the empty ones and those among the `labelled` rows."""
+    known = {key for rows in labelled for key in rows.keys.tolist()}
+    kept: dict[bytes, str] = {}
+    source, count = "the unlabelled texts", 0
+    for chunk in _chunks(data, preferred):
+        if chunk.pairs is not None:
+            raise InputError("Unlabelled rows need one text each. Pairs have no class centres.")
+        count += len(chunk)
+        rows = zip(chunk.keys.tolist(), chunk.texts, strict=True)
+        kept |= {key: text for key, text in rows if key not in known and text.strip()}
+        if len(kept) > 2 * MAX_ROWS:
+            kept = _sample(kept)
+    if not (kept := _sample(kept)):
+        raise InputError("Every unlabelled text is empty or has a label already. Give others.")
+    if len(kept) < count:
+        log.info(
+            f"Taking {len(kept):,} of the {count:,} unlabelled rows: those that are not empty, "
+            f"repeated or labelled, and {MAX_ROWS:,} at most."
+        )
+    return Examples(list(kept.values()), source=source)
+
+
+def _chunks(data: Texts | Source, preferred: Columns) -> Iterator[Examples]:
+    if is_source(data):
+        return (examples for _, examples in RowsToPredict(data, preferred=preferred).chunks())
+    return iter([as_examples(data)])
+
+
+def _sample(texts: dict[bytes, str]) -> dict[bytes, str]:
+    """A key is a hash, so the lowest ones are a random sample in a random order."""
+    return dict(heapq.nsmallest(MAX_ROWS, texts.items()))

@@ -1,0 +1,58 @@
+"""Evidence other than labelled rows: what the classes are called, and texts with no label."""
+
+import dataclasses
+from collections.abc import Mapping
+
+import numpy as np
+from sklearn.preprocessing import normalize
+
+from cnntrans_tf.backbone.backbone import Backbone
+from cnntrans_tf.data import Examples
+from cnntrans_tf.data.class_names import as_words
+from cnntrans_tf.data.labels import Label
+from cnntrans_tf.records import Features
+
+# A bare name is unlike any text. Its mean over a few sentences is a little nearer.
+_TEMPLATES = ("{}", "Topic: {}", "This text is about {}.", "an example of {}")
+
+
+@dataclasses.dataclass(frozen=True)
+class Hints:
+    """`descriptions` are there if the user listed the classes, and may each be empty."""
+
+    descriptions: Mapping[Label, str] | None = None
+    unlabelled: Features | None = None
+
+    def __bool__(self) -> bool:
+        return self.descriptions is not None or self.unlabelled is not None
+
+
+def sentence_vectors(rows: Features) -> np.ndarray:
+    """The last layer's token means, at unit length."""
+    vectors = np.empty((len(rows), rows.spec.hidden_dim), np.float32)
+    for places, batch in rows.batches(["mean"]):
+        vectors[places] = normalize(batch["mean"][:, -1].astype(np.float32))
+    return vectors
+
+
+def name_vectors(descriptions: Mapping[Label, str], backbone: Backbone) -> np.ndarray | None:
+    """A unit vector for each class, or zeros for one with no words. None if no class has any.
+
+    A name and its description count alike.
+    """
+    texts, owners, shares = [], [], []
+    for number, (label, description) in enumerate(descriptions.items()):
+        phrases = [template.format(words) for template in _TEMPLATES if (words := as_words(label))]
+        for kind in filter(any, [phrases, [description]]):
+            texts += kind
+            owners += [number] * len(kind)
+            shares += [1 / len(kind)] * len(kind)
+    if not texts:
+        return None
+    vectors = np.zeros((len(descriptions), backbone.shape[1]), np.float32)
+    for batch in backbone.engine.run(Examples(texts), ["mean"]):
+        units = normalize(batch.features["mean"][:, -1].astype(np.float32))
+        np.add.at(
+            vectors, np.take(owners, batch.rows), np.take(shares, batch.rows)[:, None] * units
+        )
+    return normalize(vectors)
