@@ -80,6 +80,8 @@ def _read_table(source: Source) -> list[tuple[Label, str]]:
         if "--no-header" not in str(error):
             raise
         table = open_table(source, Dialect(header=False), expected, "predict")
+    if table.format == "json" and len(table.sample) == 1 and "label" not in table.columns:
+        return [(label, as_text(text)) for label, text in table.sample[0].items()]
     names = {simple(name): name for name in table.columns}
     described = names.get("description")
     others = [name for name in table.columns if name != described]

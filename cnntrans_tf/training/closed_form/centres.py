@@ -34,16 +34,19 @@ def find_centres(
         unlabelled: `[rows, hidden]`.
     """
     names = np.zeros_like(sums) if names is None else names
-    if unlabelled is None:
-        return Centres(normalize(sums + _NAME_ROWS * names).T, np.zeros(len(sums), np.float32))
+    if unlabelled is None and not counts.any():
+        return Centres(names.T, np.zeros(len(names), np.float32))
     # Names share a direction, and texts another. Each is centred on its own kind.
-    mean, is_named = unlabelled.mean(axis=0), names.any(axis=1, keepdims=True)
+    mean = sums.sum(axis=0) / counts.sum() if unlabelled is None else unlabelled.mean(axis=0)
+    is_named = names.any(axis=1, keepdims=True)
     names = is_named * (names - names.sum(axis=0) / max(2, int(is_named.sum())))
     anchors = sums - counts[:, None] * mean + _NAME_ROWS * names
-    texts, centres = normalize(unlabelled - mean), normalize(anchors)
-    for _ in range(_ROUNDS):
-        cosines = texts @ centres.T
-        shares = softmax(cosines * (_SHARPNESS / (cosines.std() + 1e-6)), axis=1)
-        pulls = shares.T @ texts / (shares.sum(axis=0)[:, None] + 1)
-        centres = normalize(anchors + _UNLABELLED_ROWS * pulls)
+    centres = normalize(anchors)
+    if unlabelled is not None:
+        texts = normalize(unlabelled - mean)
+        for _ in range(_ROUNDS):
+            cosines = texts @ centres.T
+            shares = softmax(cosines * (_SHARPNESS / (cosines.std() + 1e-6)), axis=1)
+            pulls = shares.T @ texts / (shares.sum(axis=0)[:, None] + 1)
+            centres = normalize(anchors + _UNLABELLED_ROWS * pulls)
     return Centres(centres.T, -centres @ mean)

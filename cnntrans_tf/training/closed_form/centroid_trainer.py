@@ -51,7 +51,7 @@ class CentroidTrainer(ClosedFormTrainer):
                 unlabelled = None
             else:
                 best = tried
-        centres = rows.centres(rows.sums, rows.counts, names, unlabelled)
+        centres = find_centres(rows.sums, rows.counts, names, unlabelled)
         head = centroid_head(self.spec, centres, best.calibration.weights[0], best.calibration.bias)
         probabilities = best.calibration.probabilities([best.scores])
         held_out = HeldOut(rows.scored, probabilities, "cross-validation")
@@ -100,19 +100,6 @@ class _Rows:
         hits = truth[np.arange(len(truth)), (self._vectors @ names.T).argmax(axis=1)].sum()
         return bool(hits > (chance := truth.mean(axis=1).sum()) + np.sqrt(chance) / 2)
 
-    def centres(
-        self,
-        sums: np.ndarray,
-        counts: np.ndarray,
-        names: np.ndarray | None,
-        texts: np.ndarray | None,
-    ) -> Centres:
-        found = find_centres(sums, counts, names, texts)
-        if not self.scored.task.multi_label:
-            return found
-        # Each label is judged alone, so its score must be 0 for an average text.
-        return found._replace(offsets=-self._vectors.mean(axis=0) @ found.directions)
-
     def left_out(self, names: np.ndarray | None, unlabelled: np.ndarray | None) -> _LeftOut:
         scores = np.empty(self._members.shape, np.float32)
         for held in self._folds:
@@ -120,7 +107,7 @@ class _Rows:
             counts = self.counts - own.sum(axis=0)
             # Rounding would leave a direction behind in a class that has no row left.
             sums = (self.sums - own.T @ vectors) * (counts > 1e-6)[:, None]
-            scores[held] = self.centres(sums, counts, names, unlabelled).scores(vectors)
+            scores[held] = find_centres(sums, counts, names, unlabelled).scores(vectors)
         told = self.scored.take(self._telling)
         settings = told.task.multi_label, neutral_weight(scores), told.weights
         fit = fit_calibration(told.task, [scores[self._telling]], told.targets, *settings)
