@@ -15,7 +15,8 @@ demo: $(INSTALLED)
 	$(BIN)/python examples/classify_with_export.py demo/serving \
 		"You billed my card two times in May" \
 		"Where has my parcel got to?" \
-		"The app closes as soon as I open it"
+		"The app closes as soon as I open it" 2> demo/tensorflow.log \
+		|| (cat demo/tensorflow.log; false)
 
 check: lint
 	$(PYTEST) -m "not slow"

@@ -57,10 +57,12 @@ def timed(pool: Examples, test: Examples, backbone: str) -> dict:
     return {"accuracy": 100 * classifier.set_params(cache=None).score(test), "seconds": seconds}
 
 
-def setfit(pool: Examples, test: Examples, backbone: str, python: str) -> dict:
-    """One epoch over 20 pairs of each kind for each row, as in its paper."""
+def setfit(pool: Examples, test: Examples, arguments) -> dict:
+    """One epoch over 20 pairs of each kind for each row, as in its paper, up to a limit."""
     rows = few_rows(pool, 8)[0]
-    job = {"method": "setfit", "backbone": str(find_checkpoint(backbone).folder), "steps": -1}
+    steps = min(arguments.setfit_steps, 40 * len(rows) // 16)
+    folder, python = find_checkpoint(arguments.backbone).folder, arguments.peer_python
+    job = {"method": "setfit", "backbone": str(folder), "steps": steps}
     job |= {"train": [rows.texts, rows.labels.tolist()], "test": test.texts}
     command = [python, str(Path(__file__).with_name("rival_peers.py"))]
     labels, seconds = json.loads(subprocess.check_output(command, input=json.dumps(job), text=True))
@@ -81,7 +83,7 @@ def suggested(pool: Examples, test: Examples, backbone: str) -> dict:
 
 def measure(method: str, pool: Examples, test: Examples, arguments) -> dict:
     if method == "setfit":
-        return setfit(pool, test, arguments.backbone, arguments.peer_python)
+        return setfit(pool, test, arguments)
     # Prediction reads the cache, and so is quick from here on.
     ct.extract(test, backbone=arguments.backbone)
     if method == "timed":
@@ -98,6 +100,7 @@ def main() -> None:
     methods = [*STARTS, "suggest", "timed", "setfit"]
     parser.add_argument("--methods", nargs="+", choices=methods, default=methods[:-2])
     parser.add_argument("--peer-python", help="has setfit")
+    parser.add_argument("--setfit-steps", type=int, default=300, help="at most, of 16 pairs each")
     parser.add_argument("--samples", type=int, default=3)
     parser.add_argument("--out", type=Path, default=Path("runs/few-labels"))
     arguments = parser.parse_args()

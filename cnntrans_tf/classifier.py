@@ -13,7 +13,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 import cnntrans_tf as ct
-from cnntrans_tf import reports
+from cnntrans_tf import distillation, explanation, reports
 from cnntrans_tf.backbone.config import DEFAULT_BACKBONE, BackboneConfig
 from cnntrans_tf.catalogue import DEFAULT_HEAD, HeadEntry
 from cnntrans_tf.data import Columns, Dialect, Examples, as_examples, load_examples
@@ -26,10 +26,12 @@ from cnntrans_tf.data.rows_to_predict import RowsToPredict
 from cnntrans_tf.data.table import Table
 from cnntrans_tf.data.training_data import TrainingData
 from cnntrans_tf.data.writing import check_table_target, save_table
+from cnntrans_tf.distillation.inputs import read_inputs
 from cnntrans_tf.metrics.decision import ClassWeight
 from cnntrans_tf.metrics.scores import Scores
 from cnntrans_tf.model import pickling
 from cnntrans_tf.model.config import TrainingConfig
+from cnntrans_tf.model.precision_check import sample_for_export
 from cnntrans_tf.model.trained_model import TrainedModel
 from cnntrans_tf.model.training_run import train_model
 from cnntrans_tf.model.zero_shot import model_from_names
@@ -47,7 +49,7 @@ from cnntrans_tf.tasks.decision import Decision
 if TYPE_CHECKING:
     import keras
 
-_RECORDED_SETTINGS = ("seed", "budget", "metric", "multi_label")
+_RECORDED_SETTINGS = ("seed", "budget", "metric", "multi_label", "target_accuracy")
 
 
 class TextClassifier(ClassifierMixin, BaseEstimator):
@@ -78,6 +80,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         metric: str = "auto",
         class_weight: ClassWeight = None,
         min_confidence: float = 0.0,
+        target_accuracy: float | None = None,
         multi_label: bool | None = None,
         classes: ClassList = None,
         recipe: str | Recipe = "default",
@@ -100,6 +103,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         self.min_confidence = min_confidence
         self.multi_label = multi_label
         self.classes = classes
+        self.target_accuracy = target_accuracy
         self.recipe = recipe
         self.options = options
         self.max_length = max_length
@@ -141,7 +145,8 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         `report` is where to write a page about the model.
         """
         configs = self.configs()
-        train = self.examples(X, y, columns).with_groups(groups).with_weights(sample_weight)
+        train = self.examples(X, y, columns, whole_rows=bool(report))
+        train = train.with_groups(groups).with_weights(sample_weight)
         unlabelled = unlabeled if unlabelled is None else unlabelled
         data = TrainingData(train, validation_data, test_data, None, None, self.classes, unlabelled)
         check_report_target(report, bool(len(train) or data.held_out))
@@ -150,19 +155,23 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         else:
             run = model_from_names(data, *configs)
         self.model_ = run.model
+        # Checking takes seconds, so it waits until the model leaves this process.
+        self._export_check: Examples | None = sample_for_export(data)
         self.history_ = run.result.history
         self.extraction_ = {use: rows.report for use, rows in run.features.items()}
         if report:
             reports.model_report.report_training(run, report)
         return self
 
-    def examples(self, X: Texts | Source, y: Labels, columns: Columns | None = None) -> Examples:
+    def examples(
+        self, X: Texts | Source, y: Labels, columns: Columns | None = None, whole_rows: bool = False
+    ) -> Examples:
         """The rows as `fit` reads them."""
         if self.multi_label is not None:
             columns = dataclasses.replace(columns or Columns(), multi_label=self.multi_label)
         if X is None and self.classes is not None:
             return Examples([], source="the list of classes")
-        rows = load_examples(X, y, columns)
+        rows = load_examples(X, y, columns, whole_rows=whole_rows)
         return dataclasses.replace(rows, matrix_width=None) if y is None else rows
 
     def configs(self) -> tuple[TrainingConfig, BackboneConfig, Runtime]:
@@ -198,7 +207,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         config = dataclasses.replace(model.backbone.config, backbone=address)
         classifier = cls(
             model.manifest.head,
-            min_confidence=model.decision.min_confidence,
+            min_confidence=0 if "target_accuracy" in facts else model.decision.min_confidence,
             recipe=Recipe(**facts["recipe"]) if facts.get("recipe") else "default",
             precision=runtime.precision,
             cache=runtime.cache,
@@ -249,7 +258,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         if self.manifest_.indicator:
             return self.decision_.task.indicators(predicted, len(self.classes_)).astype(int)
         labels = self.decision_.task.decode(predicted, self.classes_)
-        return labels.astype(object) if self.min_confidence else labels
+        return labels.astype(object) if self.decision_.min_confidence else labels
 
     def predict_top(self, X: Texts | Source, k: int = 3) -> tuple[np.ndarray, np.ndarray]:
         """Each row's first `k` classes, and their probabilities."""
@@ -283,6 +292,27 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         save_table(self.predict_table(rows, top_k), local_path(out), escape_formulas)
         return rows.count or 0
 
+    def explain(
+        self,
+        X: Texts | Source,
+        examples: Labelled = None,
+        neighbours: int = 3,
+        report: PathLike | None = None,
+    ) -> "explanation.Explanations":
+        """For each row, every word's weight. A notebook shows them highlighted.
+
+        With `examples`, which are `(texts, labels)` or a labelled source, each row also gets the
+        `neighbours` most similar of those. `report` is where to write them as a page.
+        """
+        model = self._model
+        check_report_target(report)
+        if examples is not None:
+            examples = load_labelled(examples, model.manifest.columns, "train")
+        found = explanation.explain(model, model.texts(X), examples, neighbours)
+        if report:
+            reports.write_explanations_page(found, local_path(report))
+        return found
+
     def suggest(
         self, data: Texts | Source, rows: int = 100, out: PathLike | None = None
     ) -> np.ndarray:
@@ -294,8 +324,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         if out:
             check_table_target(local_path(out))
         if not is_source(data):
-            texts = as_examples(data).text_columns
-            data = Table.of_cells(["text", "text_pair"][: len(texts)], zip(*texts, strict=True))
+            data = Table.of_texts(*as_examples(data).text_columns)
         pool = RowsToPredict(data, preferred=model.manifest.columns)
         chosen = suggestions.suggest(model, pool, rows, self.seed)
         if out:
@@ -303,18 +332,28 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         return np.array([each.position for each in chosen])
 
     def evaluate(
-        self, X: Texts | Source, y: Labels = None, *, top_k: int = 1, report: PathLike | None = None
+        self,
+        X: Texts | Source,
+        y: Labels = None,
+        *,
+        top_k: int = 1,
+        report: PathLike | None = None,
+        unknown_label: Label | None = None,
     ) -> Scores:
         """Scores texts and labels, or a labelled source: `accuracy`, `macro_f1`, `rows` and more.
 
         If the model was trained on some of the rows, `unseen` has the scores of the others.
+        Rows with the `unknown_label` are right if they get no answer.
         """
         model = self._model
         check_report_target(report)
-        examples = load_labelled(X if y is None else (model.texts(X), y), model.manifest.columns)
+        data = X if y is None else (model.texts(X), y)
+        examples = load_labelled(data, model.manifest.columns, whole_rows=bool(report))
         if report:
-            return reports.model_report.report_evaluation(model, examples, top_k, report)
-        return model.evaluate(examples, top_k)
+            return reports.model_report.report_evaluation(
+                model, examples, top_k, report, unknown_label
+            )
+        return model.evaluate(examples, top_k, unknown_label=unknown_label)
 
     def score(
         self, X: Texts | Source, y: Labels = None, sample_weight: ArrayLike | None = None
@@ -323,6 +362,14 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         if sample_weight is not None:
             return super().score(X, y, sample_weight)
         return self.evaluate(X, y)["accuracy"]
+
+    def distill(self, data: Texts | Source, test_data: Labelled = None) -> Self:
+        """A new, tiny classifier that imitates this one on the texts in `data`.
+
+        It needs no backbone. Its `scores_` has those for `test_data`.
+        """
+        texts, test = read_inputs(self.manifest_, data, test_data)
+        return self.from_model(distillation.distill(self._model, texts, test, self.seed))
 
     def check_precision(self, data: Texts | Source, precision: str = "float32") -> dict[str, Any]:
         """Compares the labels in `precision` with those in the training precision, on a sample.
@@ -336,26 +383,31 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
 
     def save(self, path: PathLike) -> None:
         """Writes a model folder. An existing model is replaced whole or not at all."""
-        self._model.save(path)
+        self._checked().save(path)
 
     def export(self, path: PathLike, precision: str = "float32", top_k: int = 1) -> Path:
         """Writes the next version for TF Serving under `path`, and returns its folder."""
-        return self._model.export(path, precision, top_k)
+        return self._checked().export(path, precision, top_k)
+
+    def _checked(self) -> TrainedModel:
+        if rows := getattr(self, "_export_check", None):
+            self.model_ = self.model_.checked_for_export(rows)
+        return self._model
 
     @property
     def _model(self) -> TrainedModel:
         """`model_`, under the two settings that may change after `fit`."""
         check_is_fitted(self, "model_")
         model = self.model_
-        if (model.decision.min_confidence, model.backbone.runtime.cache) == (
-            self.min_confidence,
-            self.cache,
-        ):
+        is_tuned = self.target_accuracy is not None and not self.min_confidence
+        floor = model.decision.min_confidence if is_tuned else self.min_confidence
+        if (model.decision.min_confidence, model.backbone.runtime.cache) == (floor, self.cache):
             return model
-        return model.with_min_confidence(self.min_confidence).with_runtime(cache=self.cache)
+        return model.with_min_confidence(floor).with_runtime(cache=self.cache)
 
     def __getstate__(self) -> dict[str, Any]:
         state = dict(super().__getstate__())
+        state.pop("_export_check", None)  # It is made of the user's texts.
         if "model_" in state:
             state["model_"] = pickling.to_state(self.model_)
         if "extraction_" in state:
@@ -370,7 +422,8 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
             state["model_"] = pickling.from_state(state["model_"])
             for use, report in state.get("extraction_", {}).items():
                 state["extraction_"][use] = ExtractionReport(**report)
-        super().__setstate__({"prompt": None, "multi_label": None, "classes": None, **state})
+        later = dict.fromkeys(["prompt", "multi_label", "classes", "target_accuracy"])
+        super().__setstate__({**later, **state})
 
     def __sklearn_clone__(self) -> Self:
         """A strategy stands for devices, and is shared and not copied."""

@@ -5,7 +5,7 @@ import dataclasses
 from typing import Any, Self
 
 import cnntrans_tf as ct
-from cnntrans_tf.backbone.checkpoint import find_checkpoint
+from cnntrans_tf.backbone.checkpoint import Checkpoint, find_checkpoint
 from cnntrans_tf.backbone.config import BackboneConfig
 from cnntrans_tf.backbone.feature_names import Feature
 from cnntrans_tf.errors import InputError
@@ -20,18 +20,23 @@ MAX_WINDOWS = 64
 class Backbone:
     """Making one finds and checks the files. TensorFlow and the weights load with its `engine`.
 
-    `fingerprint` is that of a saved model's checkpoint, for `find_checkpoint`.
+    `fingerprint` is that of a saved model's checkpoint, for `find_checkpoint`. A `checkpoint` that
+    is given is not looked for.
     """
 
     def __init__(
-        self, config: BackboneConfig, runtime: Runtime, fingerprint: str | None = None
+        self,
+        config: BackboneConfig,
+        runtime: Runtime,
+        fingerprint: str | None = None,
+        checkpoint: Checkpoint | None = None,
     ) -> None:
         self.runtime = runtime
         self.held: dict[str, Any] = {}  # What its engine has loaded, kept for as long as it lives.
         self.long_texts = config.long_texts
         self.prompt = config.prompt
         self.windows = MAX_WINDOWS if config.long_texts == "windows" else 1
-        self.checkpoint = find_checkpoint(config.backbone, fingerprint)
+        self.checkpoint = checkpoint or find_checkpoint(config.backbone, fingerprint)
         if config.layers is not None:
             self.checkpoint = self.checkpoint.cut(config.layers)
         limit = self.checkpoint.architecture.max_sequence_length

@@ -40,6 +40,7 @@ class Checkpoint:
     fingerprint: str
     depth: int
     revision: str | None = None
+    has_weights: bool = True
 
     @property
     def address(self) -> str:

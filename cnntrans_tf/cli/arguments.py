@@ -7,7 +7,9 @@ import cnntrans_tf as ct
 from cnntrans_tf.cli import (
     cache,
     compare,
+    distill,
     evaluate,
+    explain,
     export,
     extract,
     inspect,
@@ -17,12 +19,29 @@ from cnntrans_tf.cli import (
     train,
 )
 
-_COMMANDS = [inspect, extract, train, evaluate, predict, suggest, compare, search, export, cache]
+_COMMANDS = [
+    inspect,
+    extract,
+    train,
+    evaluate,
+    predict,
+    explain,
+    suggest,
+    compare,
+    search,
+    distill,
+    export,
+    cache,
+]
 
 
 def parse_arguments(argv: Sequence[str] | None) -> Namespace:
     parser = build_parser()
     arguments, rest = parser.parse_known_args(argv)
+    # argparse takes an optional DATA for absent if an option stands between it and MODEL.
+    is_late = len(rest) == 1 and (rest[0] == "-" or not rest[0].startswith("-"))
+    if is_late and getattr(arguments, "data", "") is None:
+        arguments.data = rest.pop()
     if getattr(arguments, "runner", None):
         arguments.beam = [f"--runner={arguments.runner}", *rest]
     elif rest:

@@ -15,19 +15,25 @@ def add_arguments(parser: ArgumentParser) -> None:
     options.add_model(parser)
     options.add_data(parser)
     options.add_report(parser)
+    unknown = "rows with this label are right if they get no answer"
+    parser.add_argument("--unknown-label", metavar="NAME", help=unknown)
 
 
 def run(arguments: Namespace) -> printing.Output:
     stored = read_model(arguments.model)
     manifest = stored.manifest
-    examples = options.read_data(arguments, preferred=manifest.columns, use="test")
+    examples = options.read_data(
+        arguments, preferred=manifest.columns, use="test", whole_rows=bool(arguments.report)
+    )
     check_pairing(examples, manifest.paired)
     check_report_target(arguments.report)
     model, top_k = options.load_model(arguments, stored), arguments.top_k
     if arguments.report:
-        result = reports.model_report.report_evaluation(model, examples, top_k, arguments.report)
+        result = reports.model_report.report_evaluation(
+            model, examples, top_k, arguments.report, arguments.unknown_label
+        )
     else:
-        result = model.evaluate(examples, top_k)
+        result = model.evaluate(examples, top_k, unknown_label=arguments.unknown_label)
 
     result["device"] = model.backbone.placement.name
     text = f"{printing.headline(result)}\n"
@@ -41,7 +47,13 @@ def run(arguments: Namespace) -> printing.Output:
             *(f"{score[key]:.1%}" for key in ("precision", "recall", "f1")),
             f"{score['rows']:,}",
         )
-        for name, score in result["per_class"].items()
+        for name, score in sorted(result["per_class"].items(), key=lambda item: item[1]["f1"])
     ]
-    header = ("class", "precision", "recall", "F1", "rows")
-    return result, f"{text}\n{printing.class_table(header, rows)}"
+    header = ("class, from the weakest", "precision", "recall", "F1", "rows")
+    text += f"\n{printing.class_table(header, rows)}"
+    if steps := result.get("coverage"):
+        cells = [
+            (f"{s['min_confidence']:g}", f"{s['share']:.1%}", f"{s['accuracy']:.1%}") for s in steps
+        ]
+        text += f"\n{printing.table(('--min-confidence', 'answered', 'accuracy'), cells)}"
+    return result, text

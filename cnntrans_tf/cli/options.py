@@ -1,6 +1,7 @@
 """The groups of options that commands share, and reading their values back."""
 
 import argparse
+import dataclasses
 import json
 from argparse import ArgumentParser, Namespace
 from typing import Any
@@ -10,8 +11,11 @@ from cnntrans_tf.catalogue.entry import RECIPES
 from cnntrans_tf.data import Columns, Dialect, Examples, read_examples
 from cnntrans_tf.data.checks import check_paired
 from cnntrans_tf.data.dialect import FORMAT_NAMES, QUOTES
+from cnntrans_tf.data.guesses import Guesses
 from cnntrans_tf.data.rows_to_predict import RowsToPredict
+from cnntrans_tf.data.table import Table
 from cnntrans_tf.data.training_data import TrainingData
+from cnntrans_tf.errors import InputError
 from cnntrans_tf.model.folder import StoredModel
 from cnntrans_tf.model.manifest import Manifest
 from cnntrans_tf.model.trained_model import TrainedModel
@@ -55,9 +59,17 @@ def read_data(arguments: Namespace, data: str | None = None, **more: Any) -> Exa
     return read_examples(data or arguments.data, columns, dialect=dialect, **more)
 
 
+def add_texts(parser: ArgumentParser) -> None:
+    """DATA, or texts on the command line."""
+    repeated: dict[str, Any] = {"metavar": "TEXT", "action": "append"}
+    parser.add_argument("--input", **repeated, help="a text, in place of DATA. It may be repeated")
+    parser.add_argument("--input-pair", **repeated, help="the second text of each --input")
+    add_data(parser, nargs="?")
+
+
 def read_rows_to_predict(arguments: Namespace, manifest: Manifest) -> RowsToPredict:
     columns, dialect = pick(Columns, vars(arguments)), pick(Dialect, vars(arguments))
-    rows = RowsToPredict(arguments.data, columns, manifest.columns, dialect)
+    rows = RowsToPredict(_texts_or_data(arguments), columns, manifest.columns, dialect)
     check_paired(rows.columns.text_pair is not None, manifest.paired, rows.table.source)
     return rows
 
@@ -176,6 +188,18 @@ def add_cache(group: argparse._ActionsContainer) -> None:
 def add_head_module(group: argparse._ActionsContainer) -> None:
     meaning = "a .py file or a module to import, which defines a head of your own"
     group.add_argument("--head-module", action="append", metavar="MODULE", help=meaning)
+
+
+def _texts_or_data(arguments: Namespace) -> Table | str:
+    texts, pairs = getattr(arguments, "input", None), getattr(arguments, "input_pair", None)
+    if (texts is None) == (arguments.data is None):
+        raise InputError("Give either DATA, or texts with --input.")
+    if pairs and len(pairs) != len(texts or []):
+        raise InputError("Give one --input-pair for each --input.")
+    if texts is None:
+        return arguments.data
+    table = Table.of_texts(*filter(None, [texts, pairs]))
+    return dataclasses.replace(table, guesses=Guesses("--input"))
 
 
 def _add_plan(group: argparse._ActionsContainer) -> None:

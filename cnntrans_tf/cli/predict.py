@@ -16,7 +16,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     escaping = "in CSV or TSV, put ' before each cell that a spreadsheet would run"
     parser.add_argument("--escape-formulas", action="store_true", help=escaping)
     options.add_model(parser)
-    options.add_data(parser)
+    options.add_texts(parser)
 
 
 def run(arguments: Namespace) -> printing.Output:

@@ -28,7 +28,8 @@ def headline(score: Scores) -> str:
     if "top_k" in score:
         line += f"\n  Top-{score['top_k']} accuracy is {score['top_k_accuracy']:.1%}."
     if answered := score.get("answered"):
-        line += f"\n  It answers {answered['share']:.1%} of the rows"
+        line += f"\n  From a confidence of {answered['min_confidence']:g}, it answers "
+        line += f"{answered['share']:.1%} of the rows"
         line += (
             f", and is right in {answered['accuracy']:.1%} of those." if answered["share"] else "."
         )

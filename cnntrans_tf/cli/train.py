@@ -12,6 +12,7 @@ from cnntrans_tf.data.training_data import TrainingData
 from cnntrans_tf.errors import InputError
 from cnntrans_tf.model.config import TrainingConfig
 from cnntrans_tf.model.folder import check_model_target
+from cnntrans_tf.model.precision_check import sample_for_export
 from cnntrans_tf.model.training_run import train_model
 from cnntrans_tf.model.zero_shot import model_from_names
 from cnntrans_tf.reports import check_report_target
@@ -38,6 +39,8 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     options.add_report(parser)
     options.add_decision(parser)
+    target = "set --min-confidence so that the answered rows reach this, such as 0.95"
+    parser.add_argument("--target-accuracy", type=float, metavar="P", help=target)
     options.add_data(parser, nargs="*", help=f"{options.DATA}. Several are joined")
     options.add_backbone(parser)
     options.add_training(parser)
@@ -59,10 +62,11 @@ def run(arguments: Namespace) -> printing.Output:
             trained = train_model(data, config, backbone, runtime, callbacks)
         else:
             trained = model_from_names(data, config, backbone, runtime)
-        trained.model.save(arguments.out)
+        model = trained.model.checked_for_export(sample_for_export(data))
+        model.save(arguments.out)
         if arguments.report:
             reports.model_report.report_training(trained, arguments.report)
-    manifest = trained.model.manifest
+    manifest = model.manifest
     result = {
         "head": manifest.head,
         "backbone": manifest.backbone["name"],
@@ -74,6 +78,7 @@ def run(arguments: Namespace) -> printing.Output:
         ),
         "unlabelled": manifest.training.get("unlabelled", 0),
         "device": trained.model.backbone.placement.name,
+        "min_confidence": manifest.decision.min_confidence,
         "path": arguments.out,
         "report": arguments.report,
         **manifest.scores,
@@ -90,7 +95,7 @@ def _read(arguments: Namespace) -> TrainingData:
         raise InputError("Give DATA with labelled rows, or --classes FILE to start from names.")
     rows = Examples([], columns=columns, source="the list of classes")
     if arguments.data:
-        rows = read_several(arguments.data, columns, dialect)
+        rows = read_several(arguments.data, columns, dialect, bool(arguments.report))
     held_out = arguments.validation, arguments.test
     return TrainingData(rows, *held_out, None, dialect, arguments.classes, arguments.unlabelled)
 

@@ -122,6 +122,9 @@ def compare_heads(
         "first_seed": runtime.seed,
         "backbone": first.describe() if first else None,
         "backbones": {name: s.backbone.describe() for name, s in stores.items() if name},
+        "solved": [
+            name for name, c in contenders.items() if c.entry.is_solved and not c.recipe.fine_tune
+        ],
         "recipes": {name: dataclasses.asdict(item.recipe) for name, item in contenders.items()},
     }
     result = judge(outcomes, settings)

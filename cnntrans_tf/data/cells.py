@@ -19,6 +19,7 @@ class Cells:
         columns: Columns,
         rows: Iterable[tuple[int, Row]],
         usable_only: bool = False,
+        whole_rows: bool = False,
     ) -> None:
         self.table, self.columns = table, columns
         self.numbers: list[int] = []
@@ -27,9 +28,12 @@ class Cells:
         self.labels: list[Any] = []
         self.groups: list[str] = []
         self.weights: list[float] = []
+        self.others: list[Row] = []
         self.skipped: list[int] = []
         self.empty = self.unlabelled = 0
         first, second, group = parts(columns.text), parts(columns.text_pair), parts(columns.group)
+        read = [*columns.texts, *parts(columns.label)]
+        others = [name for name in table.columns if name not in read]
         for number, row in rows:
             text = self._text(number, row, first)
             pair = self._text(number, row, second) if second else ""
@@ -47,6 +51,8 @@ class Cells:
                 self.labels.append(self._label(row))
             if group:
                 self.groups.append(self._text(number, row, group))
+            if whole_rows:
+                self.others.append({name: row.get(name) for name in others})
             if columns.weight:
                 self.weights.append(as_weight(row.get(columns.weight), self.place(-1)))
 

@@ -33,7 +33,7 @@ def check_paired(has_pairs: bool, paired: bool, source: str) -> None:
         wanted, found = ("a pair of texts", "one") if paired else ("one text", "a pair")
         raise InputError(
             f"The model takes {wanted} in each row, but {source} has {found}. "
-            "Give rows like the training ones. In a file, use --text and --text-pair."
+            "Give rows like the training ones. See --text, --text-pair and --input-pair."
         )
 
 

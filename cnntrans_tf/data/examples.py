@@ -28,7 +28,8 @@ class Examples:
     Where a row may have several labels, each item of `labels` is a tuple. `facts` are what
     reading found out, and `splits` names a data set's official validation and test rows.
     `task_stated` says that the user gave `multi_label`. `matrix_width` is set where the labels
-    came as a 0/1 matrix, whose every column is a class.
+    came as a 0/1 matrix, whose every column is a class. `other_cells` has the rest of each row, if
+    that was asked for.
     """
 
     texts: list[str]
@@ -44,6 +45,7 @@ class Examples:
     task_stated: bool = False
     matrix_width: int | None = None
     weights: np.ndarray | None = None
+    other_cells: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.texts)
@@ -109,6 +111,13 @@ class Examples:
         """`split_groups`, by its name in release 0.1."""
         return self.split_groups
 
+    def named_texts(self, row: int) -> dict[str, str]:
+        return dict(zip(("text", "text_pair"), (c[row] for c in self.text_columns), strict=False))
+
+    def line(self, row: int) -> int:
+        """Where a row is in its source, from 1."""
+        return int(row + 1 if self.lines is None else self.lines[row])
+
     def with_groups(self, groups: ArrayLike | None) -> "Examples":
         """A row whose group is missing or empty is in none."""
         if groups is None:
@@ -145,6 +154,7 @@ class Examples:
             groups=None if self.groups is None else self.groups[rows],
             lines=None if self.lines is None else self.lines[rows],
             weights=None if self.weights is None else self.weights[rows],
+            other_cells=None if self.other_cells is None else self.other_cells[rows],
             splits={},
         )
 

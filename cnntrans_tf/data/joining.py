@@ -22,6 +22,7 @@ def join_examples(*parts: Examples) -> Examples:
         groups=np.concatenate(groups),
         weights=np.concatenate(weights) if any(p.weights is not None for p in parts) else None,
         lines=None,
+        other_cells=None,
     )
 
 
@@ -34,6 +35,7 @@ def merge_sources(*parts: Examples) -> Examples:
     rows = [row if isinstance(row, tuple) else (row,) for row in joined.required_labels]
     names = iter(merge_spellings([str(name) for row in rows for name in row], source))
     labels = as_tuples([[next(names) for _ in row] for row in rows])
+    others = [np.array([{}] * len(p)) if p.other_cells is None else p.other_cells for p in parts]
     multi_label = any(part.multi_label for part in parts)
     return dataclasses.replace(
         joined,
@@ -42,5 +44,6 @@ def merge_sources(*parts: Examples) -> Examples:
         source=source,
         groups=joined.groups if any(part.groups is not None for part in parts) else None,
         lines=np.concatenate([part.lines for part in parts]),
+        other_cells=None if parts[0].other_cells is None else np.concatenate(others),
         facts={**joined.facts, "unlabelled": sum(part.facts["unlabelled"] for part in parts)},
     )

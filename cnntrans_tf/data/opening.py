@@ -72,7 +72,8 @@ def _open(data: Source, dialect: Dialect, expected: Set[str], use: str) -> Table
     if data != "-" and " " not in str(data):  # A text may start with an address.
         data = local_path(data)
     if data != "-" and not os.path.lexists(data):
-        hint = " If this is a text, put it in a list." if " " in str(data) else ""
+        advice = " If this is a text, use --input, or in Python put it in a list."
+        hint = advice if " " in str(data) else ""
         raise InputError(f"There is no file {str(data)!r:.200}. Check the path.{hint}")
     if Path(data).is_dir():
         return open_folder(Path(data), dialect.encoding)

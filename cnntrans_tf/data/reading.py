@@ -1,6 +1,7 @@
 """The one path from a source to `Examples`."""
 
 import dataclasses
+import functools
 import os
 from collections.abc import Sequence
 from typing import TypeAlias
@@ -28,6 +29,7 @@ def read_examples(
     need_labels: bool | None = True,
     dialect: Dialect | None = None,
     use: str = "train",
+    whole_rows: bool = False,
 ) -> Examples:
     """A source's usable rows. Those with no text or no label are skipped, and reported.
 
@@ -38,13 +40,14 @@ def read_examples(
         need_labels: If False, labels are not read. If None, a frame or data set may lack them.
         dialect: What should not be guessed about a file.
         use: Picks a TFDS split: `train`, `validation` or `test`.
+        whole_rows: Keeps the other columns too, for a report's list of suspects.
     """
     table = open_table(data, dialect, expected_names(columns, preferred), use)
     is_named = columns is not None and columns.are_named
     if need_labels is None and table.typed and not (has_label_name(table) or is_named):
         return as_examples(data) if table.format == "frame" else read_texts(data)
     columns = find_columns(table, columns, preferred, labelled=need_labels is not False)
-    cells = Cells(table, columns, table.stream(), usable_only=True)
+    cells = Cells(table, columns, table.stream(), usable_only=True, whole_rows=whole_rows)
     cells.report()
     if columns.label is None:
         return from_cells(cells)
@@ -57,12 +60,16 @@ def read_examples(
 
 
 def read_several(
-    sources: Sequence[Source], columns: Columns | None = None, dialect: Dialect | None = None
+    sources: Sequence[Source],
+    columns: Columns | None = None,
+    dialect: Dialect | None = None,
+    whole_rows: bool = False,
 ) -> Examples:
     """Labelled sources as one. Each is read by the first one's columns, if it has them."""
-    first = read_examples(sources[0], columns, dialect=dialect)
+    read = functools.partial(read_examples, dialect=dialect, whole_rows=whole_rows)
+    first = read(sources[0], columns)
     preferred = dataclasses.replace(first.columns, multi_label=None)
-    others = [read_examples(each, columns, preferred, dialect=dialect) for each in sources[1:]]
+    others = [read(each, columns, preferred) for each in sources[1:]]
     return merge_sources(first, *others) if others else first
 
 
@@ -92,6 +99,7 @@ def from_cells(cells: Cells, labels: np.ndarray | None = None) -> Examples:
             "unlabelled": cells.unlabelled,
         },
         splits=table.splits,
+        other_cells=np.array(cells.others, object) if cells.others else None,
         weights=np.array(cells.weights) if columns.weight else None,
     )
     return examples.with_groups(None if columns.group is None else cells.groups)
@@ -102,12 +110,13 @@ def load_examples(
     labels: Labels = None,
     columns: Columns | None = None,
     need_labels: bool | None = True,
+    whole_rows: bool = False,
 ) -> Examples:
     """A source with its own labels, if there are no `labels`. Otherwise texts."""
     if isinstance(data, list) and data and all(isinstance(each, os.PathLike) for each in data):
-        data = read_several(data, columns)
+        data = read_several(data, columns, whole_rows=whole_rows)
     if labels is None and is_source(data):
-        return read_examples(data, columns, need_labels=need_labels)
+        return read_examples(data, columns, need_labels=need_labels, whole_rows=whole_rows)
     columns = columns or Columns()
     if is_dataset(data) or (is_source(data) and columns.are_named):
         data = read_texts(data, columns)
@@ -115,13 +124,17 @@ def load_examples(
 
 
 def load_labelled(
-    data: Labelled, preferred: Columns, use: str = "test", dialect: Dialect | None = None
+    data: Labelled,
+    preferred: Columns,
+    use: str = "test",
+    dialect: Dialect | None = None,
+    whole_rows: bool = False,
 ) -> Examples:
     """`(texts, labels)`, or a labelled source read by the `preferred` columns if it has them."""
     if isinstance(data, Examples):
         return data
     if is_source(data):
-        return read_examples(data, preferred=preferred, dialect=dialect, use=use)
+        return read_examples(data, None, preferred, True, dialect, use, whole_rows)
     if isinstance(data, tuple | list) and len(data) == 2:
         return as_examples(*data)
     raise InputError("Give texts with their labels, as (texts, labels) or as a labelled file.")

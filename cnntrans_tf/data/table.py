@@ -67,6 +67,11 @@ class Table:
             raise InputError("The frame has two columns of one name. Rename one of them.")
         return cls.of("the frame", "frame", names, [dict(zip(names, r, strict=True)) for r in rows])
 
+    @classmethod
+    def of_texts(cls, *columns: Sequence[str]) -> Self:
+        """One column of texts, or the two of pairs."""
+        return cls.of_cells(["text", "text_pair"][: len(columns)], zip(*columns, strict=True))
+
     def mapped(self, change: Callable[[Row], Row] = dict, **fields: Any) -> Self:
         """A table with each row changed, and with other `fields`."""
 

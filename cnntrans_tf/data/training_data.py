@@ -77,6 +77,10 @@ class TrainingData:
                 "the same file to --unlabelled."
             )
 
+    @property
+    def first_held_out(self) -> Examples | None:
+        return next(iter(self.held_out.values()), None)
+
     def report_thinness(self) -> None:
         """Warns of too few rows, and of classes that cannot be held out."""
         train, count = self.train, len(np.unique(self.train.split_groups))

@@ -10,7 +10,7 @@ from cnntrans_tf.data.rows_to_predict import RowsToPredict
 from cnntrans_tf.errors import InputError
 from cnntrans_tf.runtime.progress import log
 
-MAX_ROWS = 50_000  # Class centres hardly move beyond this.
+MAX_ROWS = 50_000
 
 
 def read_unlabelled(
@@ -22,7 +22,7 @@ def read_unlabelled(
     source, count = "the unlabelled texts", 0
     for chunk in _chunks(data, preferred):
         if chunk.pairs is not None:
-            raise InputError("Unlabelled rows need one text each. Pairs have no class centres.")
+            raise InputError("Unlabelled rows need one text each. Name it with --text.")
         count += len(chunk)
         rows = zip(chunk.keys.tolist(), chunk.texts, strict=True)
         kept |= {key: text for key, text in rows if key not in known and text.strip()}
@@ -40,7 +40,9 @@ def read_unlabelled(
 
 def _chunks(data: Texts | Source, preferred: Columns) -> Iterator[Examples]:
     if is_source(data):
-        return (examples for _, examples in RowsToPredict(data, preferred=preferred).chunks())
+        data = RowsToPredict(data, preferred=preferred)
+    if isinstance(data, RowsToPredict):
+        return (examples for _, examples in data.chunks())
     return iter([as_examples(data)])
 
 

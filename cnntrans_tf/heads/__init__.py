@@ -11,6 +11,7 @@ from cnntrans_tf.heads.kernel import Kernel
 from cnntrans_tf.heads.kim_cnn import KimCNN
 from cnntrans_tf.heads.ngrams import NGrams
 from cnntrans_tf.heads.softmax import Softmax
+from cnntrans_tf.heads.student import Student
 from cnntrans_tf.heads.token_head import TokenHead
 from cnntrans_tf.heads.trans_enc import TransEnc
 
@@ -25,6 +26,7 @@ __all__ = [
     "KimCNN",
     "NGrams",
     "Softmax",
+    "Student",
     "TokenHead",
     "TransEnc",
     "head_names",

@@ -14,6 +14,7 @@ from cnntrans_tf.layers.rbf_scores import RBFScores
 from cnntrans_tf.layers.second_encoder_layer import SecondEncoderLayer
 from cnntrans_tf.layers.stack_blocks import StackBlocks
 from cnntrans_tf.layers.standardization import Standardization
+from cnntrans_tf.layers.token_bag import TokenBag
 from cnntrans_tf.layers.token_encoder_block import TokenEncoderBlock
 from cnntrans_tf.layers.tuned_layers import TunedLayers
 
@@ -32,6 +33,7 @@ __all__ = [
     "SecondEncoderLayer",
     "StackBlocks",
     "Standardization",
+    "TokenBag",
     "TokenEncoderBlock",
     "TunedLayers",
 ]

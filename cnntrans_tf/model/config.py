@@ -12,6 +12,7 @@ from cnntrans_tf.errors import InputError
 from cnntrans_tf.metrics.decision import ClassWeight, wanted_decision
 from cnntrans_tf.recipe import Recipe
 from cnntrans_tf.runtime.budget import parse_budget
+from cnntrans_tf.runtime.validation import Share, check_value
 from cnntrans_tf.storage.paths import PathLike
 from cnntrans_tf.tasks.decision import Decision
 
@@ -28,6 +29,7 @@ class TrainingConfig:
         metric: What the labels are chosen for: `auto`, `accuracy`, `macro-f1` or `micro-f1`.
         class_weight: `balanced`, or what a right answer is worth in each class.
         min_confidence: Below this probability, the model gives no label.
+        target_accuracy: Sets `min_confidence` so that the answered rows reach this accuracy.
     """
 
     head: PathLike = DEFAULT_HEAD
@@ -37,10 +39,15 @@ class TrainingConfig:
     metric: str = "auto"
     class_weight: ClassWeight = None
     min_confidence: float = 0.0
+    target_accuracy: float | None = None
 
     def __post_init__(self) -> None:
         self.plan()
         self.seconds()
+        if self.target_accuracy is not None:
+            check_value("target_accuracy", self.target_accuracy, Share)
+            if self.min_confidence:
+                raise InputError("Give --target-accuracy or --min-confidence, and not both.")
 
     def plan(self) -> tuple[HeadEntry, Recipe]:
         entry = find_head(self.head)
@@ -57,4 +64,8 @@ class TrainingConfig:
         return None if self.budget is None else parse_budget(self.budget)
 
     def decision(self, train: Examples, classes: Sequence[Label]) -> Decision:
+        if self.target_accuracy is not None and train.multi_label:
+            raise InputError(
+                "--target-accuracy is for one label in each row. Use --min-confidence."
+            )
         return wanted_decision(train, classes, self.metric, self.class_weight, self.min_confidence)

@@ -67,10 +67,9 @@ def checked_model(path: Path, read: Callable[[str], bytes]) -> StoredModel:
             f"{path} has the model format {content['format_version']}, which is newer than this "
             f"release's {FORMAT_VERSION}. Upgrade cnntrans_tf to open it."
         )
-    needed = {HEAD_FILE: True, TUNED_FILE: manifest.tuning, HASHES_FILE: content.get("seen_sha256")}
-    files = {}
+    needed, files = {HEAD_FILE: True, TUNED_FILE: manifest.tuning}, {}
     for key, name in CHECKSUMS.items():
-        if not needed[name]:
+        if not needed.get(name, content.get(key)):
             continue
         try:
             files[name] = read(name)

@@ -13,13 +13,16 @@ from keras.src.saving import saving_lib
 
 import cnntrans_tf as ct
 from cnntrans_tf.backbone.architecture import Architecture
+from cnntrans_tf.backbone.backbone import Backbone
+from cnntrans_tf.backbone.weightless import pack_tokenizer
 from cnntrans_tf.errors import InputError
 from cnntrans_tf.heads import FineTuned
 from cnntrans_tf.model.folder import StoredModel, check_model_target
 from cnntrans_tf.model.manifest import (
-    HASHES_FILE,
+    CHECKSUMS,
     HEAD_FILE,
     MANIFEST_FILE,
+    TOKENIZER_FILE,
     TUNED_FILE,
     Manifest,
     Tuning,
@@ -47,10 +50,12 @@ def portable_copy(head: keras.Model) -> keras.Model:
     return copy
 
 
-def save_model(path: PathLike, manifest: Manifest, head: keras.Model) -> None:
+def save_model(path: PathLike, manifest: Manifest, head: keras.Model, backbone: Backbone) -> None:
     check_model_target(path)
-    ours = MANIFEST_FILE, HEAD_FILE, TUNED_FILE, HASHES_FILE
+    ours = MANIFEST_FILE, *CHECKSUMS.values()
     with atomic_folder(local_path(path), ours) as draft:
+        if not backbone.checkpoint.has_weights:
+            (draft / TOKENIZER_FILE).write_bytes(pack_tokenizer(backbone))
         tuning = None
         if isinstance(head, FineTuned):
             tuning = Tuning(count=head.top.count, features=list(head.top.features))

@@ -17,13 +17,20 @@ from cnntrans_tf.storage.hashing import file_digest
 from cnntrans_tf.tasks.decision import Decision
 
 FORMAT = "cnntrans_tf.model"
-# Version 2 added the backbone's prompt and commit, and the kernel's projected landmarks.
+# Version 2 added the backbone's prompt and commit, the kernel's projected landmarks, a label in
+# several columns, and a student's own tokeniser.
 FORMAT_VERSION = 2
 MANIFEST_FILE = "model.json"
 HEAD_FILE = "head.keras"
 TUNED_FILE = "backbone.safetensors"
 HASHES_FILE = "seen.npy"
-CHECKSUMS = {"seen_sha256": HASHES_FILE, "head_sha256": HEAD_FILE, "tuned_sha256": TUNED_FILE}
+TOKENIZER_FILE = "student-tokenizer.json"
+CHECKSUMS = {
+    "seen_sha256": HASHES_FILE,
+    "head_sha256": HEAD_FILE,
+    "tuned_sha256": TUNED_FILE,
+    "tokenizer_sha256": TOKENIZER_FILE,
+}
 
 
 class Tuning(TypedDict):

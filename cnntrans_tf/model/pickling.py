@@ -23,7 +23,8 @@ sys.modules["cnntrans_tf.backbone.vocabulary"] = vocabulary
 
 def to_state(model: TrainedModel) -> dict[str, Any]:
     with tempfile.TemporaryDirectory() as folder:
-        ct.model.head_files.save_model(path := Path(folder, "model"), model.manifest, model.head)
+        path = Path(folder, "model")
+        ct.model.head_files.save_model(path, model.manifest, model.head, model.backbone)
         files = {file.name: file.read_bytes() for file in path.iterdir()}
     return {"files": files, "precision": model.backbone.runtime.precision}
 

@@ -6,15 +6,26 @@ from typing import Any
 import numpy as np
 
 from cnntrans_tf.data import Examples
+from cnntrans_tf.data.training_data import TrainingData
 from cnntrans_tf.metrics import Decision
 from cnntrans_tf.runtime.progress import log
 
 CHECKED_ROWS = 256
 MIN_AGREEMENT = 0.95
+_QUICK_CHARACTERS = 10_000
 
 
 def spread(examples: Examples) -> Examples:
     return examples.take(np.unique(np.linspace(0, len(examples) - 1, CHECKED_ROWS).astype(int)))
+
+
+def sample_for_export(data: TrainingData) -> Examples:
+    """Few and short enough that checking them adds little to a training run."""
+    names = Examples([text or str(label) for label, text in (data.descriptions or {}).items()])
+    unseen = data.first_held_out or data.unlabelled
+    rows = spread(unseen) if unseen else spliced(data.train or names)
+    size = sum(len(text) for texts in rows.text_columns for text in texts)
+    return rows.take(range(0, len(rows), min(16, 1 + size // _QUICK_CHARACTERS)))
 
 
 def spliced(examples: Examples) -> Examples:

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 from sklearn.cluster import KMeans
-from sklearn.preprocessing import normalize
 
 from cnntrans_tf.data import Examples
 from cnntrans_tf.data.column_names import placed_name
@@ -45,7 +44,7 @@ def suggest(
         for rows, examples in pool.chunks():
             places = np.flatnonzero(_are_new(examples, model))
             new = examples.take(places)
-            probabilities, vectors = _predict(model, new, source)
+            probabilities, vectors = model.embed(new, source)
             margins = model.decision.task.margins(model.decision, probabilities)
             for n in np.argsort(margins, kind="stable"):
                 found = start + int(places[n]), rows[places[n]][1], probabilities[n], vectors[n]
@@ -96,17 +95,6 @@ def _are_new(examples: Examples, model: TrainedModel) -> np.ndarray:
     return is_new
 
 
-def _predict(
-    model: TrainedModel, examples: Examples, source: PredictionPass
-) -> tuple[np.ndarray, np.ndarray]:
-    vectors = np.empty((len(examples), model.backbone.shape[1]), np.float32)
-
-    def keep(rows: np.ndarray, batch: dict[str, np.ndarray]) -> None:
-        vectors[rows] = batch["mean"][:, -1]
-
-    return model.run(examples, source, ["mean"], keep), vectors
-
-
 def _detached(candidate: Suggestion) -> Suggestion:
     """A view of a chunk's array would keep all of it in memory."""
     return candidate._replace(
@@ -118,7 +106,7 @@ def _spread(candidates: list[Suggestion], count: int, seed: int) -> list[Suggest
     """The one nearest the centre of each of `count` clusters, as in Zhdanov (2019)."""
     if len(candidates) <= count:
         return candidates
-    vectors = normalize(np.array([each.vector for each in candidates]))
+    vectors = np.array([each.vector for each in candidates])
     clusters = KMeans(count, n_init=1, max_iter=20, random_state=seed).fit(vectors)
     distances = np.square(vectors - clusters.cluster_centers_[clusters.labels_]).sum(axis=1)
     order = np.argsort(distances, kind="stable")

@@ -12,32 +12,36 @@ import numpy as np
 import cnntrans_tf as ct
 from cnntrans_tf import serving
 from cnntrans_tf.backbone.backbone import Backbone
+from cnntrans_tf.backbone.weightless import open_tokenizer
 from cnntrans_tf.catalogue import entry_for
 from cnntrans_tf.data import Columns, Examples, as_examples
 from cnntrans_tf.data.checks import check_pairing, scorable
 from cnntrans_tf.data.examples import Texts
 from cnntrans_tf.data.frames import column_names, is_frame
+from cnntrans_tf.data.labels import Label, class_numbers
 from cnntrans_tf.data.opening import Source, is_dataset
 from cnntrans_tf.data.reading import read_texts
 from cnntrans_tf.data.rows_to_predict import RowsToPredict
 from cnntrans_tf.data.table import Row, Table
 from cnntrans_tf.errors import InputError
-from cnntrans_tf.metrics import score_probabilities
+from cnntrans_tf.metrics import abstention, score_probabilities
 from cnntrans_tf.metrics.scores import Scores
 from cnntrans_tf.model import precision_check
 from cnntrans_tf.model.folder import StoredModel, read_model
-from cnntrans_tf.model.manifest import Manifest, describe_model
+from cnntrans_tf.model.manifest import TOKENIZER_FILE, Manifest, describe_model
 from cnntrans_tf.model.predictions import prediction_columns
 from cnntrans_tf.model.saved_backbone import open_saved_backbone
 from cnntrans_tf.model.training_hashes import were_trained_on
 from cnntrans_tf.records import Features, FeatureSpec
 from cnntrans_tf.records.prediction_pass import PredictionPass
 from cnntrans_tf.runtime.precision import precision_for
+from cnntrans_tf.runtime.progress import log
 from cnntrans_tf.runtime.settings import Runtime
 from cnntrans_tf.runtime.validation import Count, check_value
 from cnntrans_tf.serving.interface import Interface, check_export_target
 from cnntrans_tf.storage.paths import PathLike, local_path
 from cnntrans_tf.tasks.decision import Decision
+from cnntrans_tf.tasks.task import UNSEEN
 
 if TYPE_CHECKING:
     import keras
@@ -79,7 +83,10 @@ class TrainedModel:
         manifest = stored.manifest
         saved, trained = manifest.backbone, manifest.backbone["precision"]
         runtime = Runtime(precision or precision_for(trained), cache=cache)
-        found = open_saved_backbone(saved, runtime, stored.path, backbone)
+        if TOKENIZER_FILE in stored.files:
+            found = open_tokenizer(stored.files[TOKENIZER_FILE], runtime)
+        else:
+            found = open_saved_backbone(saved, runtime, stored.path, backbone)
         runtime.placement.start()
         head = ct.model.head_files.load_head(stored, found.checkpoint.architecture)
         spec = FeatureSpec(*found.shape, manifest.classes, manifest.decision.multi_label)
@@ -103,6 +110,12 @@ class TrainedModel:
 
     def with_runtime(self, **changes: Any) -> Self:
         return dataclasses.replace(self, backbone=self.backbone.with_runtime(**changes))
+
+    def checked_for_export(self, examples: Examples) -> Self:
+        """With a check in float32, which an export runs in, unless it has or needs none."""
+        if self.manifest.backbone["precision"] == "float32" or self.manifest.precision_checks:
+            return self
+        return self.with_precision_check(examples, "float32")
 
     def with_precision_check(self, examples: Examples, precision: str) -> Self:
         """Notes how well its labels hold in another `precision` than training's, on a sample."""
@@ -166,23 +179,51 @@ class TrainedModel:
                 on_batch(rows, batch)
         return result
 
+    def embed(self, examples: Examples, source: PredictionPass) -> tuple[np.ndarray, np.ndarray]:
+        """Probabilities, and a unit vector for each row under which like texts lie close."""
+        bag = None if self.backbone.checkpoint.has_weights else self.head.get_layer("bag")
+        width = bag.output.shape[1] if bag else self.backbone.shape[1]
+        vectors = np.empty((len(examples), width), np.float32)
+
+        def keep(rows: np.ndarray, batch: dict[str, np.ndarray]) -> None:
+            vectors[rows] = bag(batch["ids"]) if bag else batch["mean"][:, -1]
+
+        probabilities = self.run(examples, source, [] if bag else ["mean"], keep)
+        return probabilities, vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-9)
+
     def evaluate(
         self,
         examples: Examples,
         top_k: int = 1,
         predict: Callable[[Examples], np.ndarray] | None = None,
+        unknown_label: Label | None = None,
     ) -> Scores:
-        """If the model was trained on some of the rows, `unseen` has the scores of the others."""
+        """If the model was trained on some of the rows, `unseen` has the scores of the others.
+
+        Rows with the `unknown_label` are right if they get no answer, and the others are not.
+        """
         check_value("top_k", top_k, Count)
-        classes = self.manifest.classes
-        examples = scorable(examples, self.decision.task, classes)
-        targets = examples.targets(classes)
+        own, decision = self.manifest.classes, self.decision
+        classes, unknown = list(own), UNSEEN
+        if unknown_label is not None:
+            if (unknown := int(class_numbers([unknown_label], own)[0])) == UNSEEN:
+                classes, unknown = [*own, unknown_label], len(own)
+            if not (decision.min_confidence or decision.multi_label or unknown < len(own)):
+                log.warning("The model answers every row. Give it a --min-confidence.")
+        examples = scorable(examples, decision.task, classes)
+        targets, with_unknown = examples.targets(own), examples.targets(classes)
         probabilities = (predict or self.predict_proba)(examples)
 
         def score(rows: np.ndarray | slice) -> Scores:
-            return score_probabilities(
-                targets[rows], probabilities[rows], classes, self.decision, top_k
-            )
+            truth, found = targets[rows], probabilities[rows]
+            result = score_probabilities(truth, found, own, decision, top_k)
+            if not decision.multi_label:
+                result["coverage"] = abstention.coverage(truth, found, decision)
+            if unknown == UNSEEN:
+                return result
+            result = {key: value for key, value in result.items() if "f1_interval" not in key}
+            truth = with_unknown[rows]
+            return result | abstention.score_with_unknown(truth, found, classes, decision, unknown)
 
         trained = were_trained_on(examples, self.manifest.training_hashes)
         unseen = score(~trained) if trained.any() and not trained.all() else None
@@ -191,7 +232,7 @@ class TrainedModel:
     def save(self, path: PathLike) -> None:
         """Replaces an existing model whole or not at all. Of several workers, the chief writes."""
         if self.backbone.placement.is_chief:
-            ct.model.head_files.save_model(path, self.manifest, self.head)
+            ct.model.head_files.save_model(path, self.manifest, self.head, self.backbone)
 
     def export(self, path: PathLike, precision: str = "float32", top_k: int = 1) -> Path:
         """Writes the next version for TF Serving under `path`, and returns its folder."""

@@ -64,14 +64,23 @@ def train_model(
     if hints := gather_hints(data, store):
         options["hints"] = hints
     result = trainer.run(features["train"], features.get("validation"), **options)
+    watchers = [
+        each for each in callbacks or [] if not isinstance(each, training.callbacks.Deadline)
+    ]
+    if watchers and not result.steps:
+        log.warning(f"The head {entry.name!r} was solved in one go, so no callback or log has run.")
     if result.head.trainable_weights:  # A solved one is large, and has no optimiser to shed.
         result = dataclasses.replace(result, head=ct.model.head_files.portable_copy(result.head))
     if members := result.notes.get("members"):
         log.info("auto chose %s.", " + ".join(members))
-    decision, scores, held_out = training.scoring.conclude(result, features, wanted, data.overlap)
+    decision, scores, held_out = training.scoring.conclude(
+        result, features, wanted, data.overlap, config.target_accuracy
+    )
     facts: dict[str, Any] = {"rows": result.rows, "steps": result.steps, "seconds": result.seconds}
     facts |= {"recipe": dataclasses.asdict(recipe), "seed": runtime.seed, "budget": budget}
     facts |= {"metric": decision.metric, **result.notes, **choices}
+    if config.target_accuracy is not None:
+        facts["target_accuracy"] = config.target_accuracy
     if data.train.task_stated:
         facts["multi_label"] = data.train.multi_label
     model = TrainedModel(result.head, backbone, describe_model(entry.name, features["train"]))
@@ -79,7 +88,7 @@ def train_model(
         head_module=entry.module, training=facts, scores=scores, decision=decision
     )
     if runtime.precision == "int8":  # Its export will be in float32.
-        rows = next(iter(data.held_out.values()), None) or precision_check.spliced(data.train)
+        rows = data.first_held_out or precision_check.spliced(data.train)
         model = model.with_precision_check(rows, "float32")
         precision_check.report_check(model.manifest.precision_checks, "int8", "float32")
     features |= {} if hints.unlabelled is None else {"unlabelled": hints.unlabelled}

@@ -58,6 +58,10 @@ def model_from_names(
     held = {
         use: training.scoring.predictions_for(head, rows, use) for use, rows in features.items()
     }
+    if config.target_accuracy is not None:
+        decision = training.scoring.with_target(
+            decision, held.get("validation"), config.target_accuracy
+        )
     measured = {use: training.scoring.held_out_score(each, decision) for use, each in held.items()}
     if not measured:
         log.warning(

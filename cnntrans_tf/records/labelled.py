@@ -1,5 +1,7 @@
 """Labelled TFRecords, in input order, for pipelines that do not use this package."""
 
+import functools
+import json
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -7,9 +9,12 @@ import numpy as np
 
 import cnntrans_tf as ct
 from cnntrans_tf.backbone.feature_names import STACKS
+from cnntrans_tf.errors import InputError
 from cnntrans_tf.records.features import Features
+from cnntrans_tf.records.sources import FeatureSource, StackSource
+from cnntrans_tf.records.spec import FeatureSpec
 from cnntrans_tf.storage.atomic import write_json
-from cnntrans_tf.storage.folders import atomic_folder, check_replaceable
+from cnntrans_tf.storage.folders import atomic_folder, check_replaceable, read_folder
 from cnntrans_tf.storage.paths import PathLike, local_path
 from cnntrans_tf.tasks.task import UNSEEN
 
@@ -44,6 +49,41 @@ def write_labelled(features: Features, path: PathLike) -> Path:
         }
         write_json(draft / _DESCRIPTION, description)
     return path
+
+
+def read_labelled(path: PathLike) -> Features:
+    """What `extract --out` wrote, in memory. It has no texts and no backbone."""
+    path = local_path(path)
+    return read_folder(path, functools.partial(_read, path))
+
+
+def _read(path: Path, folder: Path) -> Features:
+    try:
+        facts = json.loads((folder / _DESCRIPTION).read_bytes())
+        version, count, shapes = facts["format_version"], facts["rows"], facts["features"]
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise InputError(
+            f"{path} has no sound {_DESCRIPTION}. Give what extract --out wrote."
+        ) from error
+    if version > FORMAT_VERSION:
+        raise InputError(f"{path} has the newer format {version}. Upgrade cnntrans_tf to open it.")
+    files = sorted(folder.glob("part-*.tfrecord"))
+    rows = [row for file in files for row in ct.records.tfrecords.read_examples(file)]
+    if len(rows) != count:
+        raise InputError(f"{path} has {len(rows)} of its {count} rows. Copy or extract it again.")
+    layers, width = next(iter(shapes.values()))
+    spec = FeatureSpec(
+        layers, width, facts["classes"], facts.get("multi_label", False), "first" in shapes
+    )
+    sources: dict[str, FeatureSource] = {}
+    for name in shapes:
+        values = np.frombuffer(b"".join(row.pop(name) for row in rows), "<f2")
+        sources[name] = StackSource(values.reshape(count, layers, width))
+    owners = np.repeat(np.arange(count), [len(row["label"]) for row in rows])
+    numbers = np.array([number for row in rows for number in row["label"]], np.int32)
+    labels = spec.task.encode(owners, numbers, (count, spec.num_classes))
+    keys = np.array([row["key"] for row in rows], "S32")
+    return Features(spec, keys, labels, sources, np.arange(count))
 
 
 def _rows(part: Features, names: list[str]) -> Iterator[dict[str, bytes | list[int]]]:

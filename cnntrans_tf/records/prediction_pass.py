@@ -22,18 +22,18 @@ _HEAD_TOKENS = 4096
 class PredictionPass:
     """One pass over `total` rows, in any number of parts, with one bar and one report."""
 
-    def __init__(self, backbone: Backbone, total: int | None) -> None:
+    def __init__(self, backbone: Backbone, total: int | None, quiet: bool = False) -> None:
         self.store = FeatureStore(backbone, backbone.runtime.cache)
-        self._total = total
+        self._total, self._quiet = total, quiet
         self._rows = self._truncated = self._longest = 0
 
     def __enter__(self) -> Self:
-        self._bar = progress_bar("Predicting", self._total, "row")
+        self._bar = progress_bar("Predicting", self._total, "row", not self._quiet)
         return self
 
     def __exit__(self, failure: object, *_: object) -> None:
         self._bar.close()
-        if failure is None:
+        if failure is None and not self._quiet:
             report_truncation(self._truncated, self._rows, self._longest, self.store.backbone)
 
     def features(

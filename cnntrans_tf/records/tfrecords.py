@@ -1,10 +1,13 @@
 """`tf.train.Example`s in TFRecord files."""
 
 import zlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 import tensorflow as tf
+
+from cnntrans_tf.errors import InputError
 
 Fields = Mapping[str, bytes | list[int]]
 
@@ -32,3 +35,18 @@ def find_value(record: bytes) -> tuple[int, tuple[int, ...]]:
     # With its tag and length before it, so that a value of zeros is not found a byte off.
     framed = fields["value"].bytes_list.SerializeToString()
     return record.index(framed) + len(framed) - len(value), tuple(fields["shape"].int64_list.value)
+
+
+def read_examples(path: Path) -> Iterator[dict[str, Any]]:
+    """Undoes `write_examples`."""
+    try:
+        for record in tf.data.TFRecordDataset(str(path)).as_numpy_iterator():
+            fields = tf.train.Example.FromString(record).features.feature.items()
+            yield {
+                name: field.bytes_list.value[0]
+                if field.HasField("bytes_list")
+                else list(field.int64_list.value)
+                for name, field in fields
+            }
+    except tf.errors.DataLossError as error:
+        raise InputError(f"{path} is damaged. Copy or extract it again.") from error

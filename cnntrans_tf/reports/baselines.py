@@ -14,7 +14,7 @@ from cnntrans_tf.training.closed_form.kernel_tuning import layer_distances, left
 from cnntrans_tf.training.closed_form.sparse_ridge import solve_sparse
 
 _MAX_WEIGHTS = 5_000_000
-_FOLDS = 5
+_FOLDS = 10
 # Ridge scores fall short of probabilities, so one of several labels is given from here up.
 _THRESHOLD = 0.3
 

@@ -16,7 +16,7 @@ from cnntrans_tf.tasks.agreement import Agreement
 from cnntrans_tf.tasks.decision import Decision
 from cnntrans_tf.tasks.task import UNSEEN, Task
 
-_MATRIX_CLASSES = 100
+_MATRIX_CLASSES = 24  # More would not fit the page.
 
 
 class Predicted(NamedTuple):
@@ -27,7 +27,7 @@ class Predicted(NamedTuple):
 
 
 def suspects(predicted: Predicted, classes: Sequence[Label], decision: Decision) -> list[Row]:
-    """The rows whose label the model disputes, from the label that it finds least likely."""
+    """The rows whose label the model disputes, the likely errors before the doubtful ones."""
     (rows, probabilities), task = predicted, decision.task
     truth, chosen = rows.targets(classes), decision.choose(probabilities)
     agreement = task.agreement(truth, chosen, len(classes))
@@ -37,18 +37,31 @@ def suspects(predicted: Predicted, classes: Sequence[Label], decision: Decision)
     disputed &= np.reshape(truth, (len(rows), -1)).min(axis=1) != UNSEEN
     labels = task.cells(rows.required_labels)
     predictions = task.cells(task.decode(chosen, np.array(classes, object)))
-    order = np.argsort(belief, kind="stable")
-    return [
-        {
-            "line": int(row + 1 if rows.lines is None else rows.lines[row]),
+    is_likely = disputed & _is_confident(probabilities, agreement)
+    order = np.lexsort((belief, ~is_likely))
+    found = []
+    for row in order[disputed[order]]:
+        own = {
+            "line": rows.line(row),
             "label": str(labels[row]),
             "prediction": str(predictions[row]),
             "label_probability": round(float(belief[row]), 6),
-            "text": rows.texts[row],
-            **({} if rows.pairs is None else {"text_pair": rows.pairs[row]}),
+            **rows.named_texts(row),
+            "verdict": "likely error" if is_likely[row] else "doubtful",
         }
-        for row in order[disputed[order]]
-    ]
+        others = {} if rows.other_cells is None else rows.other_cells[row]
+        found.append(own | {f"input_{k}" if k in own else k: v for k, v in others.items()})
+    return found
+
+
+def _is_confident(probabilities: np.ndarray, agreement: Agreement) -> np.ndarray:
+    """Whether the model is as sure of a wrong class as it usually is of that class's own rows.
+
+    These are the class thresholds of confident learning (Northcutt and others, 2021).
+    """
+    true = agreement.true[:, :-1].toarray() > 0
+    usual = np.where(true, probabilities, 0).sum(axis=0) / true.sum(axis=0).clip(1)
+    return (~true & (probabilities >= usual.clip(0.5))).any(axis=1)
 
 
 def intervals(agreement: Agreement, task: Task) -> dict[str, list[float]]:

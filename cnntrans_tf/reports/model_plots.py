@@ -24,3 +24,12 @@ def layer_plot(result: dict[str, Any]) -> str:
     axes.set_xticks(layers[:: -(-len(layers) // 12)])
     axes.set(xlabel="Layer", ylabel="Micro-F1 (%)" if result["multi_label"] else "Accuracy (%)")
     return address(figure)
+
+
+def coverage_plot(result: dict[str, Any]) -> str:
+    figure, axes = new_figure(3.6, 4)
+    shares, scores = 100 * np.array([[s["share"], s["accuracy"]] for s in result["coverage"]]).T
+    axes.plot(shares, scores, "o-", color=STRONG, clip_on=False)
+    axes.set(xlim=(0, 100), xlabel="Rows answered (%)", ylabel="Right among those (%)")
+    axes.set_ylim(top=min(100, scores.max() + 1))
+    return address(figure)

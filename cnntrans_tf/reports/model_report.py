@@ -8,9 +8,12 @@ import numpy as np
 from cnntrans_tf.backbone.feature_names import DEFAULT_FEATURES
 from cnntrans_tf.catalogue.solved_heads import KERNEL
 from cnntrans_tf.data import Examples
+from cnntrans_tf.data.labels import Label
 from cnntrans_tf.data.table import Table
 from cnntrans_tf.data.writing import save_table
+from cnntrans_tf.explanation import Explanation, explain
 from cnntrans_tf.metrics import score_probabilities
+from cnntrans_tf.metrics.abstention import coverage
 from cnntrans_tf.metrics.calibration import reliability
 from cnntrans_tf.metrics.scores import Scores
 from cnntrans_tf.model.trained_model import TrainedModel
@@ -25,6 +28,7 @@ from cnntrans_tf.storage.paths import PathLike, local_path
 from cnntrans_tf.training import train_head
 
 _LAYER_ROWS = 1500
+_MISTAKES = 5
 _METHODS = {
     "test": "They took no part in training.",
     "validation": "They were held out of training.",
@@ -37,8 +41,9 @@ _METHODS = {
 class _Evidence:
     """`scored` gives the scores, by the `method`, and `searched` the suspects.
 
-    `others` are training rows that are not among the scored. Without them, the baselines are
-    cross-validated. `stacks` has `cls` and `mean` side by side, for the rows in `sample`.
+    `others` are training rows that are not among the scored, for the baselines. `is_left_out` says
+    that the scored rows had a part in training. `stacks` has `cls` and `mean` side by side, for the
+    rows in `sample`.
     """
 
     scored: Predicted
@@ -47,6 +52,7 @@ class _Evidence:
     stacks: np.ndarray
     others: Examples | None = None
     method: str = ""
+    is_left_out: bool = False
 
 
 def report_training(run: TrainingRun, path: PathLike) -> None:
@@ -78,17 +84,27 @@ def report_training(run: TrainingRun, path: PathLike) -> None:
         _write(
             local_path(path),
             run.model,
-            _Evidence(both[0], both[1], _examples(sample), stacks, others, method),
+            _Evidence(
+                both[0], both[1], _examples(sample), stacks, others, method, scored.method != "test"
+            ),
         )
 
 
 def report_evaluation(
-    model: TrainedModel, examples: Examples, top_k: int, path: PathLike
+    model: TrainedModel,
+    examples: Examples,
+    top_k: int,
+    path: PathLike,
+    unknown_label: Label | None = None,
 ) -> Scores:
     """`model.evaluate`, and from the same pass of the backbone, the report."""
 
     def predict(rows: Examples) -> np.ndarray:
         sample, stacks = np.random.default_rng(0).permutation(len(rows))[:_LAYER_ROWS], {}
+        if not model.backbone.checkpoint.has_weights:  # A student has no layers to score.
+            predicted = Predicted(rows, model.predict_proba(rows))
+            _write(local_path(path), model, _Evidence(predicted, predicted, rows, np.zeros((0, 0))))
+            return predicted.probabilities
 
         def keep(numbers: np.ndarray, batch: dict[str, np.ndarray]) -> None:
             for place in np.flatnonzero(np.isin(numbers, sample)):
@@ -102,7 +118,7 @@ def report_evaluation(
         _write(local_path(path), model, _Evidence(predicted, predicted, rows.take(sample), kept))
         return predicted.probabilities
 
-    return model.evaluate(examples, top_k, predict)
+    return model.evaluate(examples, top_k, predict, unknown_label)
 
 
 def _write(path: Path, model: TrainedModel, evidence: _Evidence) -> None:
@@ -117,14 +133,15 @@ def _write(path: Path, model: TrainedModel, evidence: _Evidence) -> None:
     }
     if others:
         rivals["TF-IDF"] = baselines.tf_idf(others, rows, classes)
-    else:
+    elif evidence.is_left_out:  # On new rows, it would learn from far fewer than the model did.
         rivals["TF-IDF"] = baselines.cross_validated_tf_idf(rows, classes)
     agreements = {name: task.agreement(truth, own, len(classes)) for name, own in rivals.items()}
     layers = (baselines.layer_alone(sample, x, classes) for x in evidence.stacks.swapaxes(0, 1))
     wanted = sample.targets(classes)
     found = diagnosis.suspects(evidence.searched, classes, decision)
     fields = ["line", "label", "prediction", "label_probability", "text"]
-    fields += [] if rows.pairs is None else ["text_pair"]
+    fields += ["verdict"] if rows.pairs is None else ["text_pair", "verdict"]
+    fields = list(dict.fromkeys([*fields, *(name for row in found for name in row)]))
     save_table(Table.of(str(path), "csv", fields, found), suspects_path(path), escape_formulas=True)
     result = {
         "head": f"{manifest.head} ({' + '.join(members)})" if members else manifest.head,
@@ -139,11 +156,26 @@ def _write(path: Path, model: TrainedModel, evidence: _Evidence) -> None:
         "reliability": reliability(*task.forecasts(probabilities, chosen, truth)).tolist(),
         "layers": [task.agreement(wanted, own, len(classes)).score(task.metric) for own in layers],
         "layer_rows": len(sample),
+        "coverage": [] if task.multi_label else coverage(truth, probabilities, decision),
+        # The saved model has been trained on left-out rows since, and would explain other answers.
+        "mistakes": [] if evidence.is_left_out else _worst_mistakes(model, evidence.scored),
         "suspects": found,
         "searched": {"source": evidence.searched.rows.source, "rows": len(evidence.searched.rows)},
         "suspects_file": suspects_path(path).name,
     }
     write_page("model.html", path, result, model_plots)
+
+
+def _worst_mistakes(model: TrainedModel, scored: Predicted) -> list[tuple[str, Explanation]]:
+    """The wrong answers that the model was surest of, each with its row's own label."""
+    (rows, probabilities), classes, task = scored, model.manifest.classes, model.decision.task
+    chosen = model.decision.choose(probabilities)
+    wrong = np.flatnonzero(~task.agreement(rows.targets(classes), chosen, len(classes)).right)
+    order = np.argsort(-task.confidence(probabilities, chosen)[wrong], kind="stable")
+    if not len(worst := rows.take(wrong[order[:_MISTAKES]])):
+        return []
+    labels = map(str, task.cells(worst.required_labels))
+    return list(zip(labels, explain(model, worst), strict=True))
 
 
 def _examples(rows: Features) -> Examples:

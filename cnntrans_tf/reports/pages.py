@@ -1,11 +1,13 @@
 """Pages as single files that need no script and no network."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 import jinja2
 
+from cnntrans_tf.explanation import Explanation
 from cnntrans_tf.reports import comparison_plots, search_plots
 from cnntrans_tf.runtime.budget import format_duration
 from cnntrans_tf.storage.atomic import atomic_file
@@ -21,7 +23,13 @@ def write_search_page(result: dict[str, Any], path: Path) -> None:
     write_page("search.html", path, result, search_plots)
 
 
-def write_page(template: str, path: Path, result: dict[str, Any], plots: ModuleType) -> None:
+def write_explanations_page(explanations: Sequence[Explanation], path: Path) -> None:
+    write_page("explanations.html", path, {"explanations": explanations})
+
+
+def write_page(
+    template: str, path: Path, result: dict[str, Any], plots: ModuleType | None = None
+) -> None:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("cnntrans_tf.reports"),
         autoescape=True,

@@ -69,8 +69,8 @@ def run(
         out, budget, space, fine_tune, tuner, max_trials, restart, max_latency, workers
     )
     plain = TextClassifier(**{**(baseline.get_params() if baseline else {}), **settings})
-    if plain.classes is not None:
-        raise InputError("A search learns from labelled rows alone. Leave `classes` out.")
+    if plain.classes is not None or plain.target_accuracy is not None:
+        raise InputError("`classes` and `target_accuracy` are for `fit`, and not for a search.")
     configs, examples = plain.configs(), plain.examples(data, labels).with_groups(groups)
     is_named = "backbone" in settings or plain.backbone != DEFAULT_BACKBONE
     rows = TrainingData(examples, validation_data, test_data)

@@ -10,6 +10,7 @@ from cnntrans_tf.catalogue import DEFAULT_HEAD
 from cnntrans_tf.catalogue.cost import Workload
 from cnntrans_tf.data.training_data import TrainingData
 from cnntrans_tf.model.config import TrainingConfig
+from cnntrans_tf.model.precision_check import sample_for_export
 from cnntrans_tf.model.trained_model import TrainedModel
 from cnntrans_tf.recipe import VALIDATIONS
 from cnntrans_tf.records.extraction import mean_length, spec_for
@@ -96,7 +97,7 @@ class Study:
         findings, models = self.closing.close()
         best = findings["best"]
         saved = models["baseline" if best["is_baseline"] else "finalist"]
-        saved.save(self.config.out)
+        saved.checked_for_export(sample_for_export(self.closing.data)).save(self.config.out)
         write_json(self.folder.path / "best.json", {"head": best["head"], **best["options"]})
         summary = {**self._summary(), **findings, **saved.manifest.scores}
         summary |= {

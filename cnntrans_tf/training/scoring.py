@@ -1,5 +1,6 @@
 """Turning a fitted head's held-out predictions into a decision rule, scores and warnings."""
 
+import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 
 from cnntrans_tf.heads.inputs import predict
 from cnntrans_tf.metrics import score_probabilities
+from cnntrans_tf.metrics.abstention import floor_for
 from cnntrans_tf.metrics.scores import Scores
 from cnntrans_tf.records import Features
 from cnntrans_tf.runtime.progress import log
@@ -41,8 +43,25 @@ def decide(wanted: Decision, train: Features, held: HeldOut | None) -> Decision:
     return train.task.tune(wanted, train.targets, held.probabilities, held.rows.targets)
 
 
+def with_target(decision: Decision, held: HeldOut | None, target: float) -> Decision:
+    """With the floor on confidence that reaches the `target` accuracy, if there is one."""
+    floor = floor_for(target, held.rows.targets, held.probabilities, decision) if held else None
+    if floor is None:
+        log.warning(
+            f"An accuracy of {target:.1%} cannot be reached with any margin on "
+            f"{len(held.rows) if held else 0:,} held-out rows, so the model answers every row. "
+            "Lower --target-accuracy, or add rows."
+        )
+        return decision
+    return dataclasses.replace(decision, min_confidence=floor)
+
+
 def conclude(
-    result: FitResult, sets: Mapping[str, Features], wanted: Decision, overlap: Mapping[str, int]
+    result: FitResult,
+    sets: Mapping[str, Features],
+    wanted: Decision,
+    overlap: Mapping[str, int],
+    target_accuracy: float | None = None,
 ) -> tuple[Decision, dict[str, Any], dict[str, HeldOut]]:
     """The decision rule, the `validation` and `test` scores, and the predictions behind them."""
     own = result.held_out
@@ -62,6 +81,9 @@ def conclude(
         if name in sets and not (name in held and held[name].rows is sets[name]):
             held[name] = predictions_for(result.head, sets[name], name)
     selected = {"validation": result.selected or (picking is not None and "validation" not in sets)}
+    if target_accuracy is not None:
+        decision = with_target(decision, held.get("validation"), target_accuracy)
+        selected["validation"] = True
     scores = {
         name: held_out_score(rows, decision, selected.get(name, False), overlap.get(name, 0))
         for name, rows in held.items()

@@ -1,0 +1,5 @@
+"""Teaching a tiny model to give a large one's answers."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

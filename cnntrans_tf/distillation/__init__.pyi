@@ -1,0 +1,1 @@
+from .distilling import distill as distill, side_by_side as side_by_side
