@@ -65,18 +65,19 @@ def test_model_v1_with_a_blend_and_tuned_layers(bert):
 
 
 @pytest.mark.slow
-def test_search_v1(bert, corpus, tmp_path):
-    shutil.copytree(FIXTURES / "search-v1", tmp_path / "model-search")
+@pytest.mark.parametrize(("version", "tuner"), [("v1", "hyperband"), ("v2", "bayesian-hyperband")])
+def test_a_search_resumes(bert, corpus, tmp_path, version, tuner):
+    shutil.copytree(FIXTURES / f"search-{version}", tmp_path / "model-search")
     summary = ct.search.run(
         *corpus,
         out=tmp_path / "model",
         space={"head": "softmax", "steps": 12},
-        tuner="hyperband",
+        tuner=tuner,
         max_trials=2,
         head="ngrams",
         backbone=bert,
     ).summary
-    with (FIXTURES / "search-v1" / "leaderboard.csv").open() as stream:
+    with (FIXTURES / f"search-{version}" / "leaderboard.csv").open() as stream:
         (stored,) = csv.DictReader(stream)
     first = next(row for row in summary["leaderboard"] if row["trial"] == 0)
     assert (summary["trials"], first["seconds"]) == (2, float(stored["seconds"]))
@@ -95,6 +96,12 @@ def test_model_v2_with_a_prompt_and_projected_landmarks(bert):
     expected = json.loads((FIXTURES / "model-v2-probabilities.json").read_text())
     np.testing.assert_allclose(classifier.predict_proba(TEXTS), expected, atol=1e-3)
     assert classifier.prompt == "old saw: "
+
+
+def test_model_v2_of_a_student():
+    classifier = ct.TextClassifier.load(FIXTURES / "model-v2-student")
+    expected = json.loads((FIXTURES / "model-v2-student-probabilities.json").read_text())
+    np.testing.assert_allclose(classifier.predict_proba(TEXTS), expected, atol=1e-3)
 
 
 def test_model_v1_keeps_the_reading_that_it_was_trained_with(tmp_path, caplog):

@@ -74,10 +74,11 @@ def intervals(agreement: Agreement, task: Task) -> dict[str, list[float]]:
 
 
 def confusion(agreement: Agreement, classes: Sequence[Label]) -> dict[str, Any]:
-    """Counts for the classes with the most mistakes, with confused ones next to each other."""
+    """Counts for the classes of the commonest mistakes, with confused ones next to each other."""
     wrong, totals = agreement.mistakes(), agreement.true.sum(axis=0)[:-1]
     worst = np.unravel_index(np.argsort(-wrong, axis=None, kind="stable")[:10], wrong.shape)
-    shown = np.sort(np.argsort(-(wrong.sum(0) + wrong.sum(1)), kind="stable")[:_MATRIX_CLASSES])
+    cells = np.argwhere(wrong)[np.argsort(-wrong[wrong > 0], kind="stable")]
+    shown = np.sort(list(dict.fromkeys([*cells.flat, *range(len(classes))]))[:_MATRIX_CLASSES])
     if len(shown) > 12:
         shares = (wrong / np.maximum(totals, 1)[:, None])[np.ix_(shown, shown)]
         distances = squareform(1 / (0.01 + shares + shares.T), checks=False)

@@ -63,7 +63,7 @@ def test_the_report_finds_wrong_labels_and_keeps_text_as_text(cnntrans, write_cs
     assert not {"script", "b", "link"} & {tag for tag, _ in seen.tags}
     assert [tag["src"][:19] for name, tag in seen.tags if name == "img"] == [
         "data:image/svg+xml;"
-    ] * 2
+    ] * 3
     assert {HOSTILE, texts[3], f"{result['validation']['accuracy']:.1%}", "TF-IDF"} <= set(
         seen.texts
     )
@@ -109,6 +109,6 @@ def test_confused_classes_become_neighbours():
     chosen = np.where((np.arange(360) % 3 == 0) & (truth < 100), (truth + 50) % 100, truth)
     matrix = confusion(SINGLE_LABEL.agreement(truth, chosen, 120), range(120))
     order = [int(name) for name in matrix["classes"]]
-    assert (sorted(order), matrix["hidden"]) == (list(range(100)), 20)
-    assert {abs(order.index(n) - order.index(n + 50)) for n in range(50)} == {1}
-    assert np.trace(matrix["counts"]) == 200
+    assert (sorted(order), matrix["hidden"]) == ([*range(12), *range(50, 62)], 96)
+    assert {abs(order.index(n) - order.index(n + 50)) for n in range(12)} == {1}
+    assert np.trace(matrix["counts"]) == 48
