@@ -9,6 +9,7 @@ import pytest
 import cnntrans_tf as ct
 from cnntrans_tf.data import unlabelled
 from cnntrans_tf.data.class_names import read_classes
+from cnntrans_tf.training.auto import few_labels
 from cnntrans_tf.training.closed_form import find_centres
 from cnntrans_tf.training.closed_form.hints import Hints
 
@@ -128,6 +129,18 @@ def test_unlabelled_texts_that_hurt_are_dropped(caplog):
     train, hints = every.take(slice(60)), Hints(unlabelled=every.take(slice(60, None)))
     assert ct.training.train_head("centroids", None, train, hints=hints).notes["unlabelled"] == 0
     assert "unlabelled texts hurt" in caplog.text
+
+
+@pytest.mark.slow
+def test_self_training_does_no_harm_and_leaves_the_score_alone(real, monkeypatch):
+    rows = pd.read_csv(TICKETS)
+    few = rows.groupby("label").head(3)
+    whole = ct.TextClassifier(**real).fit(few, unlabelled=rows.text)
+    monkeypatch.setattr(few_labels, "self_train", lambda solved, *_: solved)
+    before = ct.TextClassifier(**real).fit(few, unlabelled=rows.text)
+    assert whole.manifest_.training["members"][-1] == "self-trained kernel"
+    assert whole.scores_["validation"]["accuracy"] == before.scores_["validation"]["accuracy"]
+    assert whole.score(TEST) > before.score(TEST) - 0.02
 
 
 @pytest.mark.slow

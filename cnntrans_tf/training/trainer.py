@@ -55,7 +55,7 @@ class Trainer(abc.ABC):
     def run(self, train: Features, validation: Features | None = None, **kwargs: Any) -> FitResult:
         """The keywords are `callbacks` and `progress`, for whatever trains by gradient.
 
-        `auto` and `centroids` also take `hints`.
+        `auto` and `centroids` also take `hints`. `kernel` tunes nothing if it is given a `ridge`.
         """
 
 

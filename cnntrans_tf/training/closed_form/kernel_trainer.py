@@ -69,7 +69,10 @@ class KernelTrainer(ClosedFormTrainer):
             train, min(self.settings.max_landmarks, _MAX_BYTES // size), self.seed
         )
         with progress_bar("Solving", 1 + len(train), "row") as bar:
-            weights, ridge = self._tune(train, targets)
+            if ridge := kwargs.get("ridge", 0.0):
+                weights = self._even_weights()
+            else:
+                weights, ridge = self._tune(train, targets)
             scale = (np.sqrt(weights / hidden) / STEPS).astype(np.float32)[:, None]
 
             def scaled(rows: np.ndarray) -> np.ndarray:
@@ -118,13 +121,16 @@ class KernelTrainer(ClosedFormTrainer):
     def _tune(self, train: Features, targets: Targets) -> tuple[np.ndarray, float]:
         rows = np.flatnonzero(~lone_rows(train))
         if len(rows) < len(train) / 2 or len(np.unique(train.strata()[rows])) < 2:
-            count = self._lead.outputs[0].shape[1]
-            return np.full(count, FIRST_SCALE / count), FIRST_RIDGE
+            return self._even_weights(), FIRST_RIDGE
         rows = rows[sample_rows(train.take(rows), KERNEL_TUNING_ROWS, _TUNING_CLASSES, self.seed)]
         sample, wanted = train.take(rows), targets[rows]
         wanted = wanted[:, np.ptp(wanted, axis=0) > 0]
         blocks = self._blocks(sample) / np.float32(STEPS)
         return tune(blocks, wanted - wanted.mean(axis=0), sample.split_groups, self.settings.spread)
+
+    def _even_weights(self) -> np.ndarray:
+        count = self._lead.outputs[0].shape[1]
+        return np.full(count, FIRST_SCALE / count)
 
     def _blocks(self, rows: Features) -> np.ndarray:
         """Rounded as landmarks are, so that a row is at no distance from itself."""
