@@ -6,7 +6,6 @@ import numpy as np
 import scipy
 
 from cnntrans_tf.catalogue.solved_heads import KERNEL
-from cnntrans_tf.data import Examples
 from cnntrans_tf.data.joining import join_examples
 from cnntrans_tf.heads import Blend
 from cnntrans_tf.heads.inputs import predict
@@ -28,13 +27,13 @@ def self_train(solved: FitResult, train: Features, unlabelled: Features, seed: i
     The guesses are made again once, each by a kernel that was fitted without it.
     """
     assert train.origin is not None
-    assert unlabelled.origin is not None
     assert solved.held_out is not None
     task, classes, count = train.task, np.array(train.classes, object), len(train)
     unlabelled = unlabelled.take(slice(_MAX_TEXTS))
     known = train.origin.examples.take(train.rows)
     known = dataclasses.replace(known, weights=train.weights)
-    texts: Examples = unlabelled.origin.examples.take(unlabelled.rows)
+    assert unlabelled.origin is not None
+    texts = unlabelled.origin.examples.take(unlabelled.rows)
     guesses = before = predict(solved.head, unlabelled)
     for _ in range(2):
         guessed = dataclasses.replace(texts, labels=classes[guesses.argmax(axis=1)])
