@@ -19,7 +19,7 @@ def test_the_main_job(cnntrans, data, write_csv, bert, tmp_path):
 
     extracted = cnntrans("extract", data, "--backbone", bert, "--out", tmp_path / "records")
     assert (extracted["rows"], extracted["computed"], extracted["cached"]) == (120, 120, 0)
-    assert "Extracting:" in cnntrans.stderr
+    assert "Extracting 120 rows" in cnntrans.stderr
     assert list(Path(extracted["path"]).glob("*.tfrecord"))
 
     options = ["--backbone", bert, "--head", "softmax", "--steps", 48, "--learning-rate", 0.03]
