@@ -6,7 +6,7 @@ import pytest
 
 import cnntrans_tf as ct
 from cnntrans_tf.distillation import augmenting, fitting
-from cnntrans_tf.layers import TokenBag
+from cnntrans_tf.layers import TokenTable, TrigramPooling
 
 import tiny_bert
 from helpers import serve
@@ -15,25 +15,24 @@ from helpers import serve
 @pytest.fixture(autouse=True)
 def _quick(monkeypatch):
     monkeypatch.setattr(fitting, "_MIN_STEPS", 60)
-    monkeypatch.setattr(fitting, "_PAIR_SHAPE", (101, 4))
     monkeypatch.setattr(augmenting, "_ROWS", 600)
 
 
-def test_the_bag_by_hand():
-    bag = TokenBag(4, (3, 1), (7, 1))
-    bag.build((None, None, 2))
-    bag.places.assign([0, 1, 2, 0])
-    bag.tokens.assign(np.float16([[0], [10], [20]]))
-    bag.pairs.assign(np.arange(7, dtype=np.float16)[:, None])
+def test_the_students_layers_by_hand():
     ids = np.array([[1, 2, 3], [2, -1, -1]])[..., None].repeat(2, axis=2)
-    buckets = [(a * 1_000_003 + b) % 7 for a, b in [(1, 2), (2, 3)]]
-    np.testing.assert_allclose(bag(ids), [[10, np.mean(buckets)], [20, 0]], 1e-6)
+    table, pooling = TokenTable(4, 3, 1), TrigramPooling()
+    pooling(table(ids), ids)
+    table.set_weights([np.array([1, 1, 2, 0]), np.float16([[3], [10], [20]])])
+    pooling.set_weights([np.array([[2], [-1], [1]]), np.array([1])])
+    # The first text's windows give 11, 4 and 38. The second's gives -19, and its padding nothing.
+    np.testing.assert_allclose(pooling(table(ids), ids), [[11, 38], [20, 0]], 1e-6)
 
 
-def test_augmented_texts_are_new_and_keep_to_the_words(corpus):
-    made = augmenting.augment(corpus[0], seed=0)
-    assert len(set(made) - set(corpus[0])) == len(made) > 300
-    assert set(" ".join(made).split()) <= set(" ".join(corpus[0]).split())
+@pytest.mark.parametrize("tokens", [["[CLS]", "##ing", "zebra"], ["ing", "Ġzebra"], ["▁zebra"]])
+def test_augmented_texts_are_new_and_add_only_whole_words(corpus, tokens):
+    made = augmenting.augment(corpus[0], tokens, seed=0)
+    assert len(set(made) - set(corpus[0])) == len(made) > 200
+    assert set(" ".join(made).split()) - set(" ".join(corpus[0]).split()) == {"zebra"}
 
 
 @pytest.mark.slow

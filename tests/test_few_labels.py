@@ -9,7 +9,7 @@ import pytest
 import cnntrans_tf as ct
 from cnntrans_tf.data import unlabelled
 from cnntrans_tf.data.class_names import read_classes
-from cnntrans_tf.training.auto import few_labels
+from cnntrans_tf.training.auto import trainer as auto
 from cnntrans_tf.training.closed_form import find_centres
 from cnntrans_tf.training.closed_form.hints import Hints
 
@@ -136,7 +136,7 @@ def test_self_training_does_no_harm_and_leaves_the_score_alone(real, monkeypatch
     rows = pd.read_csv(TICKETS)
     few = rows.groupby("label").head(3)
     whole = ct.TextClassifier(**real).fit(few, unlabelled=rows.text)
-    monkeypatch.setattr(few_labels, "self_train", lambda solved, *_: solved)
+    monkeypatch.setattr(auto, "self_train", lambda solved, *_: solved)
     before = ct.TextClassifier(**real).fit(few, unlabelled=rows.text)
     assert whole.manifest_.training["members"][-1] == "self-trained kernel"
     assert whole.scores_["validation"]["accuracy"] == before.scores_["validation"]["accuracy"]

@@ -36,7 +36,8 @@ def distill(
     clock, count = Clock(), int(np.clip(_HELD_SHARE * len(texts), _MIN_TEXTS // 2, _MAX_HELD))
     held, real = Examples(texts.texts[:count], source="held-out texts"), texts.texts[count:]
     hidden = {*held.texts, *(test.texts if test else [])}
-    made = [text for text in augment(real, seed) if text not in hidden]
+    tokens = teacher.backbone.checkpoint.vocabulary.tokens
+    made = [text for text in augment(real, tokens, seed) if text not in hidden]
     log.info(f"The teacher answers {len(texts):,} texts, and {len(made):,} made from them.")
     rows = Examples(real + made)
     answers, expected = teacher.predict_proba(rows), teacher.predict_proba(held)

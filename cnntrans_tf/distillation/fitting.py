@@ -16,10 +16,10 @@ from cnntrans_tf.training.building import seeded
 from cnntrans_tf.training.callbacks import StepCounter
 from cnntrans_tf.training.gradient.optimizers import FusedAdam
 
-# In float16 and with the tokeniser, these come to under 15 MB.
-_TOKEN_ROWS, _TOKEN_WIDTH = 32_768, 128
-_PAIR_SHAPE = (49_157, 32)
-_EPOCHS, _MIN_STEPS, _BATCH_ROWS, _RATE = 6, 300, 128, 0.01
+# In float16 and with the tokeniser, the table comes to about 10 MB.
+_ROWS, _WIDTH = 32_768, 128
+_DIRECTIONS = 384  # Of the backbone's vectors, those that training may draw on.
+_EPOCHS, _MIN_STEPS, _BATCH_ROWS, _RATE, _DROPOUT = 4, 300, 128, 0.003, 0.1
 
 
 def fit_student(
@@ -29,25 +29,48 @@ def fit_student(
     size = backbone.checkpoint.architecture.vocabulary_size
     counts = np.bincount(np.concatenate(rows)[:, 0], minlength=size)
     # After the tokens of these texts come the vocabulary's first, which are its commonest.
-    kept = np.argsort(-counts, kind="stable")[:_TOKEN_ROWS]
-    places = np.zeros(size, np.int32)  # Any other token gets the first row, of zeros.
+    kept = np.argsort(-counts, kind="stable")[:_ROWS]
+    places = np.zeros(size, np.int32)  # All other tokens share the first row.
     places[kept] = 1 + np.arange(len(kept))
-    vectors = np.pad(_token_vectors(backbone, kept, seed), [(1, 0), (0, 0)])
+    known = np.pad(_token_vectors(backbone, kept, seed), [(1, 0), (0, 0)])
 
-    # Only the tokens that occur can change, so the others stay out of the training.
-    seen = 1 + min(int(np.count_nonzero(counts)), len(kept))
-    bag = {"vocabulary_size": size, "pair_shape": _PAIR_SHAPE}
     with seeded(seed):
-        small = Student(spec, bag | {"token_shape": vectors[:seen].shape, "storage": "float32"})
-        weights = [np.where(places < seen, places, 0), vectors[:seen], np.zeros(_PAIR_SHAPE)]
-        _assign(small, *weights)
-        _train(small, rows, answers, seed)
-    student = Student(spec, bag | {"token_shape": vectors.shape})
-    for name in ("hidden", "logits"):
-        student.get_layer(name).set_weights(small.get_layer(name).get_weights())
-    vectors[:seen] = small.get_layer("bag").tokens.numpy()
-    _assign(student, places, vectors, small.get_layer("bag").pairs.numpy())
+        student = Student(spec, [size, len(known), min(_WIDTH, known.shape[1])])
+        table = _LearningTable(places, known, student.width)
+        x = student.get_layer("pooling")(table(student.input), student.input)
+        x = keras.layers.Dropout(_DROPOUT, dtype="float32")(x)
+        for name in ("hidden", "logits", "probabilities"):
+            x = student.get_layer(name)(x)
+        _train(keras.Model(student.input, x), spec, rows, answers, seed)
+    vectors = table.vectors(np.arange(len(known))).numpy().astype(np.float16)
+    student.get_layer("table").set_weights([places, vectors])
     return student
+
+
+class _LearningTable(keras.layers.Layer):
+    """Stands in for the `TokenTable`: a projection of the `known` vectors, plus an offset for each.
+
+    All tokens share the projection, so those that no training text has also learn.
+    """
+
+    def __init__(self, places: np.ndarray, known: np.ndarray, width: int) -> None:
+        super().__init__(dtype="float32")
+        self.places = tf.constant(places)
+        self.known = self.add_weight(known.shape, "zeros", trainable=False)
+        self.known.assign(known)
+        self.projection = self.add_weight((known.shape[1], width), "zeros")
+        self.offsets = self.add_weight((len(known), width), "zeros")
+
+    def vectors(self, rows: tf.Tensor) -> tf.Tensor:
+        known = tf.gather(self.known, rows)
+        # The projection moves every token at once, so it learns at a third of the rate.
+        learnt = known @ self.projection / 3 + tf.gather(self.offsets, rows)
+        return known[:, : self.offsets.shape[1]] + learnt
+
+    def call(self, ids: tf.Tensor) -> tf.Tensor:
+        rows = tf.gather(self.places, tf.maximum(ids[..., 0], 0))
+        distinct, positions = tf.unique(tf.reshape(rows, [-1]))
+        return tf.gather(self.vectors(distinct), tf.reshape(positions, tf.shape(rows)))
 
 
 def calibrate_student(student: Student, own: np.ndarray, answers: np.ndarray) -> None:
@@ -65,12 +88,6 @@ def calibrate_student(student: Student, own: np.ndarray, answers: np.ndarray) ->
     layer.set_weights([sharpness * weight for weight in layer.get_weights()])
 
 
-def _assign(student: Student, places: np.ndarray, tokens: np.ndarray, pairs: np.ndarray) -> None:
-    bag = student.get_layer("bag")
-    for weight, values in [(bag.places, places), (bag.tokens, tokens), (bag.pairs, pairs)]:
-        weight.assign(values.astype(weight.dtype))
-
-
 def _token_vectors(backbone: Backbone, ids: np.ndarray, seed: int) -> np.ndarray:
     """What the backbone makes of each token as a text of its own, along the main directions."""
     template = backbone.checkpoint.vocabulary.rules.template
@@ -82,11 +99,14 @@ def _token_vectors(backbone: Backbone, ids: np.ndarray, seed: int) -> np.ndarray
         for batch in backbone.engine.run_tokens(iter([tokens]), len(ids), ["mean"]):
             vectors[batch.rows] = batch.features["mean"][:, -1]
             bar.update(len(batch.rows))
-    reduced = PCA(min(_TOKEN_WIDTH, *vectors.shape), random_state=seed).fit_transform(vectors)
-    return reduced / reduced.std()
+    reduced = PCA(min(_DIRECTIONS, *vectors.shape), random_state=seed).fit_transform(vectors)
+    reduced /= np.sqrt(reduced.std(axis=0) + 1e-3)  # Half way to whitened.
+    return reduced / reduced[:, :_WIDTH].std()
 
 
-def _train(student: Student, rows: list[np.ndarray], answers: np.ndarray, seed: int) -> None:
+def _train(
+    model: keras.Model, spec: FeatureSpec, rows: list[np.ndarray], answers: np.ndarray, seed: int
+) -> None:
     lengths = np.array(list(map(len, rows)))
     ids = tf.RaggedTensor.from_row_lengths(np.concatenate(rows), lengths)
     steps = max(_MIN_STEPS, _EPOCHS * len(rows) // _BATCH_ROWS)
@@ -99,8 +119,8 @@ def _train(student: Student, rows: list[np.ndarray], answers: np.ndarray, seed: 
     options.autotune.enabled = False  # Or freeing the iterator may take a minute.
     places = batch_places(len(rows), lengths, min(_BATCH_ROWS, len(rows)), True, seed, True)
     rate = keras.optimizers.schedules.PolynomialDecay(_RATE, steps, 0)
-    student.compile(FusedAdam(rate), student.spec.task.loss, jit_compile=False)
+    model.compile(FusedAdam(rate), spec.task.loss, jit_compile=False)
     counter = StepCounter(steps, 1, show=True)
     with counter.bar:
         batches = places.map(load).with_options(options)
-        student.fit(batches, steps_per_epoch=steps, callbacks=[counter], shuffle=False, verbose=0)
+        model.fit(batches, steps_per_epoch=steps, callbacks=[counter], shuffle=False, verbose=0)

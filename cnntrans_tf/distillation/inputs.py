@@ -21,7 +21,7 @@ def read_inputs(
     """The texts to learn from, less any that are among the `test` rows, and those rows."""
     if teacher.paired:
         raise InputError(
-            "A model of pairs cannot be distilled: the student averages words, and so cannot "
+            "A model of pairs cannot be distilled: the student pools words, and so cannot "
             "compare two texts. For a smaller model, train with fewer --layers."
         )
     if test is not None:

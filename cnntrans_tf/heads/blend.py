@@ -7,15 +7,22 @@ import keras
 
 from cnntrans_tf.heads.inputs import as_inputs, input_names
 from cnntrans_tf.heads.spec_model import Spec, SpecModel, checked_spec, feature_input
-from cnntrans_tf.layers import LogitBlend
+from cnntrans_tf.layers import LogitBlend, RowTemperature
 
 
 @keras.saving.register_keras_serializable(package="cnntrans_tf")
 class Blend(SpecModel):
-    """`LogitBlend` of the `members`, which it shares and does not copy."""
+    """`LogitBlend` of the `members`, which it shares and does not copy.
+
+    `temperature` is the factor and the power of a `RowTemperature` to follow it.
+    """
 
     def __init__(
-        self, spec: Spec, members: Sequence[keras.Model | dict[str, Any]], **kwargs: Any
+        self,
+        spec: Spec,
+        members: Sequence[keras.Model | dict[str, Any]],
+        temperature: Sequence[float] | None = None,
+        **kwargs: Any,
     ) -> None:
         spec = checked_spec(spec)
         load = keras.saving.deserialize_keras_object
@@ -24,7 +31,9 @@ class Blend(SpecModel):
         inputs = {name: feature_input(spec, name) for name in names}
         outputs = [head(as_inputs(head, inputs)) for head in heads]
         logits = LogitBlend(spec.multi_label, name="mix")(outputs)
-        super().__init__(spec, inputs, logits, {}, **kwargs)
+        if temperature:
+            logits = RowTemperature(*temperature)(logits)
+        super().__init__(spec, inputs, logits, {"temperature": temperature}, **kwargs)
         self.members = heads
 
     def get_config(self) -> dict[str, Any]:

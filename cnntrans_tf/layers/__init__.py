@@ -11,11 +11,13 @@ from cnntrans_tf.layers.ngram_scores import NGramScores
 from cnntrans_tf.layers.pair_contrast import PairContrast
 from cnntrans_tf.layers.projected_rbf_scores import ProjectedRBFScores
 from cnntrans_tf.layers.rbf_scores import RBFScores
+from cnntrans_tf.layers.row_temperature import RowTemperature
 from cnntrans_tf.layers.second_encoder_layer import SecondEncoderLayer
 from cnntrans_tf.layers.stack_blocks import StackBlocks
 from cnntrans_tf.layers.standardization import Standardization
-from cnntrans_tf.layers.token_bag import TokenBag
 from cnntrans_tf.layers.token_encoder_block import TokenEncoderBlock
+from cnntrans_tf.layers.token_table import TokenTable
+from cnntrans_tf.layers.trigram_pooling import TrigramPooling
 from cnntrans_tf.layers.tuned_layers import TunedLayers
 
 __all__ = [
@@ -30,10 +32,12 @@ __all__ = [
     "PairContrast",
     "ProjectedRBFScores",
     "RBFScores",
+    "RowTemperature",
     "SecondEncoderLayer",
     "StackBlocks",
     "Standardization",
-    "TokenBag",
     "TokenEncoderBlock",
+    "TokenTable",
+    "TrigramPooling",
     "TunedLayers",
 ]

@@ -11,7 +11,6 @@ from cnntrans_tf.heads import Blend
 from cnntrans_tf.metrics.calibration import Calibration, fit_calibration
 from cnntrans_tf.records import Features
 from cnntrans_tf.runtime.progress import log
-from cnntrans_tf.training.auto.self_training import self_train
 from cnntrans_tf.training.closed_form.hints import Hints
 from cnntrans_tf.training.closed_form.targets import lone_rows
 from cnntrans_tf.training.result import FitResult, HeldOut
@@ -62,8 +61,11 @@ def add_centroids(solved: FitResult, train: Features, hints: Hints, seed: int) -
     members = [*solved.notes["members"], "centroids"]
     notes = {**solved.notes, **centroids.notes, "members": members, "centroid_share": share}
     held_out = HeldOut(rows, blend.probabilities(logits), solved.held_out.method)
-    result = dataclasses.replace(solved, head=head, held_out=held_out, notes=notes)
-    is_checkable = telling.mean() >= 0.5 and not is_rowless.any()
-    if hints.unlabelled and notes["unlabelled"] and is_checkable and len(train) < FEW_ROWS:
-        return self_train(result, train, hints.unlabelled, seed)
-    return result
+    return dataclasses.replace(solved, head=head, held_out=held_out, notes=notes)
+
+
+def wants_self_training(result: FitResult, train: Features) -> bool:
+    """It needs few rows, unlabelled texts that helped the centroids, and rows to check it on."""
+    has_every_class = train.task.counts(train.targets, train.spec.num_classes).all()
+    is_checkable = lone_rows(train).mean() <= 0.5 and has_every_class
+    return bool(result.notes.get("unlabelled") and is_checkable and len(train) < FEW_ROWS)

@@ -17,7 +17,9 @@ from cnntrans_tf.metrics.calibration import Calibration, fit_calibration
 from cnntrans_tf.records import Features, FeatureSpec
 from cnntrans_tf.runtime.budget import Clock
 from cnntrans_tf.runtime.progress import log
-from cnntrans_tf.training.auto.few_labels import add_centroids, wants_centroids
+from cnntrans_tf.training.auto.few_labels import add_centroids, wants_centroids, wants_self_training
+from cnntrans_tf.training.auto.many_classes import recalibrate
+from cnntrans_tf.training.auto.self_training import self_train
 from cnntrans_tf.training.auto.tuning_plan import HELD_SHARE, MAX_HELD, tuning_recipe
 from cnntrans_tf.training.callbacks import Deadline
 from cnntrans_tf.training.closed_form.hints import Hints
@@ -55,6 +57,9 @@ class AutoTrainer(KernelTrainer):
             result = self._add_ngrams(result, train)
         if wants_centroids(train, hints := kwargs.pop("hints", None) or Hints()):
             result = add_centroids(result, train, hints, self.seed)
+        result = recalibrate(result, train)
+        if hints.unlabelled and wants_self_training(result, train):
+            result = self_train(result, train, hints.unlabelled, self.seed)
         if self.tuning:
             if self.allowance.seconds:  # Blending and scoring take a few passes over held-out rows.
                 deadline = Deadline(clock.left - 0.06 * clock.budget)
