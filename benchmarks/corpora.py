@@ -1,24 +1,13 @@
 """Public data sets on disk: `<folder>/<name>/{train,validation,test}.tsv.gz`."""
 
-import argparse
-import os
-import platform
 from pathlib import Path
 
 import numpy as np
 
-from cnntrans_tf.backbone.config import DEFAULT_BACKBONE
 from cnntrans_tf.data import Examples, read_examples
-from cnntrans_tf.runtime.precision import cpu_flags
 
 SPLITS = ("train", "validation", "test")
-
-
-def parser(description: str | None) -> argparse.ArgumentParser:
-    result = argparse.ArgumentParser(description=description)
-    result.add_argument("data", type=Path, help="holds <name>/{train,validation,test}.tsv.gz")
-    result.add_argument("--backbone", default=DEFAULT_BACKBONE)
-    return result
+GLUE = ("sst2", "cola", "mrpc", "mnli", "rte", "qqp")
 
 
 def split(folder: Path, name: str, part: str) -> Examples | None:
@@ -44,6 +33,8 @@ def sample(examples: Examples, rows: int, start: int = 0, seed: int = 0) -> Exam
     return examples.take(order[start : start + rows].tolist())
 
 
-def hardware() -> str:
-    flags = sorted(cpu_flags() & {"avx2", "avx512f", "avx512_bf16", "avx512_vnni", "amx_bf16"})
-    return f"{platform.machine()}, {os.cpu_count()} cores, {', '.join(flags) or 'no known flags'}"
+def train_and_test(folder: Path, name: str) -> tuple[Examples, Examples]:
+    """GLUE keeps its test labels back, so its sets are scored on their validation splits."""
+    return split(folder, name, "train"), split(
+        folder, name, "validation" if name in GLUE else "test"
+    )

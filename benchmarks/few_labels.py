@@ -4,21 +4,17 @@ The classes have the sets' own label names, and no descriptions. Rows and unlabe
 the training split, and scores from the test split. A run resumes from --out.
 """
 
-import json
-import subprocess
 import tempfile
 import time
-from pathlib import Path
 
 import corpora
+import harness
 import numpy as np
 
 import cnntrans_tf as ct
 from cnntrans_tf.backbone.checkpoint import find_checkpoint
-from cnntrans_tf.backbone.config import SIMILARITY_BACKBONE
 from cnntrans_tf.data import Examples
 from cnntrans_tf.data.splits import turns
-from cnntrans_tf.storage.atomic import write_json
 
 SETS = ["banking77", "ag_news", "dbpedia14"]
 UNLABELLED, POOL, ROUND, RANDOM_ROWS = 2000, 5000, 100, 1000
@@ -64,8 +60,7 @@ def setfit(pool: Examples, test: Examples, arguments) -> dict:
     folder, python = find_checkpoint(arguments.backbone).folder, arguments.peer_python
     job = {"method": "setfit", "backbone": str(folder), "steps": steps}
     job |= {"train": [rows.texts, rows.labels.tolist()], "test": test.texts}
-    command = [python, str(Path(__file__).with_name("rival_peers.py"))]
-    labels, seconds = json.loads(subprocess.check_output(command, input=json.dumps(job), text=True))
+    labels, seconds = harness.train_peer(python, job)
     return {"accuracy": 100 * np.mean(np.array(labels, object) == test.labels), "seconds": seconds}
 
 
@@ -95,25 +90,22 @@ def measure(method: str, pool: Examples, test: Examples, arguments) -> dict:
 
 
 def main() -> None:
-    parser = corpora.parser(__doc__)
-    parser.set_defaults(backbone=SIMILARITY_BACKBONE)
+    parser = harness.parser(__doc__, harness.MINILM)
     methods = [*STARTS, "suggest", "timed", "setfit"]
     parser.add_argument("--methods", nargs="+", choices=methods, default=methods[:-2])
     parser.add_argument("--peer-python", help="has setfit")
     parser.add_argument("--setfit-steps", type=int, default=300, help="at most, of 16 pairs each")
     parser.add_argument("--samples", type=int, default=3)
-    parser.add_argument("--out", type=Path, default=Path("runs/few-labels"))
     arguments = parser.parse_args()
-    print(f"{arguments.backbone} on {corpora.hardware()}\n\n| | {' | '.join(SETS)} | mean |")
+    print(f"{arguments.backbone} on {harness.hardware()}\n\n| | {' | '.join(SETS)} | mean |")
     for method in arguments.methods:
         results = []
         for name in SETS:
             train, test = (corpora.split(arguments.data, name, part) for part in ("train", "test"))
             for seed in range(arguments.samples):
-                if not (path := arguments.out / f"{method}-{name}-{seed}.json").exists():
-                    pool = corpora.sample(train, len(train), seed=seed)
-                    write_json(path, measure(method, pool, test, arguments))
-                results.append(json.loads(path.read_text()))
+                path = arguments.out / "few-labels" / f"{method}-{name}-{seed}.json"
+                pool = corpora.sample(train, len(train), seed=seed)
+                results.append(harness.resumed(path, measure, method, pool, test, arguments))
         for key in [key for key in results[0] if key != "curve"]:
             means = np.reshape([each[key] for each in results], (len(SETS), -1)).mean(axis=1)
             cells = " | ".join(f"{value:.1f}" for value in [*means, means.mean()])

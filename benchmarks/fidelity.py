@@ -3,11 +3,11 @@
 import json
 import subprocess
 import tempfile
-from pathlib import Path
 
 import corpora
+import harness
 import tensorflow as tf
-from extraction import Worker, lowest_cosine
+from speed import ENGINES, Worker, lowest_cosine
 
 import cnntrans_tf as ct
 from cnntrans_tf.backbone.checkpoint import find_checkpoint
@@ -24,7 +24,7 @@ json.dump([part["input_ids"] for part in encoded], sys.stdout)
 
 
 def main() -> None:
-    parser = corpora.parser(__doc__)
+    parser = harness.parser(__doc__, harness.BERT)
     parser.add_argument("--peer-python", required=True, help="has torch and transformers")
     parser.add_argument("--rows", type=int, default=1000, help="of each set, for the token ids")
     parser.add_argument("--texts", help="a file of more texts, such as some in other scripts")
@@ -50,8 +50,7 @@ def main() -> None:
 
     texts = [" ".join(examples.texts[0].split(" ")[: arguments.words]) for examples in sets]
     with tempfile.TemporaryDirectory() as scratch:
-        peer = [arguments.peer_python, str(Path(__file__).with_name("engines.py"))]
-        worker = Worker([*peer, "pytorch", "float32"], folder, scratch)
+        worker = Worker([arguments.peer_python, ENGINES, "pytorch", "float32"], folder, scratch)
         expected = worker.measure([[text] for text in texts])["stacks"][:, 0]
         worker.process.communicate()
         for precision in arguments.precisions:

@@ -1,124 +1,77 @@
-"""The second paper's experiment on 500 rows: a searched head beside [CLS] with one dense layer.
+"""The second paper's experiment: 500 training rows of six GLUE tasks.
 
-Scores are on the tasks' official validation rows, which no search sees. A run resumes from --out.
+Every method gets the same 500 rows and no others, cut to 128 tokens. Scores are on the tasks'
+official validation splits, or on 1,000 of their rows, which no search sees.
 """
 
-import json
-import logging
 from pathlib import Path
 
 import corpora
+import harness
 import numpy as np
+from harness import Arguments, header, resumed, row
 
 import cnntrans_tf as ct
-from cnntrans_tf.backbone.backbone import Backbone
-from cnntrans_tf.backbone.config import BackboneConfig
-from cnntrans_tf.heads.inputs import input_names
-from cnntrans_tf.runtime.budget import parse_budget
-from cnntrans_tf.runtime.settings import Runtime
-from cnntrans_tf.storage.atomic import write_json
 
-# The paper's Table 4: baseline and searched accuracy.
-PAPER = {
-    "sst2": (83.5, 86.9),
-    "cola": (76.1, 76.3),
-    "mrpc": (73.3, 75.2),
-    "mnli": (46.3, 52.9),
-    "rte": (56.6, 60.6),
-    "qqp": (73.6, 75.1),
+ROWS, SCORED_ROWS = 500, 1000
+# The paper's Table 4, in the order of `corpora.GLUE`.
+PUBLISHED = {
+    "the paper's baseline": (83.5, 76.1, 73.3, 46.3, 56.6, 73.6),
+    "the paper's search": (86.9, 76.3, 75.2, 52.9, 60.6, 75.1),
 }
-# The search holds 15% of its rows out for confirmation, which leaves 500 to train on.
-SEARCH_ROWS, VALIDATION_ROWS = 588, 200
+# `nas-cola` is the paper's baseline: [CLS] and one dense layer, with all layers tuned.
+BASELINE = {"head": "nas-cola", "recipe": "paper", "options": {"epochs": 10}}
 
 
-def run_task(name, arguments, budget):
-    train = corpora.split(arguments.data, name, "train")
-    unseen = corpora.sample(corpora.split(arguments.data, name, "validation"), arguments.test_rows)
-    tunings = arguments.fine_tune.split(",")
-    # `nas-cola` is the paper's baseline: [CLS] and one dense layer.
-    baseline = ct.TextClassifier(
-        "nas-cola",
-        arguments.backbone,
-        fine_tune=tunings[-1],
-        recipe=arguments.baseline_recipe,
-        options={"epochs": 10},
-        max_length=128,
-        seed=arguments.seed,
+def score(arguments: Arguments, method: str, task: str, settings: dict, out: Path) -> dict:
+    whole, test = corpora.train_and_test(arguments.data, task)
+    train, test = (
+        corpora.sample(whole, ROWS, seed=arguments.seed),
+        corpora.sample(test, SCORED_ROWS),
     )
-    result = ct.search.run(
-        corpora.sample(train, SEARCH_ROWS, 0, arguments.seed),
-        validation_data=corpora.sample(train, VALIDATION_ROWS, SEARCH_ROWS, arguments.seed),
-        out=arguments.out / name,
-        budget=budget,
-        space="tokens",
-        tuner="bayesian-hyperband",
-        fine_tune=tunings,
-        baseline=baseline,
-    )
-    finalist = result.finalist or result.baseline
-    reads = [name for model in (result.baseline, finalist) for name in input_names(model.head_)]
-    ct.extract(unseen, backbone=arguments.backbone, max_length=128, features=reads)
-    right = [model.predict(unseen) == unseen.labels for model in (result.baseline, finalist)]
-    summary = result.summary
-    return {
-        "rows": len(unseen),
-        "baseline": 100 * right[0].mean(),
-        "finalist": 100 * right[1].mean(),
-        "interval": [100 * end for end in ct.metrics.paired_interval([right[1] - 1.0 * right[0]])],
-        "confirmed": not summary["best"]["is_baseline"],
-        "options": summary["leaderboard"][0]["options"] if result.finalist else None,
-        **{key: summary[key] for key in ("trials", "budget", "seconds")},
-    }
+    settings = {**settings, "max_length": 128, "metric": "accuracy", "seed": arguments.seed}
+    if method == "search":
+        result = ct.search.run(train, out=out, budget=arguments.budget, **settings)
+        classifier, trials = result.classifier, result.summary["trials"]
+    else:
+        classifier, trials = ct.TextClassifier(**settings).fit(train), 0
+    backbone = Path(classifier.backbone_.checkpoint.name).name
+    return {"accuracy": 100 * classifier.score(test), "trials": trials, "backbone": backbone}
 
 
-def main() -> None:
-    parser = corpora.parser(__doc__)
-    parser.add_argument("--out", type=Path, default=Path("runs/glue"))
-    parser.add_argument("--budget", default="2h", help="for all six, shared out by text length")
-    parser.add_argument("--fine-tune", default="0,2,all", help="the baseline takes the last")
-    parser.add_argument("--baseline-recipe", default="paper")
-    parser.add_argument("--test-rows", type=int, default=1000)
-    parser.add_argument("--tasks", nargs="+", default=list(PAPER), choices=PAPER)
-    parser.add_argument("--seed", type=int, default=0)
-    arguments = parser.parse_args()
-    logging.basicConfig(format="%(message)s")
-    logging.getLogger("cnntrans_tf").setLevel(logging.INFO)
-    backbone = Backbone(BackboneConfig(arguments.backbone, 128), Runtime())
-    lengths = {
-        name: backbone.engine.count_tokens(
-            corpora.sample(corpora.split(arguments.data, name, "train"), 500)
-        )
-        .clip(max=128)
-        .mean()
-        + 10  # What a trial costs whatever the length.
-        for name in PAPER
-    }
-    results = {}
-    for name in arguments.tasks:
-        path = arguments.out / f"{name}.json"
-        if not path.exists():
-            budget = parse_budget(arguments.budget) * lengths[name] / sum(lengths.values())
-            write_json(path, run_task(name, arguments, budget))
-        results[name] = json.loads(path.read_text())
+def table(arguments: Arguments, name: str, tasks: list[str], methods: dict[str, dict]) -> None:
+    header("", *tasks, "mean")
+    for title, published in PUBLISHED.items():
+        scores = [published[corpora.GLUE.index(task)] for task in tasks]
+        row(title, *scores, np.mean(scores))
+    for method in arguments.methods or methods:
+        results = []
+        for task in tasks:
+            out = arguments.out / "glue" / f"{name}-{method}-{task}-{arguments.seed}"
+            job = arguments, method, task, methods[method], out
+            results.append(resumed(out.with_suffix(".json"), score, *job))
+        scores = [result["accuracy"] for result in results]
+        row(method, *scores, np.mean(scores))
+        row("its backbone and trials", *(f"{r['backbone']}, {r['trials']}" for r in results), "")
 
-    print(f"{arguments.backbone} on {corpora.hardware()}\n")
-    print(
-        "| task | paper: baseline | searched | ours: baseline | best trial | difference, 95% "
-        "interval | saved | trials | minutes, of budget |\n|---|--:|--:|--:|--:|--:|--:|--:|--:|"
-    )
-    table = []
-    for name, row in results.items():
-        saved = row["finalist"] if row["confirmed"] else row["baseline"]
-        table.append([*PAPER[name], row["baseline"], row["finalist"], saved])
-        scores = " | ".join(f"{score:.1f}" for score in table[-1][:4])
-        print(
-            f"| {name} | {scores} | {row['interval'][0]:+.1f} to {row['interval'][1]:+.1f} | "
-            f"{saved:.1f} | {row['trials']} | "
-            f"{row['seconds'] / 60:.1f} of {row['budget'] / 60:.1f} |"
-        )
-    means = [f"{mean:.1f}" for mean in np.mean(table, axis=0)]
-    print(f"| mean | {' | '.join(means[:4])} | | {means[4]} | | |")
+
+def one_backbone(arguments: Arguments) -> None:
+    """The paper's baseline, `train` and `search` on BERT-base."""
+    named = {"backbone": arguments.backbone}
+    methods = {"baseline": named | BASELINE, "train": named, "search": named}
+    table(arguments, Path(arguments.backbone).name, arguments.tasks or list(corpora.GLUE), methods)
+
+
+def any_backbone(arguments: Arguments) -> None:
+    """`train --backbone auto` and `search`. MNLI is left out, since a candidate has learnt it."""
+    tasks = arguments.tasks or [task for task in corpora.GLUE if task != "mnli"]
+    table(arguments, "any", tasks, {"train": {"backbone": "auto"}, "search": {}})
 
 
 if __name__ == "__main__":
-    main()
+    parser = harness.parser(__doc__, harness.BERT)
+    parser.add_argument("--budget", default="10m", help="of each search")
+    parser.add_argument("--tasks", nargs="+", choices=corpora.GLUE)
+    parser.add_argument("--methods", nargs="+", choices=["baseline", "train", "search"])
+    parser.add_argument("--seed", type=int, default=0)
+    harness.run(parser, one_backbone, any_backbone)

@@ -1,4 +1,4 @@
-"""SetFit and full fine-tuning in PyTorch, for `rivals.py`. It runs in the peers' environment."""
+"""SetFit and full fine-tuning in PyTorch. It runs in the peers' environment."""
 
 import contextlib
 import json

@@ -1,23 +1,30 @@
-"""The other costs: start-up, a busy machine, a large cache, two models and very long texts."""
+"""The costs beside the backbone's: start-up, a busy machine, a large cache and many rows."""
 
 import json
 import os
+import resource
 import subprocess
 import sys
 import tempfile
 import time
 import timeit
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import corpora
+import harness
 import numpy as np
-from extraction import BACKBONES
+from harness import BERT, MINILM, MPNET, Arguments, header, row
 from sklearn.model_selection import GridSearchCV
 
 import cnntrans_tf as ct
+from cnntrans_tf.catalogue import find_head
+from cnntrans_tf.records import shards
+from cnntrans_tf.records.sources import StackSource
+from cnntrans_tf.records.store import Locations
 
-SMALL, LARGE = BACKBONES[-1], BACKBONES[1]
+SIZES, SHAPE, SHARD_ROWS, BUDGET_MB = (20_000, 200_000), (12, 768), 4000, "256"
 
 
 def report(name: str, base: Callable[[], float], other: Callable[[], float], rounds: int) -> None:
@@ -46,7 +53,7 @@ def extract(texts: list[str], *options: object) -> tuple[float, float]:
 
 
 def start_up(rows: ct.data.Examples, rounds: int) -> None:
-    for name in BACKBONES:
+    for name in (BERT, MPNET, MINILM):
         report(
             f"seconds to import TensorFlow, and to start and end `extract` on {Path(name).name}",
             lambda: run("-c", "import tensorflow")[0],
@@ -56,7 +63,7 @@ def start_up(rows: ct.data.Examples, rounds: int) -> None:
 
 
 def busy(rows: ct.data.Examples, rounds: int) -> None:
-    classifier = ct.TextClassifier(backbone=SMALL).fit(rows)
+    classifier = ct.TextClassifier(backbone=MINILM).fit(rows)
 
     def idle() -> float:
         return timeit.timeit(lambda: classifier.fit(rows), number=1)
@@ -98,10 +105,10 @@ def prediction(rows: ct.data.Examples, rounds: int) -> None:
     with tempfile.TemporaryDirectory() as folder:
         few, many, other = (
             ct.TextClassifier(backbone=name, cache=Path(folder, cache)).fit(rows.take(range(200)))
-            for name, cache in ((SMALL, "few"), (SMALL, "many"), (LARGE, "few"))
+            for name, cache in ((MINILM, "few"), (MINILM, "many"), (MPNET, "few"))
         )
         for number in range(327):
-            ct.extract([f"Text {number}"], backbone=SMALL, cache=many.cache)
+            ct.extract([f"Text {number}"], backbone=MINILM, cache=many.cache)
         alone, crowded, in_turn = (
             lambda pair=pair: milliseconds(*pair)
             for pair in ((few, few), (many, many), (few, other))
@@ -111,7 +118,7 @@ def prediction(rows: ct.data.Examples, rounds: int) -> None:
 
 
 def memory(rows: ct.data.Examples, rounds: int) -> None:
-    options, whole = ["--backbone", SMALL, "--max-length", 16], " ".join(rows.texts)
+    options, whole = ["--backbone", MINILM, "--max-length", 16], " ".join(rows.texts)
     report(
         "peak MB of `extract --max-length 16` on 1,000 texts of 100 characters and of 50,000",
         lambda: extract([whole[n : n + 100] for n in range(1000)], *options)[1],
@@ -120,17 +127,76 @@ def memory(rows: ct.data.Examples, rounds: int) -> None:
     )
 
 
-def main() -> None:
-    parts = {part.__name__: part for part in (start_up, memory, busy, prediction)}
-    parser = corpora.parser(__doc__)
-    parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
-    parser.add_argument("--rounds", type=int, default=3)
-    arguments = parser.parse_args()
+def overheads(arguments: Arguments) -> None:
+    """Start-up, very long texts, a busy machine, a large cache and two models in turn."""
     rows = corpora.sample(corpora.split(arguments.data, "sst5", "train"), 2000)
-    print(f"{corpora.hardware()}\n\n| cost | first | second | ratio |\n|---|--:|--:|--:|")
-    for name in arguments.parts:
-        parts[name](rows, arguments.rounds)
+    header("cost", "first", "second", "ratio")
+    for measure in (start_up, memory, busy, prediction):
+        measure(rows, arguments.rounds)
+
+
+def prepare(folder: Path) -> None:
+    sys.path.insert(0, str(Path(__file__).parents[1] / "tests" / "support"))
+    import tiny_bert
+
+    bert, (texts, labels) = tiny_bert.write(folder / "bert"), tiny_bert.rows(300)
+    ct.TextClassifier(backbone=bert, cache=folder / "first").fit(texts, labels).save(
+        folder / "model"
+    )
+    for rows in SIZES:
+        lines = (f"{texts[n % 300]} {n},{labels[n % 300]}\n" for n in range(rows))
+        (folder / f"{rows}.csv").write_text("text,label\n" + "".join(lines))
+    values = np.random.default_rng(0).normal(size=(SHARD_ROWS, *SHAPE)).astype(np.float16)
+    for number in range(SIZES[-1] // SHARD_ROWS):
+        keys = (number * SHARD_ROWS + np.arange(SHARD_ROWS)).astype("S32")
+        shards.write_shard(
+            folder / "stacks" / f"{number:03}", keys, values, np.ones(SHARD_ROWS, int)
+        )
+
+
+def stacks(folder: Path, rows: int) -> ct.Features:
+    paths = sorted(folder.glob("stacks/*/*.tfrecord"))[: rows // SHARD_ROWS]
+    entries = np.concatenate([shards.read_index(path) for path in paths])
+    source = StackSource(Locations(paths, np.arange(rows) // SHARD_ROWS, entries), SHAPE)
+    labels, places = np.int32(np.arange(rows) * 4 // rows), np.arange(rows)
+    return ct.Features(ct.FeatureSpec(*SHAPE, 4), entries["key"], labels, {"cls": source}, places)
+
+
+def work(job: str, folder: Path, rows: int) -> tuple[float, float]:
+    """Its seconds without imports, and its process's peak megabytes."""
+    train_head, file, started = ct.training.train_head, folder / f"{rows}.csv", time.perf_counter()
+    if job == "extract":
+        ct.extract(file, backbone=folder / "bert", cache=folder / f"cache-{rows}")
+    elif job == "train":
+        recipe = find_head("softmax").recipe("default", {"epochs": 1, "patience": 12})
+        train_head("softmax", recipe, stacks(folder, rows), progress=False)
+    else:
+        model = ct.TextClassifier.load(folder / "model", cache=folder / "none")
+        if job == "evaluate":
+            model.evaluate(file)
+        else:
+            model.predict_file(file, folder / "out.csv")
+    return time.perf_counter() - started, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+
+
+def scale(arguments: Arguments) -> None:
+    """Time and peak memory from 20,000 rows to 200,000, each in a process of its own.
+
+    Training reads generated 12 x 768 stacks, sorted by label. The rest use a tiny random BERT.
+    """
+    os.environ["CNNTRANS_MEMORY_MB"] = BUDGET_MB
+    header("work", "seconds", "ratio", "peak MB", "ratio")
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        ProcessPoolExecutor(1, max_tasks_per_child=1) as pool,
+    ):
+        pool.submit(prepare, Path(folder)).result()
+        for job in ("extract", "train", "evaluate", "predict"):
+            results = [pool.submit(work, job, Path(folder), rows).result() for rows in SIZES]
+            row(job, *(f"{a:.0f} to {b:.0f} | {b / a:.2f}" for a, b in zip(*results, strict=True)))
 
 
 if __name__ == "__main__":
-    main()
+    parser = harness.parser(__doc__, backbone=None)
+    parser.add_argument("--rounds", type=int, default=3)
+    harness.run(parser, overheads, scale)

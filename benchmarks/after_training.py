@@ -1,0 +1,195 @@
+"""Confidence, explanations and the student, for the default head on 1,000 labelled rows.
+
+This needs `pip install lime fasttext-community`.
+"""
+
+import dataclasses
+import itertools
+import math
+import statistics
+import tempfile
+import time
+import timeit
+from pathlib import Path
+
+import corpora
+import fasttext
+import harness
+import numpy as np
+import tensorflow as tf
+from harness import MINILM, Arguments, header, row
+from lime.lime_text import LimeTextExplainer
+
+import cnntrans_tf as ct
+from cnntrans_tf.data import Examples
+from cnntrans_tf.explanation.words import find_words, without
+
+SETS = ["banking77", "sst2", "trec6", "ag_news"]
+LABELS, TEXTS, BATCH_ROWS, ROUNDS = 1000, 7000, 256, 5
+
+
+def fit(arguments: Arguments, whole: Examples, seed: int = 0, **settings) -> ct.TextClassifier:
+    classifier = ct.TextClassifier(backbone=arguments.backbone, metric="accuracy", **settings)
+    return classifier.fit(corpora.sample(whole, LABELS, seed=seed))
+
+
+def calibration(arguments: Arguments) -> None:
+    """The calibration error on a test split, with none or 5% of the training labels made wrong."""
+    header("set", "rows", "wrong", "estimated", "accuracy", "`kernel`", "`auto`", "left-out")
+    for name in arguments.sets or ["banking77"]:
+        whole, test = corpora.train_and_test(arguments.data, name)
+        ct.extract(test, backbone=arguments.backbone)  # Prediction then reads the cache.
+        for rows, noise in itertools.product((1000, 3000), (0.0, 0.05)):
+            results = []
+            for seed in range(arguments.seeds):
+                train, random = corpora.sample(whole, rows, seed=seed), np.random.default_rng(seed)
+                is_wrong, others = random.random(rows) < noise, random.choice(whole.classes(), rows)
+                train = dataclasses.replace(train, labels=np.where(is_wrong, others, train.labels))
+                kernel, auto = (
+                    ct.TextClassifier(head, arguments.backbone, metric="accuracy").fit(
+                        train, test_data=test
+                    )
+                    for head in ("kernel", "auto")
+                )
+                scores = kernel.scores_["test"], auto.scores_["test"], auto.scores_["validation"]
+                estimated = auto.manifest_.training.get("wrong_labels", np.nan)
+                errors = (each["calibration_error"] for each in scores)
+                results.append([estimated, scores[1]["accuracy"], *errors])
+            row(name, rows, noise, *np.mean(results, axis=0), digits=3)
+
+
+def abstaining(arguments: Arguments) -> None:
+    """How `--target-accuracy` holds on a test split: the accuracy, and the share answered."""
+    header("set", "target", *(f"sample {seed}" for seed in range(arguments.seeds)))
+    for name in arguments.sets or SETS:
+        whole, test = corpora.train_and_test(arguments.data, name)
+        ct.extract(test := corpora.sample(test, 2000), backbone=arguments.backbone)
+        for target in (0.9, 0.95):
+            cells = []
+            for seed in range(arguments.seeds):
+                scores = fit(arguments, whole, seed, target_accuracy=target).evaluate(test)
+                if answered := scores.get("answered"):
+                    cells.append(f"{100 * answered['accuracy']:.1f} ({answered['share']:.0%})")
+                else:
+                    cells.append(f"{100 * scores['accuracy']:.1f} (no threshold)")
+            row(name, f"{target:.0%}", *cells)
+
+
+def lime_weights(classifier: ct.TextClassifier, text: str, spans: list, label: int) -> np.ndarray:
+    """On the same words, each in its own place."""
+    words = [text[start:end] for start, end in spans]
+    explainer = LimeTextExplainer(
+        bow=False, mask_string="", random_state=0, split_expression=lambda _: words
+    )
+
+    def predict(texts: list[str]) -> np.ndarray:
+        return classifier.predict_proba(texts)
+
+    found = explainer.explain_instance(text, predict, [label], num_features=len(words))
+    weights = np.zeros(len(words))
+    for place, weight in found.as_map()[label]:
+        weights[place] = weight
+    return weights
+
+
+def faithfulness(classifier: ct.TextClassifier, text: str, seed: int) -> list[float]:
+    """The drops for our words, LIME's and random ones, and the first two's seconds."""
+    spans, before = find_words(text, len(text)), classifier.predict_proba([text])[0]
+    label, count = int(before.argmax()), math.ceil(len(spans) / 5)
+
+    def drop(weights: np.ndarray) -> float:
+        top = np.sort(np.argsort(-weights, kind="stable")[:count])
+        return (
+            before[label]
+            - classifier.predict_proba([without(text, [spans[n] for n in top])])[0, label]
+        )
+
+    started = time.perf_counter()
+    ours = np.array([word["weight"] for word in classifier.explain([text])[0].words])
+    middle = time.perf_counter()
+    theirs = lime_weights(classifier, text, spans, label)
+    seconds = [middle - started, time.perf_counter() - middle]
+    chance = np.mean(list(map(drop, np.random.default_rng(seed).random((10, len(spans))))))
+    return [drop(ours), drop(theirs), chance, *seconds]
+
+
+def explanations(arguments: Arguments) -> None:
+    """How far deleting the top fifth of the words lowers the predicted class's probability.
+
+    It compares our words with LIME's, at its default of 5,000 samples, and with random ones.
+    """
+    header("set", "ours", "LIME", "random", "our seconds", "LIME's")
+    for name in arguments.sets or SETS:
+        train, test = (corpora.split(arguments.data, name, part) for part in ("train", "test"))
+        (classifier := fit(arguments, train)).explain(train.texts[:1])
+        texts = corpora.sample(test, arguments.texts).texts
+        results = [faithfulness(classifier, text, seed) for seed, text in enumerate(texts)]
+        row(name, *np.mean(results, axis=0), digits=3)
+
+
+def fasttext_accuracy(train: Examples, test: Examples, folder: Path) -> float:
+    """With the settings that its tutorial ends on."""
+    classes = train.classes()
+    lines = (
+        f"__label__{n} {t.lower()}\n"
+        for n, t in zip(train.targets(classes), train.texts, strict=True)
+    )
+    (path := folder / "rows.txt").write_text("".join(lines), encoding="utf-8")
+    model = fasttext.train_supervised(
+        str(path), lr=1.0, epoch=25, wordNgrams=2, thread=1, verbose=0
+    )
+    found = model.predict([text.lower() for text in test.texts])[0]
+    return np.mean(
+        [int(row[0].removeprefix("__label__")) for row in found] == test.targets(classes)
+    )
+
+
+def speed_ratios(exports: list[Path], texts: list[str]) -> list[float]:
+    """The teacher's time over the student's, for a batch and for one text at a time."""
+    models = [tf.saved_model.load(str(path)) for path in exports]
+
+    def seconds(model, requests: list[tf.Tensor]) -> float:
+        serve = model.signatures["serving_default"]
+        return timeit.timeit(lambda: [serve(text=request) for request in requests], number=1)
+
+    ratios = []
+    for requests in ([tf.constant(texts[:BATCH_ROWS])], [tf.constant([t]) for t in texts[:20]]):
+        rounds = [[seconds(model, requests) for model in models] for _ in range(1 + ROUNDS)]
+        ratios.append(statistics.median(large / small for large, small in rounds[1:]))
+    return ratios
+
+
+def score_student(arguments: Arguments, name: str, folder: Path) -> list[float]:
+    whole, test = (corpora.split(arguments.data, name, part) for part in ("train", "test"))
+    train, test = corpora.sample(whole, LABELS), corpora.sample(test, 2000)
+    teacher = fit(arguments, whole)
+    student = teacher.distill(corpora.sample(whole, TEXTS).texts, test)
+    scores = student.scores_["test"]
+    accuracies = teacher.score(test), scores["accuracy"], fasttext_accuracy(train, test, folder)
+    exports = [teacher.export(folder / "teacher"), student.export(folder / "student")]
+    size = sum(file.stat().st_size for file in exports[1].rglob("*") if file.is_file())
+    costs = size / 1e6, *speed_ratios(exports, test.texts), student.manifest_.training["seconds"]
+    return [*np.multiply(accuracies, 100), 100 * scores["calibration_error"], *costs]
+
+
+def distillation(arguments: Arguments) -> None:
+    """A student beside its teacher, and beside fastText on the teacher's labels.
+
+    It learns from up to 7,000 texts without their labels. Speeds are through the two exports.
+    """
+    costs = "MB", "batches", "one text", "seconds"
+    header("set", "teacher", "student", "fastText", "calibration", *costs)
+    results = []
+    for name in arguments.sets or SETS:
+        with tempfile.TemporaryDirectory() as folder:
+            results.append(score_student(arguments, name, Path(folder)))
+        row(name, *results[-1])
+    row("mean", *np.mean(results, axis=0))
+
+
+if __name__ == "__main__":
+    parser = harness.parser(__doc__, MINILM)
+    parser.add_argument("--sets", nargs="+")
+    parser.add_argument("--seeds", type=int, default=3, help="samples of the training rows")
+    parser.add_argument("--texts", type=int, default=20, help="that are explained")
+    harness.run(parser, calibration, abstaining, explanations, distillation)
