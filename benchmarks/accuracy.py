@@ -3,11 +3,13 @@
 import json
 import tempfile
 import time
+import timeit
 from pathlib import Path
 
 import corpora
 import harness
 import numpy as np
+import tensorflow as tf
 from harness import BERT, MINILM, Arguments, header, resumed, row
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
@@ -60,7 +62,7 @@ def sets(arguments: Arguments) -> None:
 def fit_rival(
     method: str, train: Examples, test: Examples, arguments: Arguments, earlier: dict
 ) -> tuple:
-    """The predictions for `test`, and the seconds of fitting."""
+    """The predictions for `test`, the seconds of fitting, and the milliseconds for one text."""
     if method in ("setfit", "fine-tuning"):
         job = {
             "method": method,
@@ -89,14 +91,25 @@ def fit_rival(
                 # Our budget starts after extraction, so that time is taken off it.
                 budget = min(earlier[name]["seconds"] for name in ("setfit", "fine-tuning"))
                 budget = max(1, budget - earlier["frozen"]["seconds"])
-            predict = ct.TextClassifier(budget=budget, **settings).fit(train).predict
-        seconds = time.perf_counter() - started
-        return predict(test.texts), seconds
+            model = ct.TextClassifier(budget=budget, **settings).fit(train)
+            predict = model.predict
+        seconds, labels = time.perf_counter() - started, predict(test.texts)
+        if method == "frozen":
+            return labels, seconds, None  # It has no way of serving of its own.
+        if method != "tf-idf":
+            export = tf.saved_model.load(str(model.export(Path(cache, "serving"))))
+
+            def predict(texts):
+                return export.signatures["serving_default"](text=tf.constant(texts))
+
+        times = [timeit.timeit(lambda t=text: predict([t]), number=1) for text in test.texts[:100]]
+        return labels, seconds, 1000 * np.median(times)
 
 
 def score_rival(method: str, train: Examples, test: Examples, *others) -> dict[str, float]:
-    labels, seconds = fit_rival(method, train, test, *others)
-    return {"accuracy": 100 * np.mean(np.array(labels, object) == test.labels), "seconds": seconds}
+    labels, seconds, milliseconds = fit_rival(method, train, test, *others)
+    accuracy = 100 * np.mean(np.array(labels, object) == test.labels)
+    return {"accuracy": accuracy, "seconds": seconds, "milliseconds": milliseconds}
 
 
 def rivals(arguments: Arguments) -> None:
@@ -117,11 +130,11 @@ def rivals(arguments: Arguments) -> None:
         for method in RIVALS:
             path = arguments.out / "rivals" / f"{name}-{method}.json"
             own[method] = resumed(path, score_rival, method, train, test, arguments, own)
-    header("", *results, "mean", "mean seconds")
+    header("", *results, "mean", "seconds to train", "ms for one text")
     for method, title in RIVALS.items():
         scores = [own[method]["accuracy"] for own in results.values()]
-        seconds = np.mean([own[method]["seconds"] for own in results.values()])
-        row(title, *scores, np.mean(scores), f"{seconds:.0f}")
+        costs = [[own[method]["seconds"], own[method]["milliseconds"]] for own in results.values()]
+        row(title, *scores, np.mean(scores), *np.array(costs, float).mean(axis=0))
 
 
 def score_search(arguments: Arguments, name: str, method: str, out: Path) -> dict[str, float]:

@@ -10,6 +10,7 @@ import statistics
 import tempfile
 import time
 import timeit
+from collections.abc import Callable
 from pathlib import Path
 
 import corpora
@@ -144,19 +145,34 @@ def fasttext_accuracy(train: Examples, test: Examples, folder: Path) -> float:
     )
 
 
+def through_python(path: Path) -> Callable[[list[str]], object]:
+    model = tf.saved_model.load(str(path))
+    return lambda texts: model.signatures["serving_default"](text=tf.constant(texts))
+
+
+def through_session(path: Path) -> Callable[[list[str]], object]:
+    """As TF Serving runs it, without the half millisecond that Python's call takes."""
+    session = tf.compat.v1.Session(graph=tf.Graph())
+    with session.graph.as_default():
+        loaded = tf.compat.v1.saved_model.load(session, ["serve"], str(path))
+    signature = loaded.signature_def["serving_default"]
+    outputs = [output.name for output in signature.outputs.values()]
+    return lambda texts: session.run(outputs, {signature.inputs["text"].name: texts})
+
+
 def speed_ratios(exports: list[Path], texts: list[str]) -> list[float]:
-    """The teacher's time over the student's, for a batch and for one text at a time."""
-    models = [tf.saved_model.load(str(path)) for path in exports]
+    """The teacher's time over the student's: for a batch, one text, and one text in a session."""
 
-    def seconds(model, requests: list[tf.Tensor]) -> float:
-        serve = model.signatures["serving_default"]
-        return timeit.timeit(lambda: [serve(text=request) for request in requests], number=1)
+    def ratio(models: list[Callable], requests: list[list[str]]) -> float:
+        def seconds(model: Callable) -> float:
+            return timeit.timeit(lambda: list(map(model, requests)), number=1)
 
-    ratios = []
-    for requests in ([tf.constant(texts[:BATCH_ROWS])], [tf.constant([t]) for t in texts[:20]]):
-        rounds = [[seconds(model, requests) for model in models] for _ in range(1 + ROUNDS)]
-        ratios.append(statistics.median(large / small for large, small in rounds[1:]))
-    return ratios
+        rounds = [list(map(seconds, models)) for _ in range(1 + ROUNDS)]
+        return statistics.median(large / small for large, small in rounds[1:])
+
+    called, singles = list(map(through_python, exports)), [[text] for text in texts[:20]]
+    served = ratio(list(map(through_session, exports)), singles)
+    return [ratio(called, [texts[:BATCH_ROWS]]), ratio(called, singles), served]
 
 
 def score_student(arguments: Arguments, name: str, folder: Path) -> list[float]:
@@ -177,7 +193,7 @@ def distillation(arguments: Arguments) -> None:
 
     It learns from up to 7,000 texts without their labels. Speeds are through the two exports.
     """
-    costs = "MB", "batches", "one text", "seconds"
+    costs = "MB", "batches", "one text", "in a session", "seconds"
     header("set", "teacher", "student", "fastText", "calibration", *costs)
     results = []
     for name in arguments.sets or SETS:

@@ -60,7 +60,7 @@ def setfit(pool: Examples, test: Examples, arguments) -> dict:
     folder, python = find_checkpoint(arguments.backbone).folder, arguments.peer_python
     job = {"method": "setfit", "backbone": str(folder), "steps": steps}
     job |= {"train": [rows.texts, rows.labels.tolist()], "test": test.texts}
-    labels, seconds = harness.train_peer(python, job)
+    labels, seconds, _ = harness.train_peer(python, job)
     return {"accuracy": 100 * np.mean(np.array(labels, object) == test.labels), "seconds": seconds}
 
 

@@ -68,7 +68,7 @@ def row(*cells: object, digits: int = 1) -> None:
     print(f"| {' | '.join(texts)} |", flush=True)
 
 
-def train_peer(python: str, job: dict[str, Any]) -> tuple[list[str], float]:
-    """The predictions of SetFit or of PyTorch's fine-tuning, and the seconds of fitting."""
+def train_peer(python: str, job: dict[str, Any]) -> tuple[list[str], float, float]:
+    """SetFit's or PyTorch's predictions, its seconds of fitting, and its ms for one text."""
     command = [python, str(PEERS / "trainers.py")]
     return json.loads(subprocess.check_output(command, input=json.dumps(job), text=True))

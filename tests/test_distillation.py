@@ -6,7 +6,7 @@ import pytest
 
 import cnntrans_tf as ct
 from cnntrans_tf.distillation import augmenting, fitting
-from cnntrans_tf.layers import TokenTable, TrigramPooling
+from cnntrans_tf.layers import TrigramBag
 
 import tiny_bert
 from helpers import serve
@@ -18,14 +18,20 @@ def _quick(monkeypatch):
     monkeypatch.setattr(augmenting, "_ROWS", 600)
 
 
-def test_the_students_layers_by_hand():
-    ids = np.array([[1, 2, 3], [2, -1, -1]])[..., None].repeat(2, axis=2)
-    table, pooling = TokenTable(4, 3, 1), TrigramPooling()
-    pooling(table(ids), ids)
-    table.set_weights([np.array([1, 1, 2, 0]), np.float16([[3], [10], [20]])])
-    pooling.set_weights([np.array([[2], [-1], [1]]), np.array([1])])
-    # The first text's windows give 11, 4 and 38. The second's gives -19, and its padding nothing.
-    np.testing.assert_allclose(pooling(table(ids), ids), [[11, 38], [20, 0]], 1e-6)
+def test_the_bag_against_numpy():
+    random, bag = np.random.default_rng(0), TrigramBag(6, 4, 2)
+    bag.build((None, None, 2))
+    kernel, bias = random.normal(size=(2, 6)), random.normal(size=2)
+    places, table = np.array([0, 1, 2, 3, 3, 0]), np.float16(random.normal(size=(4, 2)))
+    bag.set_weights([kernel, bias, places, table])
+    texts, expected = [[1, 3, 5, 4, 3, 2], [1, 2], [1, 0, 2]], []
+    for text in texts:
+        x = table[places[text]].astype(float)
+        windows = np.hstack([np.roll(x, 1, 0), x, np.roll(x, -1, 0)])
+        found = windows @ np.vstack(np.hsplit(kernel, 3)) + bias
+        expected.append([*x.mean(0), *found.clip(0).max(0)])
+    ids = np.array([text + [-1] * (6 - len(text)) for text in texts])
+    np.testing.assert_allclose(bag(np.stack([ids, ids], axis=2)), expected, atol=1e-5)
 
 
 @pytest.mark.parametrize("tokens", [["[CLS]", "##ing", "zebra"], ["ing", "Ġzebra"], ["▁zebra"]])

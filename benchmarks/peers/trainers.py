@@ -5,6 +5,7 @@ import json
 import sys
 import tempfile
 import time
+import timeit
 
 import numpy as np
 import torch
@@ -31,7 +32,7 @@ def setfit(job, texts, labels):
         rows = Dataset.from_dict({"text": texts, "label": labels})
         setfit.Trainer(model, settings, train_dataset=rows).train()
     seconds = time.perf_counter() - started
-    return np.asarray(model.predict(job["test"])), seconds
+    return lambda rows: np.asarray(model.predict(rows)), seconds
 
 
 def fine_tuning(job, texts, labels):
@@ -41,9 +42,9 @@ def fine_tuning(job, texts, labels):
         job["backbone"], num_labels=max(labels) + 1
     )
 
-    def batches(rows, blur):
+    def batches(rows):
         lengths = [len(ids) for ids in tokenizer(rows, truncation=True)["input_ids"]]
-        order = np.argsort(lengths * np.random.uniform(1 - blur, 1 + blur, len(rows)))
+        order = np.argsort(lengths * np.random.uniform(0.85, 1.15, len(rows)))
         for start in np.random.permutation(range(0, len(rows), BATCH)):
             places = order[start : start + BATCH]
             chosen = [rows[place] for place in places]
@@ -59,17 +60,24 @@ def fine_tuning(job, texts, labels):
     schedule = transformers.get_linear_schedule_with_warmup(optimizer, steps // 10, steps)
     model.train()
     for _ in range(job["epochs"]):
-        for places, batch in batches(texts, 0.15):
+        for places, batch in batches(texts):
             model(**batch, labels=torch.tensor(labels)[places]).loss.backward()
             optimizer.step()
             schedule.step()
             optimizer.zero_grad()
-    seconds, predicted = time.perf_counter() - started, np.zeros(len(job["test"]), int)
+    seconds = time.perf_counter() - started
     model.eval()
-    with torch.inference_mode():
-        for places, batch in batches(job["test"], 0):
-            predicted[places] = model(**batch).logits.argmax(dim=1).numpy()
-    return predicted, seconds
+
+    @torch.inference_mode()
+    def predict(rows):
+        predicted = np.zeros(len(rows), int)
+        for start in range(0, len(rows), BATCH):
+            chosen = rows[start : start + BATCH]
+            batch = tokenizer(chosen, padding=True, truncation=True, return_tensors="pt")
+            predicted[start : start + BATCH] = model(**batch).logits.argmax(dim=1).numpy()
+        return predicted
+
+    return predict, seconds
 
 
 if __name__ == "__main__":
@@ -78,5 +86,7 @@ if __name__ == "__main__":
     classes, numbers = np.unique(job["train"][1], return_inverse=True)
     method = {"setfit": setfit, "fine-tuning": fine_tuning}[job["method"]]
     with contextlib.redirect_stdout(sys.stderr):
-        predicted, seconds = method(job, job["train"][0], numbers.tolist())
-    json.dump([classes[predicted].tolist(), seconds], sys.stdout)
+        predict, seconds = method(job, job["train"][0], numbers.tolist())
+        labels = classes[predict(job["test"])].tolist()
+        times = [timeit.timeit(lambda t=text: predict([t]), number=1) for text in job["test"][:100]]
+    json.dump([labels, seconds, 1000 * np.median(times)], sys.stdout)

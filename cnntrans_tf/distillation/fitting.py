@@ -9,6 +9,7 @@ from sklearn.decomposition import PCA
 from cnntrans_tf.backbone.backbone import Backbone
 from cnntrans_tf.backbone.tokenizers.tokenizer import Tokens
 from cnntrans_tf.heads import Student
+from cnntrans_tf.layers import TrigramBag
 from cnntrans_tf.records import FeatureSpec
 from cnntrans_tf.records.datasets import batch_places
 from cnntrans_tf.runtime.progress import progress_bar
@@ -34,43 +35,37 @@ def fit_student(
     places[kept] = 1 + np.arange(len(kept))
     known = np.pad(_token_vectors(backbone, kept, seed), [(1, 0), (0, 0)])
 
+    sizes = size, len(known), min(_WIDTH, known.shape[1])
     with seeded(seed):
-        student = Student(spec, [size, len(known), min(_WIDTH, known.shape[1])])
-        table = _LearningTable(places, known, student.width)
-        x = student.get_layer("pooling")(table(student.input), student.input)
-        x = keras.layers.Dropout(_DROPOUT, dtype="float32")(x)
-        for name in ("hidden", "logits", "probabilities"):
-            x = student.get_layer(name)(x)
-        _train(keras.Model(student.input, x), spec, rows, answers, seed)
-    vectors = table.vectors(np.arange(len(known))).numpy().astype(np.float16)
-    student.get_layer("table").set_weights([places, vectors])
+        student, bag = Student(spec, sizes), _LearningBag(*sizes, known, places)
+        pooled = keras.layers.Dropout(_DROPOUT, dtype="float32")(bag(student.input))
+        _train(keras.Model(student.input, student.from_pooled(pooled)), spec, rows, answers, seed)
+    table = bag.vectors(tf.range(len(known))).numpy().astype(np.float16)
+    student.get_layer("bag").set_weights([bag.kernel.numpy(), bag.bias.numpy(), places, table])
     return student
 
 
-class _LearningTable(keras.layers.Layer):
-    """Stands in for the `TokenTable`: a projection of the `known` vectors, plus an offset for each.
+class _LearningBag(TrigramBag):
+    """Its table is a projection of the `known` vectors, plus an offset for each.
 
     All tokens share the projection, so those that no training text has also learn.
     """
 
-    def __init__(self, places: np.ndarray, known: np.ndarray, width: int) -> None:
-        super().__init__(dtype="float32")
-        self.places = tf.constant(places)
+    def __init__(
+        self, vocabulary_size: int, rows: int, width: int, known: np.ndarray, places: np.ndarray
+    ) -> None:
+        super().__init__(vocabulary_size, rows, width)
         self.known = self.add_weight(known.shape, "zeros", trainable=False)
-        self.known.assign(known)
         self.projection = self.add_weight((known.shape[1], width), "zeros")
-        self.offsets = self.add_weight((len(known), width), "zeros")
+        self.offsets = self.add_weight((rows, width), "zeros")
+        self.build((None, None, 2))
+        self.known.assign(known)
+        self.places.assign(places)
 
     def vectors(self, rows: tf.Tensor) -> tf.Tensor:
         known = tf.gather(self.known, rows)
         # The projection moves every token at once, so it learns at a third of the rate.
-        learnt = known @ self.projection / 3 + tf.gather(self.offsets, rows)
-        return known[:, : self.offsets.shape[1]] + learnt
-
-    def call(self, ids: tf.Tensor) -> tf.Tensor:
-        rows = tf.gather(self.places, tf.maximum(ids[..., 0], 0))
-        distinct, positions = tf.unique(tf.reshape(rows, [-1]))
-        return tf.gather(self.vectors(distinct), tf.reshape(positions, tf.shape(rows)))
+        return known[:, : self.width] + known @ self.projection / 3 + tf.gather(self.offsets, rows)
 
 
 def calibrate_student(student: Student, own: np.ndarray, answers: np.ndarray) -> None:

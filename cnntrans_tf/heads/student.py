@@ -7,26 +7,23 @@ import keras
 from keras import KerasTensor
 
 from cnntrans_tf.heads.spec_model import Spec, SpecModel, checked_spec, feature_input
-from cnntrans_tf.layers import TokenTable, TrigramPooling
+from cnntrans_tf.layers import TrigramBag
 
 
 @keras.saving.register_keras_serializable(package="cnntrans_tf")
 class Student(SpecModel):
-    """A `TokenTable` of the sizes in `table`, `TrigramPooling` and one hidden layer.
+    """A `TrigramBag` of the sizes in `bag`, and one hidden layer. It needs no backbone."""
 
-    It needs no backbone.
-    """
-
-    def __init__(self, spec: Spec, table: Sequence[int], units: int = 256, **kwargs: Any) -> None:
+    def __init__(self, spec: Spec, bag: Sequence[int], units: int = 256, **kwargs: Any) -> None:
         spec = checked_spec(spec)
         ids = feature_input(spec, "ids")
-        x = TrigramPooling(name="pooling")(TokenTable(*table, name="table")(ids), ids)
+        x = TrigramBag(*bag, name="bag")(ids)
         x = keras.layers.Dense(units, "relu", dtype="float32", name="hidden")(x)
         logits = keras.layers.Dense(spec.num_classes, dtype="float32", name="logits")(x)
-        options = {"table": list(table), "units": units}
-        super().__init__(spec, {"ids": ids}, logits, options, **kwargs)
-        self.width = table[-1]
+        super().__init__(spec, {"ids": ids}, logits, {"bag": list(bag), "units": units}, **kwargs)
 
-    def embed(self, ids: KerasTensor) -> KerasTensor:
-        """The mean of each text's token vectors, `[batch, width]`."""
-        return self.get_layer("pooling")(self.get_layer("table")(ids), ids)[:, : self.width]
+    def from_pooled(self, x: KerasTensor) -> KerasTensor:
+        """The probabilities for what a `TrigramBag` gave."""
+        for name in ("hidden", "logits", "probabilities"):
+            x = self.get_layer(name)(x)
+        return x

@@ -16,8 +16,7 @@ from cnntrans_tf.layers.second_encoder_layer import SecondEncoderLayer
 from cnntrans_tf.layers.stack_blocks import StackBlocks
 from cnntrans_tf.layers.standardization import Standardization
 from cnntrans_tf.layers.token_encoder_block import TokenEncoderBlock
-from cnntrans_tf.layers.token_table import TokenTable
-from cnntrans_tf.layers.trigram_pooling import TrigramPooling
+from cnntrans_tf.layers.trigram_bag import TrigramBag
 from cnntrans_tf.layers.tuned_layers import TunedLayers
 
 __all__ = [
@@ -37,7 +36,6 @@ __all__ = [
     "StackBlocks",
     "Standardization",
     "TokenEncoderBlock",
-    "TokenTable",
-    "TrigramPooling",
+    "TrigramBag",
     "TunedLayers",
 ]

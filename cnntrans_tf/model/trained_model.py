@@ -181,14 +181,14 @@ class TrainedModel:
 
     def embed(self, examples: Examples, source: PredictionPass) -> tuple[np.ndarray, np.ndarray]:
         """Probabilities, and a unit vector for each row under which like texts lie close."""
-        is_student = not self.backbone.checkpoint.has_weights
-        width = self.head.width if is_student else self.backbone.shape[1]
+        bag = None if self.backbone.checkpoint.has_weights else self.head.get_layer("bag")
+        width = bag.output.shape[1] if bag else self.backbone.shape[1]
         vectors = np.empty((len(examples), width), np.float32)
 
         def keep(rows: np.ndarray, batch: dict[str, np.ndarray]) -> None:
-            vectors[rows] = self.head.embed(batch["ids"]) if is_student else batch["mean"][:, -1]
+            vectors[rows] = bag(batch["ids"]) if bag else batch["mean"][:, -1]
 
-        probabilities = self.run(examples, source, [] if is_student else ["mean"], keep)
+        probabilities = self.run(examples, source, [] if bag else ["mean"], keep)
         return probabilities, vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-9)
 
     def evaluate(

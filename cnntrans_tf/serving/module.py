@@ -8,6 +8,7 @@ import tensorflow as tf
 from cnntrans_tf.backbone.backbone import Backbone
 from cnntrans_tf.backbone.lanes import Forward
 from cnntrans_tf.backbone.tokenizers.tokenizer import Tokens
+from cnntrans_tf.heads import Student
 from cnntrans_tf.heads.inputs import input_names, probabilities
 from cnntrans_tf.metrics import Decision
 from cnntrans_tf.serving.interface import Interface
@@ -36,6 +37,9 @@ def serving_module(
     )
     def run(texts: Sequence[tf.Tensor]) -> tf.Tensor:
         tokens = tokenizer(*texts)
+        if isinstance(head, Student):  # It pads nothing, so it takes all lengths at once.
+            rows = tf.ragged.range(tokens.lengths, row_splits_dtype=tf.int32).value_rowids()
+            return head.from_pooled(head.get_layer("bag").pool(tokens.ids, rows, tokens.lengths))
         return _by_length(tokens.lengths, lambda rows: score(tokens, rows), len(names))
 
     def predict(*texts: tf.Tensor) -> dict[str, tf.Tensor]:
