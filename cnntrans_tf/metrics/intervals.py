@@ -17,7 +17,9 @@ def bootstrap_interval(agreement: Agreement, metric: str) -> list[float]:
     values = [agreement.score(metric, np.bincount(draw, minlength=rows)) for draw in draws]
     # Centred on the score, since resampling thins small classes out and so lowers macro-F1.
     ends = agreement.score(metric) + np.quantile(values, [0.025, 0.975]) - np.median(values)
-    return ends.clip(0, 1).tolist()
+    # Rows that are all right resample alike, yet prove no more than Wilson's interval allows.
+    most = rows / (rows + 1.96**2)
+    return ends.clip([0, 1 - most], [most, 1]).tolist()
 
 
 def paired_interval(

@@ -5,6 +5,8 @@ import pytest
 
 from cnntrans_tf import InputError
 from cnntrans_tf.metrics import aso, paired_interval, score, violation_ratio
+from cnntrans_tf.metrics.intervals import bootstrap_interval
+from cnntrans_tf.tasks.single_label import SINGLE_LABEL
 
 
 def test_scores_by_hand():
@@ -71,3 +73,9 @@ def test_the_paired_interval_matches_the_normal_one():
     copies = paired_interval([np.tile(differences, 4)], [np.tile(np.arange(2000), 4)])
     assert copies == pytest.approx((0.05 - half, 0.05 + half), abs=1.5e-3)
     assert paired_interval([np.ones(10), np.zeros(1000)]) == (0.5, 0.5)
+
+
+def test_rows_that_are_all_right_still_leave_doubt():
+    labels = np.arange(60) % 3
+    interval = bootstrap_interval(SINGLE_LABEL.agreement(labels, labels, 3), "macro-f1")
+    assert interval == pytest.approx([0.9398, 1], abs=1e-4)  # Wilson's, for 60 of 60.

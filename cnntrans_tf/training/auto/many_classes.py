@@ -61,16 +61,21 @@ def share_of_wrong_labels(probabilities: np.ndarray, targets: np.ndarray) -> flo
 def fit_row_temperature(
     logits: np.ndarray, targets: np.ndarray, noise: float, row_weights: np.ndarray | None = None
 ) -> tuple[float, float]:
-    """The factor for the logits and the power, if a share `noise` of the targets is random."""
-    rows, classes = logits.shape
+    """The factor for the logits and the power, if a share `noise` of the targets is random.
+
+    They are fitted to whether the likeliest class is right, since that is what confidence means.
+    The log loss over all classes would leave it a few points too high.
+    """
+    (rows, classes), is_right = logits.shape, logits.argmax(axis=1) == targets
     logits, usual = logits.astype(float), float(lead(logits, np).mean())
 
     def unpack(point: np.ndarray) -> tuple[float, float]:
         return float(np.exp(point[0]) * usual ** -point[1]), float(point[1])
 
     def loss(point: np.ndarray) -> float:
-        own = _probabilities(logits, *unpack(point))[np.arange(rows), targets]
-        losses = -np.log((1 - noise) * own + noise / classes + 1e-12)
+        confidence = _probabilities(logits, *unpack(point)).max(axis=1)
+        chance = (1 - noise) * confidence + noise / classes
+        losses = -np.log(np.where(is_right, chance, 1 - chance) + 1e-12)
         return np.average(losses, weights=row_weights) + point @ point / 2 / _PRIOR_SPREAD**2 / rows
 
     return unpack(scipy.optimize.minimize(loss, [0, 0], bounds=[(-2, 2), (-0.95, 0.5)]).x)
