@@ -1,6 +1,5 @@
 import numpy as np
 import pytest
-from scipy.special import expit
 
 import cnntrans_tf as ct
 from cnntrans_tf.explanation import Explanation
@@ -13,8 +12,8 @@ def linear(effects, calls=None):
         if calls is not None:
             calls.append(len(rows))
         joined = map(" ".join, zip(*rows.text_columns, strict=True))
-        odds = np.array([sum(effects.get(word, 0) for word in text.split()) for text in joined])
-        return np.stack([expit(odds), expit(-odds)], axis=1)
+        shift = np.array([sum(effects.get(word, 0) for word in text.split()) for text in joined])
+        return np.stack([0.5 + shift, 0.5 - shift], axis=1)
 
     return predict
 
@@ -22,14 +21,14 @@ def linear(effects, calls=None):
 def test_a_linear_models_weights_are_recovered_in_both_texts():
     texts = ["a good and very", "slow film it is"]
     words = [find_words(text, 99) for text in texts]
-    weights = word_weights(texts, words, linear({"good": 2, "slow": -1}))
-    np.testing.assert_allclose(weights[:, 0], [0, 2, 0, 0, -1, 0, 0, 0], atol=0.1)
+    weights = word_weights(texts, words, linear({"good": 0.2, "slow": -0.1}))
+    np.testing.assert_allclose(weights[:, 0], [0, 0.2, 0, 0, -0.1, 0, 0, 0], atol=0.01)
     np.testing.assert_allclose(weights[:, 1], -weights[:, 0], atol=1e-6)
 
 
 def test_a_long_text_costs_few_passes():
     text, calls = "so " * 3000 + "good " + "so " * 1000, []
-    weights = word_weights([text], [find_words(text, 9999)], linear({"good": 3}, calls))[:, 0]
+    weights = word_weights([text], [find_words(text, 9999)], linear({"good": 0.3}, calls))[:, 0]
     assert sum(calls) <= 64
     assert weights[3000] == weights.max() > 0
 

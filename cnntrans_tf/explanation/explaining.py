@@ -74,7 +74,7 @@ def _weigh(model: TrainedModel, texts: dict[str, str]) -> Callable[[int], list[R
                 "start": start,
                 "end": end,
                 "word": texts[field][start:end],
-                "weight": round(float(weight), 5),
+                "weight": float(f"{weight:.4g}"),
             }
             for (field, (start, end)), weight in zip(places, weights[:, number], strict=True)
         ]

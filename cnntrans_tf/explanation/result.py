@@ -21,7 +21,7 @@ class Explanation:
         texts: The row's `text`, and for a pair its `text_pair`.
         label: The class that `words` are weighed for: the likeliest, even if it was withheld.
         words: Each has its `field` in `texts`, its `start` and `end` there, the `word` itself, and
-            a `weight`: how much it raises the log odds of `label`.
+            a `weight`: how much it raises the probability of `label`.
         labels: Where a row has several labels, such a list of words for each that it was given.
         neighbours: The most similar labelled rows, each with its `label`, `line` and `similarity`.
     """
