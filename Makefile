@@ -6,7 +6,7 @@ INSTALLED := .venv/installed
 # OpenBLAS's threads spin while they wait, which is very slow when every core runs a test.
 PYTEST := OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q --numprocesses auto --maxprocesses 4 --dist worksteal
 
-.PHONY: demo check test lint install
+.PHONY: demo check test lint docs install
 
 demo: $(INSTALLED)
 	$(BIN)/cnntrans train examples/tickets_train.csv --out demo/model --backbone $(BACKBONE)
@@ -29,6 +29,9 @@ lint: $(INSTALLED)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
+
+docs: $(INSTALLED)
+	$(BIN)/mkdocs build
 
 install: $(INSTALLED)
 

@@ -21,7 +21,7 @@ RATES = ("learning_rate", "backbone_learning_rate")
 
 @dataclasses.dataclass(frozen=True)
 class Recipe:
-    """The settings of one training run. `docs/training.md` explains each.
+    """The settings of one training run. `docs/reference/heads.md` explains each.
 
     The run's length is `steps` if given, else `epochs`. With neither, it follows the data:
     `base_epochs` passes over 5,000 rows, more over fewer rows, and fewer over more.

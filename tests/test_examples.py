@@ -1,12 +1,15 @@
-"""The scripts that users copy, and the demo's data on a real model."""
+"""The scripts that users copy, and the tutorial on a real model."""
 
 import json
+import re
 import runpy
+import shlex
 import sys
 
 import pytest
 
 import cnntrans_tf as ct
+from cnntrans_tf.cli import main
 
 from helpers import ROOT
 
@@ -22,12 +25,27 @@ def run(monkeypatch):
     return run
 
 
-def test_the_demo_with_default_settings(minilm, run, tmp_path, capsys):
-    classifier = ct.TextClassifier(backbone=minilm.name).fit(ROOT / "examples/tickets_train.csv")
-    assert classifier.evaluate(ROOT / "examples/tickets_test.csv")["accuracy"] > 0.75
-    classifier.export(tmp_path / "serving")
-    run("examples/classify_with_export.py", tmp_path / "serving", "Where has my parcel got to?")
-    assert capsys.readouterr().out.startswith("shipping")
+def test_the_tutorial(minilm, run, tmp_path, monkeypatch, capsys):
+    """Each command prints the lines that the page shows, apart from figures and similar rows."""
+
+    def lines(text):
+        kept = (line for line in text.splitlines() if not line.startswith(("...", " ")))
+        return {" ".join(re.sub(r"\d[\d.]*", "N", line).split()) for line in kept}
+
+    page = (ROOT / "docs/tutorial.md").read_text()
+    blocks = re.findall(r"```console\n\$ (.*?[^\\])\n(.*?)```", page, re.DOTALL)
+    assert len(blocks) == page.count("\n$ ") > 5
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
+    monkeypatch.chdir(tmp_path)
+    for command, shown in blocks:
+        program, *arguments = shlex.split(command.replace("\\\n", ""))
+        if program == "cnntrans":
+            assert main(arguments) == 0
+        else:
+            run(*arguments)
+        assert lines(shown) <= lines(capsys.readouterr().out), command
+    assert (tmp_path / "report.html").exists()
+    assert ct.TextClassifier.load("model").score("examples/tickets_test.csv") > 0.9
 
 
 def test_plain_keras(run, data, bert):

@@ -109,7 +109,7 @@ def _text(result: dict[str, Any]) -> str:
         "class names": facts.get("names"),
         f"{result['unlabelled']:,} unlabelled texts": result["unlabelled"],
     }
-    evidence = ", ".join(kind for kind, is_used in kinds.items() if is_used)
+    evidence = " and ".join(kind for kind, is_used in kinds.items() if is_used)
     lines = [
         f"Features: {result['computed']:,} rows computed, {result['cached']:,} cached, "
         f"{result['truncated']:,} truncated",
