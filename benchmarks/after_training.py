@@ -83,10 +83,9 @@ def lime_weights(classifier: ct.TextClassifier, text: str, spans: list, label: i
         bow=False, mask_string="", random_state=0, split_expression=lambda _: words
     )
 
-    def predict(texts: list[str]) -> np.ndarray:
-        return classifier.predict_proba(texts)
-
-    found = explainer.explain_instance(text, predict, [label], num_features=len(words))
+    found = explainer.explain_instance(
+        text, classifier.predict_proba, [label], num_features=len(words)
+    )
     weights = np.zeros(len(words))
     for place, weight in found.as_map()[label]:
         weights[place] = weight

@@ -35,9 +35,10 @@ def test_the_bag_against_numpy():
 
 
 @pytest.mark.parametrize("tokens", [["[CLS]", "##ing", "zebra"], ["ing", "Ġzebra"], ["▁zebra"]])
-def test_augmented_texts_are_new_and_add_only_whole_words(corpus, tokens):
+def test_augmented_texts_are_new_and_add_only_whole_words(corpus, tokens, monkeypatch):
+    monkeypatch.setattr(augmenting, "_ROWS", 1000)  # So few words make many repeats.
     made = augmenting.augment(corpus[0], tokens, seed=0)
-    assert len(set(made) - set(corpus[0])) == len(made) > 200
+    assert len(set(made) - set(corpus[0])) == len(made) > 300
     assert set(" ".join(made).split()) - set(" ".join(corpus[0]).split()) == {"zebra"}
 
 

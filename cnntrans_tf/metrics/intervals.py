@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+import scipy
 
 from cnntrans_tf.tasks.agreement import Agreement
 
@@ -18,7 +19,7 @@ def bootstrap_interval(agreement: Agreement, metric: str) -> list[float]:
     # Centred on the score, since resampling thins small classes out and so lowers macro-F1.
     ends = agreement.score(metric) + np.quantile(values, [0.025, 0.975]) - np.median(values)
     # Rows that are all right resample alike, yet prove no more than Wilson's interval allows.
-    most = rows / (rows + 1.96**2)
+    most = scipy.stats.binomtest(rows, rows).proportion_ci(method="wilson").low
     return ends.clip([0, 1 - most], [most, 1]).tolist()
 
 

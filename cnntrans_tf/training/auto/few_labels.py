@@ -12,7 +12,7 @@ from cnntrans_tf.metrics.calibration import Calibration, fit_calibration
 from cnntrans_tf.records import Features
 from cnntrans_tf.runtime.progress import log
 from cnntrans_tf.training.closed_form.hints import Hints
-from cnntrans_tf.training.closed_form.targets import lone_rows
+from cnntrans_tf.training.closed_form.targets import lone_rows, telling_rows
 from cnntrans_tf.training.result import FitResult, HeldOut
 from cnntrans_tf.training.trainer import train_head
 
@@ -38,7 +38,7 @@ def add_centroids(solved: FitResult, train: Features, hints: Hints, seed: int) -
     assert centroids.held_out is not None
     rows, task = solved.held_out.rows, train.task
     logits = [task.logits(each.probabilities) for each in (solved.held_out, centroids.held_out)]
-    telling = ~lone_rows(train)[np.isin(train.rows, rows.rows)]
+    telling = telling_rows(train, rows)
     told = rows.take(telling)
 
     def fit(share: float) -> Calibration:

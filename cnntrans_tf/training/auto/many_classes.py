@@ -13,7 +13,7 @@ from cnntrans_tf.heads import Blend
 from cnntrans_tf.layers.row_temperature import lead
 from cnntrans_tf.records import Features
 from cnntrans_tf.runtime.progress import log
-from cnntrans_tf.training.closed_form.targets import lone_rows
+from cnntrans_tf.training.closed_form.targets import telling_rows
 from cnntrans_tf.training.result import FitResult
 
 # Among fewer classes, a wrong label cannot be told from a near miss.
@@ -29,7 +29,7 @@ def recalibrate(solved: FitResult, train: Features) -> FitResult:
     held, classes = solved.held_out, train.spec.num_classes
     if train.task.multi_label or classes < _MIN_CLASSES:
         return solved
-    telling = np.flatnonzero(~lone_rows(train)[np.isin(train.rows, held.rows.rows)])
+    telling = np.flatnonzero(telling_rows(train, held.rows))
     if len(telling) < max(_MIN_ROWS, len(held.rows) / 2):
         return solved
     telling = telling[:: 1 + len(telling) * classes // _MAX_SCORES]

@@ -24,7 +24,7 @@ from cnntrans_tf.training.auto.tuning_plan import HELD_SHARE, MAX_HELD, tuning_r
 from cnntrans_tf.training.callbacks import Deadline
 from cnntrans_tf.training.closed_form.hints import Hints
 from cnntrans_tf.training.closed_form.kernel_trainer import KernelTrainer
-from cnntrans_tf.training.closed_form.targets import lone_rows
+from cnntrans_tf.training.closed_form.targets import telling_rows
 from cnntrans_tf.training.result import FitResult, HeldOut
 from cnntrans_tf.training.trainer import Trainer, plan_training, train_head
 
@@ -74,7 +74,7 @@ class AutoTrainer(KernelTrainer):
             members["ngrams"] = train_head(NGRAMS, None, train, self.seed)
         held = {name: member.held_out for name, member in members.items() if member.held_out}
         rows = held["kernel"].rows
-        telling = ~lone_rows(train)[np.isin(train.rows, rows.rows)]
+        telling = telling_rows(train, rows)
         choice = select({name: own.probabilities for name, own in held.items()}, rows, telling)
         notes = {**choice.notes, "kernel": kernel.notes}
         if len(choice.names) == 1:

@@ -39,6 +39,11 @@ def lone_rows(train: Features) -> np.ndarray:
     return np.bincount(classes)[train.targets] == 1
 
 
+def telling_rows(train: Features, held: Features) -> np.ndarray:
+    """Marks those of `held`, which are some of the training rows, that are not `lone_rows`."""
+    return ~lone_rows(train)[np.isin(train.rows, held.rows)]
+
+
 def calibrate_left_out(train: Features, rows: np.ndarray, scores: np.ndarray) -> Calibration:
     """For ridge regression's left-out `scores` on some of the training `rows`."""
     is_lone, count = lone_rows(train), scores.shape[1]
