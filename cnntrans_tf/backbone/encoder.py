@@ -1,5 +1,6 @@
 """The one BERT forward pass, shared by extraction, fine-tuning, prediction and export."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -34,14 +35,17 @@ class Norm(keras.layers.Layer):
 class Linear(keras.layers.Layer):
     """A product and a bias, as the two ops that TensorFlow fuses with a following GELU."""
 
-    def __init__(self, input_dim: int, units: int, **kwargs: Any) -> None:
+    def __init__(self, input_dim: int, units: int, transposed: bool = False, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self.kernel = self.add_weight(shape=(input_dim, units), initializer="zeros", name="kernel")
+        self.transposed = transposed
+        shape = (units, input_dim) if transposed else (input_dim, units)
+        self.kernel = self.add_weight(shape=shape, initializer="zeros", name="kernel")
         self.bias = self.add_weight(shape=(units,), initializer="zeros", name="bias")
         self.built = True
 
     def call(self, inputs: tf.Tensor) -> tf.Tensor:
-        return tf.nn.bias_add(tf.matmul(inputs, self.kernel.value), self.bias.value)
+        product = tf.matmul(inputs, self.kernel.value, transpose_b=self.transposed)
+        return tf.nn.bias_add(product, self.bias.value)
 
 
 class Block(keras.layers.Layer):
@@ -51,7 +55,13 @@ class Block(keras.layers.Layer):
     the residual path. Each `Linear` casts its own input.
     """
 
-    def __init__(self, architecture: Architecture, dropout: float | None, **kwargs: Any) -> None:
+    def __init__(
+        self,
+        architecture: Architecture,
+        dropout: float | None,
+        transposed: bool = False,
+        **kwargs: Any,
+    ) -> None:
         super().__init__(autocast=False, **kwargs)
         hidden, wide = architecture.hidden_dim, architecture.intermediate_dim
         self.activation = architecture.activation
@@ -61,11 +71,12 @@ class Block(keras.layers.Layer):
         self.folded_gelu = dropout is None and can_fold
         self.folded_scale = architecture.query_scale if dropout is None else 1.0
         self.drop = keras.layers.Dropout(dropout, autocast=False) if dropout else None
-        self.qkv = Linear(hidden, 3 * hidden, dtype=self.dtype_policy, name="qkv")
-        self.project = Linear(hidden, hidden, dtype=self.dtype_policy, name="project")
+        linear = functools.partial(Linear, transposed=transposed, dtype=self.dtype_policy)
+        self.qkv = linear(hidden, 3 * hidden, name="qkv")
+        self.project = linear(hidden, hidden, name="project")
         self.attention_norm = Norm(hidden, architecture.epsilon, name="attention_norm")
-        self.expand = Linear(hidden, wide, dtype=self.dtype_policy, name="expand")
-        self.contract = Linear(wide, hidden, dtype=self.dtype_policy, name="contract")
+        self.expand = linear(hidden, wide, name="expand")
+        self.contract = linear(wide, hidden, name="contract")
         self.output_norm = Norm(hidden, architecture.epsilon, name="output_norm")
         self.built = True
 
@@ -123,6 +134,7 @@ class Encoder(keras.layers.Layer):
         first: Holds only the layers from this one up, and then no embeddings.
         dropout: A rate makes a copy for tuning. Without one, constant factors are folded into the
             weights, which is faster but would multiply their learning rate.
+        transposed: Holds each matrix as `[outputs, inputs]`, which some CPUs multiply faster.
     """
 
     def __init__(
@@ -130,6 +142,7 @@ class Encoder(keras.layers.Layer):
         architecture: Architecture | dict[str, Any],
         first: int = 0,
         dropout: float | None = None,
+        transposed: bool = False,
         **kwargs: Any,
     ) -> None:
         super().__init__(autocast=False, **kwargs)
@@ -138,6 +151,7 @@ class Encoder(keras.layers.Layer):
         self.architecture = architecture
         self.first = first
         self.dropout = dropout
+        self.transposed = transposed
         if not first:
             self.token_embedding = self._table("token_embedding", architecture.vocabulary_size)
             self.position_embedding = self._table("positions", architecture.max_sequence_length)
@@ -148,7 +162,7 @@ class Encoder(keras.layers.Layer):
             shape = architecture.relative_buckets, architecture.num_heads
             self.relative_bias = self._table("relative_bias", *shape)
         self.blocks = [
-            Block(architecture, dropout, dtype=self.dtype_policy, name=f"block_{index}")
+            Block(architecture, dropout, transposed, dtype=self.dtype_policy, name=f"block_{index}")
             for index in range(first, architecture.num_layers)
         ]
         self.built = True
@@ -200,5 +214,6 @@ class Encoder(keras.layers.Layer):
             "architecture": vars(self.architecture),
             "first": self.first,
             "dropout": self.dropout,
+            "transposed": self.transposed,
         }
         return {**super().get_config(), **own}

@@ -26,6 +26,7 @@ from cnntrans_tf.data import Examples
 from cnntrans_tf.data.examples import encode_text
 from cnntrans_tf.errors import InputError
 from cnntrans_tf.runtime.plan import Plan
+from cnntrans_tf.runtime.precision import prefers_transposed
 
 _lock = threading.RLock()  # Over loading and tracing.
 
@@ -73,7 +74,8 @@ class Engine:
             with tf.device(device):
                 if precision == "int8":
                     return ct.backbone.int8.Int8Encoder(checkpoint)
-                return load_encoder(checkpoint, precision)
+                transposed = not self.backbone.placement.on_gpu and prefers_transposed(precision)
+                return load_encoder(checkpoint, precision, transposed)
 
         return self._shared(("encoder", device), load)
 

@@ -3,6 +3,7 @@
 import functools
 
 import numpy as np
+import tensorflow as tf
 
 import cnntrans_tf as ct
 from cnntrans_tf.backbone import tensors
@@ -18,10 +19,12 @@ from cnntrans_tf.backbone.encoder import Encoder
 from cnntrans_tf.errors import InputError
 
 
-def load_encoder(checkpoint: Checkpoint, dtype: str = "float32") -> Encoder:
+def load_encoder(
+    checkpoint: Checkpoint, dtype: str = "float32", transposed: bool = False
+) -> Encoder:
     """An `Encoder` with the checkpoint's weights, under the Keras dtype policy `dtype`."""
     weights = read_weights(checkpoint)
-    encoder = Encoder(checkpoint.architecture, dtype=dtype, name="encoder")
+    encoder = Encoder(checkpoint.architecture, transposed=transposed, dtype=dtype, name="encoder")
     _assign(encoder, weights)
     return encoder
 
@@ -64,4 +67,5 @@ def _assign(encoder: Encoder, weights: Arrays) -> None:
     for number, block in enumerate(encoder.blocks, encoder.first):
         factors = {f"{number}/{name}": factor for name, factor in block.folded_factors().items()}
         for weight, name in zip(block.weights, block_weights(number), strict=True):
-            weight.assign(weights[name] * factors[name] if name in factors else weights[name])
+            value = weights[name] * factors[name] if name in factors else weights[name]
+            weight.assign(tf.transpose(value) if encoder.transposed else value)

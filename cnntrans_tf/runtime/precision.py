@@ -31,6 +31,15 @@ def runs_onednn() -> bool:
     return wanted in ("1", "true") if wanted else bool(recent)
 
 
+def prefers_transposed(precision: str) -> bool:
+    """Whether this CPU multiplies faster by weights that are held as `[outputs, inputs]`.
+
+    oneDNN copies those into blocks that fit the cache, and reads float32 ones of the usual layout
+    where they lie. The copy gains about 40% on an Intel Xeon, and nothing on AMD's Zen 4.
+    """
+    return precision == "float32" and runs_onednn() and "Intel" in cpu_name()
+
+
 def cpu_flags() -> set[str]:
     """The processor's feature flags on Linux, and none elsewhere."""
     return _cpu()[1]

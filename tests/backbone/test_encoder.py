@@ -38,8 +38,19 @@ def test_a_row_does_not_depend_on_its_batch(bert):
     np.testing.assert_allclose(together["cls"][2], expected, atol=2e-5)
 
 
+@pytest.mark.parametrize(("cpu", "transposed"), [("Intel(R) Xeon(R)", True), ("AMD EPYC", False)])
+def test_each_cpus_layout_of_the_weights_gives_the_same(tmp_path, monkeypatch, cpu, transposed):
+    monkeypatch.setattr("cnntrans_tf.runtime.precision.runs_onednn", lambda: True)
+    monkeypatch.setattr("cnntrans_tf.runtime.precision.cpu_name", lambda: cpu)
+    unloaded = tiny_bert.write(tmp_path / "bert", seed=100 + transposed)
+    encoder = backbone_of(unloaded).engine.encoder()
+    assert encoder.transposed == transposed
+    expected = tiny_bert.reference_states(unloaded, TEXTS[2])[:, 0]
+    np.testing.assert_allclose(encoder(packed(unloaded, TEXTS))["cls"][2], expected, atol=2e-5)
+
+
 def test_the_encoder_runs_in_parts_and_is_trainable(bert):
-    encoder = load_encoder(find_checkpoint(bert))
+    encoder = load_encoder(find_checkpoint(bert), transposed=True)
     inputs = packed(bert, TEXTS)
     with tf.GradientTape() as tape:
         states = encoder(inputs, stop=3)["states"][-1]
