@@ -1,6 +1,7 @@
-"""The costs beside the backbone's: start-up, a busy machine, a large cache and many rows."""
+"""The costs beside the backbone's: start-up, a busy machine, a large cache, many rows or trials."""
 
 import json
+import logging
 import os
 import resource
 import subprocess
@@ -196,7 +197,29 @@ def scale(arguments: Arguments) -> None:
             row(job, *(f"{a:.0f} to {b:.0f} | {b / a:.2f}" for a, b in zip(*results, strict=True)))
 
 
+def many_trials(arguments: Arguments) -> None:
+    """A search's memory over 200 trials, whose random proposals keep changing the architecture."""
+    sizes = []
+
+    def note(record: logging.LogRecord) -> bool:
+        if record.getMessage().startswith("Trial"):
+            pages = int(Path("/proc/self/statm").read_text().split()[1])
+            peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+            sizes.append((pages * resource.getpagesize() / 2**20, peak))
+        return True
+
+    logging.getLogger("cnntrans_tf").addFilter(note)
+    rows = corpora.sample(corpora.split(arguments.data, "trec6", "train"), 150)
+    settings = {"backbone": MINILM, "fine_tune": ["1"], "tuner": "hyperband", "max_trials": 200}
+    with tempfile.TemporaryDirectory() as folder:
+        ct.search.run(rows, out=Path(folder, "model"), budget="2h", **settings)
+    header("trials", "mean resident MB", "peak MB so far")
+    for start in range(0, len(sizes), 40):
+        resident, peak = np.transpose(sizes[start : start + 40])
+        row(f"{start + 1} to {start + len(peak)}", resident.mean(), peak[-1], digits=0)
+
+
 if __name__ == "__main__":
     parser = harness.parser(__doc__, backbone=None)
     parser.add_argument("--rounds", type=int, default=3)
-    harness.run(parser, overheads, scale)
+    harness.run(parser, overheads, scale, many_trials)
