@@ -77,6 +77,11 @@ def _text(result: dict[str, Any]) -> str:
             f"On {check['rows']:,} confirmation rows, the finalist's {check['metric']} was "
             f"{check['finalist']:.1%} and the baseline's {check['baseline']:.1%}."
         )
+        if check["finalist"] < check["baseline"] and check["baseline_brier"] is not None:
+            lines.append(
+                f"Their Brier scores were {check['finalist_brier']:.3f} and "
+                f"{check['baseline_brier']:.3f}, where lower is better."
+            )
     if best.get("latency"):
         lines.append(f"The saved model answers one text in {1000 * best['latency']:.1f} ms.")
     where = f"on {result['backbone']}, to {result['path']}\nReport: {result['report']}\n"

@@ -3,19 +3,17 @@
 import dataclasses
 from typing import Any
 
-import numpy as np
-
 from cnntrans_tf.data.table import Row
 from cnntrans_tf.data.training_data import TrainingData
 from cnntrans_tf.errors import InputError
 from cnntrans_tf.heads.inputs import predict
-from cnntrans_tf.metrics import paired_interval
 from cnntrans_tf.model.trained_model import TrainedModel
 from cnntrans_tf.recipe import VALIDATIONS
 from cnntrans_tf.records import Features
 from cnntrans_tf.runtime.budget import Clock
 from cnntrans_tf.runtime.progress import log
 from cnntrans_tf.search.blending import add_member, start_mix
+from cnntrans_tf.search.confirmation import Answers, Confirmation
 from cnntrans_tf.search.finalist import FROZEN, Ensemble, Member, lone_trial, refit_seconds
 from cnntrans_tf.search.findings import gains
 from cnntrans_tf.search.keras_tuner.durable_oracles import Durable, Trial, fact
@@ -31,11 +29,11 @@ _REFIT_SHARE = 0.4  # Of the budget, at most, is set aside for refitting one tri
 
 @dataclasses.dataclass(frozen=True)
 class Finalist:
-    """`row` describes it, `confirmed` is its labels for the confirmation rows."""
+    """`row` describes it, as on the leaderboard."""
 
     model: TrainedModel
     row: Row
-    confirmed: np.ndarray
+    answers: Answers
 
 
 @dataclasses.dataclass(frozen=True)
@@ -52,10 +50,10 @@ class Closing:
     _joins: dict[str, bool] = dataclasses.field(default_factory=dict)
 
     def seconds(self) -> float:
-        """The time to set aside: for building each leader again, scoring it and refitting it."""
+        """The time to set aside: for building each nominee again, scoring and refitting it."""
         features, total = self.runner.features, 0.0
         held = len(features["validation"])
-        for trial in self.oracle.leaders():
+        for trial in self.oracle.nominees():
             scoring = fact(trial, "scoring_seconds") * (3 + len(features.get("test", ())) / held)
             total += scoring + 2 * max(fact(t, "build_seconds") for t in self._like(trial))
             if self._would_join(trial):
@@ -76,7 +74,7 @@ class Closing:
                 min(s for s in times if s and s > most), most, "The fastest that missed it"
             )
         models, row, is_won = {"baseline": self.baseline.model}, self.baseline.row, False
-        if finalist and (is_won := self._wins(finalist.row, finalist.confirmed)):
+        if finalist and (is_won := self._wins(finalist.row, finalist.answers)):
             if self._is_slow(row):
                 log.warning(
                     "The baseline is too slow for --max-latency, so the best trial is kept."
@@ -86,7 +84,7 @@ class Closing:
         else:
             models["baseline"] = self._tested(self.baseline.model, self.baseline.features)
             models |= {"finalist": finalist.model} if finalist else {}
-        confirmation = finalist and self._confirm(finalist.confirmed)
+        confirmation = finalist and self._confirmation.compare(finalist.answers)
         findings = {"blend": [], "gains": [], **findings, "confirmation": confirmation}
         return {**findings, "best": {**row, "is_baseline": not is_won}}, models
 
@@ -108,62 +106,51 @@ class Closing:
         row, overlap = self._row(best), self.data.overlap.get("validation", 0)
         model = lone_trial(self.runner, best, row, self.wanted, overlap)
         probabilities = predict(model.head, self.runner.features["confirmation"])
-        return Finalist(model, row, model.decision.choose(probabilities))
+        labels = model.decision.choose(probabilities)
+        return Finalist(model, row, Answers(labels, self.runner.predictions(best)))
 
     def _blend(self, frozen: Reference) -> tuple[Finalist | None, dict[str, Any]]:
         """The blend, or the frozen default where that is all of it or is confirmed in its place."""
         runner, features = self.runner, self.runner.features
-        leaders = [
+        nominees = [
             Member(self._row(trial), runner.load_model(trial), runner.predictions(trial), trial)
-            for trial in self.oracle.leaders()
+            for trial in self.oracle.nominees()
         ]
-        ensemble = Ensemble(runner, frozen, leaders, self.wanted)
+        ensemble = Ensemble(runner, frozen, nominees, self.wanted)
         findings = {"gains": gains(self.baseline, frozen, ensemble)}
         alone = None
         if frozen is not self.baseline:
-            alone = Finalist(frozen.model, {"trial": None, **frozen.row}, frozen.confirmed)
+            alone = Finalist(frozen.model, {"trial": None, **frozen.row}, frozen.answers)
         trials = [member for member in ensemble.members if member.trial]
         if not trials:
             return alone, findings
         lead = max(trials, key=lambda member: ensemble.mix.shares[member.name])
-        row, confirmed = {**lead.row, "latency": ensemble.latency}, ensemble.confirmed()
+        row, answers = {**lead.row, "latency": ensemble.latency}, ensemble.answers()
         rows = join(features["train"], features["confirmation"])
         if "validation" not in self.data.held_out:
             rows = join(rows, features["validation"])
-        if self._wins(row, confirmed):
+        if self._wins(row, answers):
             ensemble.refit(rows, self.clock)
-        elif alone and self._wins(alone.row, alone.confirmed):
+        elif alone and self._wins(alone.row, alone.answers):
             return alone, findings
         model = ensemble.model(rows, self.data.overlap.get("validation", 0))
-        return Finalist(model, row, confirmed), {**findings, "blend": ensemble.describe()}
+        return Finalist(model, row, answers), {**findings, "blend": ensemble.describe()}
 
-    def _wins(self, row: Row, confirmed: np.ndarray) -> bool:
-        """A lone trial must beat the baseline. A blend with the default need only match it."""
+    def _wins(self, row: Row, answers: Answers) -> bool:
+        """A lone trial must beat the baseline. A blend with the default need only be no worse."""
         if self._is_slow(row) or self._is_slow(self.baseline.row):
             return not self._is_slow(row)
-        check = self._confirm(confirmed)
-        lead = check["finalist"] - check["baseline"]
-        return bool(lead >= 0 if self.frozen else lead > 0)
+        check = self._confirmation
+        return not check.is_worse(answers) if self.frozen else check.is_better(answers)
 
     def _is_slow(self, row: Row) -> bool:
         most = self.runner.assignment.max_latency
         return bool(most and row["latency"] > most)
 
-    def _confirm(self, confirmed: np.ndarray) -> dict[str, Any]:
-        """Both models' scores by the metric, and an interval for their difference in accuracy."""
-        rows, metric = self.runner.features["confirmation"], self.wanted.metric
-        ours, theirs = (
-            rows.task.agreement(rows.targets, each, len(rows.classes))
-            for each in (confirmed, self.baseline.confirmed)
-        )
-        gaps = ours.right.astype(float) - theirs.right
-        return {
-            "rows": len(rows),
-            "metric": metric,
-            "finalist": ours.score(metric),
-            "baseline": theirs.score(metric),
-            "difference_interval": paired_interval([gaps], [rows.split_groups]),
-        }
+    @property
+    def _confirmation(self) -> Confirmation:
+        rows = self.runner.features["confirmation"]
+        return Confirmation(rows, self.wanted.metric, self.baseline.answers)
 
     def _tested(self, model: TrainedModel, features: dict[str, Features]) -> TrainedModel:
         if "test" not in features:

@@ -16,7 +16,8 @@ from cnntrans_tf.records import Features
 from cnntrans_tf.runtime.budget import Clock
 from cnntrans_tf.runtime.progress import log
 from cnntrans_tf.search.blending import Mix, add_member, start_mix
-from cnntrans_tf.search.keras_tuner.durable_oracles import Trial, fact
+from cnntrans_tf.search.confirmation import Answers
+from cnntrans_tf.search.keras_tuner.durable_oracles import Trial, fact, is_midway
 from cnntrans_tf.search.keras_tuner.trial_runner import TrialRunner
 from cnntrans_tf.search.predictions import Predictions
 from cnntrans_tf.search.references import Reference
@@ -67,7 +68,7 @@ def lone_trial(
 
 
 class Ensemble:
-    """The frozen default with those of the `leaders` that add to it, within the limit on latency.
+    """The frozen default with those of the `trials` that add to it, within the limit on latency.
 
     Attributes:
         stages: The mix after each member has joined. The last is the whole.
@@ -75,7 +76,7 @@ class Ensemble:
     """
 
     def __init__(
-        self, runner: TrialRunner, frozen: Reference, leaders: Sequence[Member], wanted: Decision
+        self, runner: TrialRunner, frozen: Reference, trials: Sequence[Member], wanted: Decision
     ) -> None:
         assert frozen.predictions is not None
         self.runner, self.features = runner, runner.features
@@ -84,7 +85,7 @@ class Ensemble:
         rows = frozen.predictions.among(self._ranked)
         held = HeldOut(rows, frozen.predictions.on(rows), "leave-one-out")
         self.decision = decide(wanted, self.features["train"], held)
-        pool = [Member(frozen.row, frozen.model.head, frozen.predictions), *leaders]
+        pool = [Member(frozen.row, frozen.model.head, frozen.predictions), *trials]
         while True:
             self._mix(pool)
             alone = self.members[0].row.get("latency") if len(self.members) == 1 else None
@@ -98,13 +99,14 @@ class Ensemble:
     def mix(self) -> Mix:
         return self.stages[-1]
 
-    def confirmed(self) -> np.ndarray:
-        return self.decision.choose(self.mix.predictions.on(self.features["confirmation"]))
+    def answers(self) -> Answers:
+        probabilities = self.mix.predictions.on(self.features["confirmation"])
+        return Answers(self.decision.choose(probabilities), self.mix.predictions)
 
     def refit(self, rows: Features, clock: Clock) -> None:
-        """Fits each trial again on all `rows` while there is time, the weightiest first."""
+        """Fits each finished trial again on all `rows` while time lasts, the weightiest first."""
         for member in sorted(self.members, key=lambda each: -self.mix.shares[each.name]):
-            if member.trial is None:
+            if member.trial is None or is_midway(member.trial, self.runner.assignment.space):
                 continue
             seconds = refit_seconds(member.trial, len(rows), fact(member.trial, "kept_epoch"))
             if seconds > clock.left + _OVERRUN * clock.budget:

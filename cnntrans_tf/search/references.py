@@ -13,6 +13,7 @@ from cnntrans_tf.model.training_run import train_model
 from cnntrans_tf.records import Features
 from cnntrans_tf.runtime.budget import Clock
 from cnntrans_tf.runtime.progress import log
+from cnntrans_tf.search.confirmation import Answers
 from cnntrans_tf.search.folder import SearchFolder
 from cnntrans_tf.search.leaderboard import scores_text
 from cnntrans_tf.search.predictions import Predictions
@@ -27,14 +28,17 @@ _REFIT_SHARE = 0.2
 class Reference:
     """All but the `model` are from its first fit, which saw no confirmation row.
 
-    `confirmed` is its labels for those. A search of release 0.1 kept no `predictions`.
+    A search of release 0.1 kept no `predictions`.
     """
 
     model: TrainedModel
     row: Row
-    confirmed: np.ndarray
-    predictions: Predictions | None
+    answers: Answers
     features: dict[str, Features]
+
+    @property
+    def predictions(self) -> Predictions | None:
+        return self.answers.predictions
 
 
 @dataclasses.dataclass(frozen=True)
@@ -56,7 +60,7 @@ class References:
             )
             predictions = Predictions.load(file) if file.exists() else None
             confirmed = np.array(recorded["confirmation"])
-            return Reference(model, recorded["row"], confirmed, predictions, features)
+            return Reference(model, recorded["row"], Answers(confirmed, predictions), features)
 
         entry, recipe = config.plan()
         what = "the baseline" if name == "baseline" else "the frozen default"
@@ -92,4 +96,4 @@ class References:
         if not deadline.reached:
             recorded = {"row": row, "confirmation": confirmed.tolist()}
             self.folder.update(**{name: recorded}, spent=self.clock.spent)
-        return Reference(model, row, confirmed, predictions, features)
+        return Reference(model, row, Answers(confirmed, predictions), features)

@@ -8,7 +8,13 @@ from collections.abc import Callable
 
 from cnntrans_tf.recipe import VALIDATIONS
 from cnntrans_tf.runtime.budget import Clock
-from cnntrans_tf.search.keras_tuner.durable_oracles import OBJECTIVE, Durable, Trial, fact
+from cnntrans_tf.search.keras_tuner.durable_oracles import (
+    OBJECTIVE,
+    Durable,
+    Trial,
+    fact,
+    is_midway,
+)
 from cnntrans_tf.search.keras_tuner.trial_runner import Outcome, TrialRunner
 
 
@@ -89,16 +95,21 @@ class Schedule:
         finally:
             gc.unfreeze()
 
+    @property
+    def _trials_left(self) -> float:
+        return self.max_trials - len(self.oracle.end_order) - len(self.oracle.ongoing_trials)
+
     def _has_room(self) -> bool:
-        count = len(self.oracle.end_order) + len(self.oracle.ongoing_trials)
-        return self.left > self._typical("setup_seconds") and count < self.max_trials
+        return self.left > self._typical("setup_seconds") and self._trials_left > 0
 
     def _typical(self, name: str) -> float:
         done = self.oracle.completed()
         return statistics.median(fact(trial, name) for trial in done) if done else 0.0
 
     def _is_closing(self, trial: Trial) -> bool:
-        """Whether one more trial might leave too little time to run this one to its end."""
+        """Whether one more trial might leave too little room to run this one to its end."""
+        if self._trials_left == 1 and is_midway(trial, self.oracle.space):
+            return True
         rest = run_seconds(trial, VALIDATIONS - fact(trial, "epochs"))
         return self.left < rest + 2 * self._typical("seconds")
 

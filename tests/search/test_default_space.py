@@ -60,6 +60,25 @@ def test_each_bracket_holds_one_kind_and_opens_with_good_trials(tmp_path, own_he
     assert options[15]["units"] in (4, 8)
 
 
+def test_a_tuned_trial_that_stopped_midway_gives_way_to_a_finished_one(tmp_path):
+    space = Space("all", (12, 768))
+    oracle = make_oracle("bayesian-hyperband", 0, space, 700)
+    oracle.load, oracle.closing = lambda values: 0, lambda trial: False
+    oracle.open(tmp_path, HeadHyperModel(ct.FeatureSpec(12, 768, 2), space, backbone=object()))
+    nominated = []
+    for score, epoch in [(0.3, 2), (0.1, 4), (0.4, 12), (0.2, 12), (0.15, 11)]:
+        trial = oracle.create_trial("tuner")
+        facts = {OBJECTIVE: score, "kept_epoch": epoch, "setup_seconds": 0, "seconds": 1}
+        oracle.update_trial(trial.trial_id, facts)
+        trial.status = "COMPLETED"
+        oracle.end_trial(trial)
+        (nominee,) = oracle.nominees()
+        assert nominee.trial_id in oracle.needed()
+        nominated.append(nominee.score)
+    assert nominated == [0.3, 0.1, 0.4, 0.2, 0.2]
+    assert [trial.score for trial in oracle.leaders()] == [0.1]
+
+
 @pytest.mark.slow
 def test_dear_setting_up_keeps_the_search_to_traced_models(tmp_path):
     *_, structures = proposals(tmp_path, 9, setup=5)
@@ -80,16 +99,22 @@ def test_a_space_may_name_the_kernel_or_a_users_head(own_head):
 
 
 @pytest.mark.slow
-def test_a_blend_of_a_tuned_trial_is_refitted_saved_and_served(settings_for_bert, tmp_path):
+def test_a_blend_of_a_tuned_trial_is_refitted_saved_and_served(
+    settings_for_bert, tmp_path, monkeypatch
+):
     (texts, labels), test = tiny_bert.rows(200), tiny_bert.rows(40, seed=1)
     space = {"space": "all", "head": "tokens", "fine_tune": 1, "steps": 240}
     space |= {"learning_rate": [0.04, 0.05], "backbone_learning_rate": 3e-3, "contrastive": 0.0}
-    options = {"out": tmp_path / "model", "space": space, "max_trials": 2, "test_data": test}
-    result = ct.search.run(texts, labels, **options, **settings_for_bert, layers=2)
+    options = {"out": tmp_path / "model", "space": space, "layers": 2, **settings_for_bert}
+    with monkeypatch.context() as patch:
+        patch.setattr("cnntrans_tf.search.study.write_search_page", lambda *_: None)
+        midway = ct.search.run(texts, labels, **options, max_trials=1).summary["blend"][1]
+    assert (midway["head"], midway["refitted"]) == ("tokens", False)
+    result = ct.search.run(texts, labels, **options, max_trials=2, test_data=test)
     summary = result.summary
     assert summary["tuner"] == "bayesian-hyperband"
     default, tuned = summary["blend"]
-    assert (default["head"], tuned["head"], tuned["refitted"]) == ("auto", "tokens", True)
+    assert (default["head"], tuned["trial"], tuned["refitted"]) == ("auto", 1, True)
     assert default["share"] + tuned["share"] == pytest.approx(1)
     assert summary["confirmation"]["finalist"] >= summary["confirmation"]["baseline"]
     assert summary["gains"][-1]["accuracy"] == summary["validation"]["accuracy"]

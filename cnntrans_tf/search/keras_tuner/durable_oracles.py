@@ -50,7 +50,14 @@ class Durable(keras_tuner.Oracle):
 
     def leaders(self) -> list[Trial]:
         """The best of each kind of head, in the order of `KINDS`."""
-        ranked = sorted(self.completed(), key=lambda t: (t.score, int(t.trial_id)), reverse=True)
+        return self._first_of_each_kind(lambda trial: trial.score)
+
+    def nominees(self) -> list[Trial]:
+        """The leaders, but that one which stopped midway gives way to the best that did not."""
+        return self._first_of_each_kind(lambda trial: (is_midway(trial, self.space), trial.score))
+
+    def _first_of_each_kind(self, key: Callable[[Trial], Any]) -> list[Trial]:
+        ranked = sorted(self.completed(), key=lambda t: (key(t), int(t.trial_id)), reverse=True)
         best = {self.space.kind(trial.hyperparameters.values): trial for trial in ranked}
         return [best[kind] for kind in KINDS if kind in best]
 
@@ -64,7 +71,8 @@ class Durable(keras_tuner.Oracle):
         """The trials whose checkpoints may still be read."""
         running = [trial for trial in self.trials.values() if trial.status == "RUNNING"]
         parents = {trial.hyperparameters.values.get("tuner/trial_id") for trial in running}
-        return parents - {None} | {trial.trial_id for trial in [*running, *self.leaders()]}
+        kept = [*running, *self.leaders(), *self.nominees()]
+        return parents - {None} | {trial.trial_id for trial in kept}
 
     def _random_values(self) -> TrialValues | None:
         """The first affordable draw, or else the cheapest."""
@@ -182,6 +190,17 @@ class DurableBrackets(Durable):
             "tuner/epochs": VALIDATIONS,
         }
         return {"status": "RUNNING", "values": {**values, **promotion}}
+
+
+def is_midway(trial: Trial, space: Space) -> bool:
+    """Whether it is a token head that stopped before its learning rate had fallen.
+
+    Its lean towards one class or another still swings from step to step. So its score is partly
+    luck, and the same run on other rows would end with a lean that nothing has checked.
+    """
+    if space.kind(trial.hyperparameters.values) != "tokens":
+        return False
+    return fact(trial, "kept_epoch") < VALIDATIONS
 
 
 def fact(trial: Trial, name: str) -> Any:
