@@ -30,10 +30,11 @@ RIVALS = {
     "fine-tuning": "full fine-tuning",
     "budget": "cnntrans, given the shorter of those two times",
 }
+# In this order, a search with an empty cache pays for its own race between backbones.
 SEARCHES = {
     "train": {},
-    "train-auto": {"backbone": "auto"},
     "search": {},
+    "train-auto": {"backbone": "auto"},
     "train-minilm": {"backbone": MINILM},
     "search-minilm": {"backbone": MINILM},
     "search-minilm-random": {"backbone": MINILM, "tuner": "random"},
