@@ -2,12 +2,14 @@
 
 import dataclasses
 import time
+from collections.abc import Sequence
 from typing import Any
 
 from cnntrans_tf.backbone.backbone import Backbone
 from cnntrans_tf.backbone.feature_names import DEFAULT_FEATURES
 from cnntrans_tf.catalogue import DEFAULT_HEAD
 from cnntrans_tf.catalogue.cost import Workload
+from cnntrans_tf.data import Examples
 from cnntrans_tf.data.training_data import TrainingData
 from cnntrans_tf.model.config import TrainingConfig
 from cnntrans_tf.model.precision_check import sample_for_export
@@ -56,13 +58,17 @@ class Study:
         limit = CostLimit(
             assignment.space, Workload(backbone.checkpoint.architecture, *sizes), budget
         )
-        spec = spec_for(train, baselines_backbone, data.classes)
-        reads = plan_training(*baseline.plan(), spec, baselines_backbone).reads
+        reads = _reads(baseline, baselines_backbone, train, data)
         if assignment.max_latency and any(baselines_backbone.feature(n).depth for n in reads):
             seconds = Stopwatch(backbone, train).of_features(["cls"])
             check_latency(seconds, assignment.max_latency, "The backbone alone")
         is_same = backbone.checkpoint.fingerprint == baselines_backbone.checkpoint.fingerprint
         names = [*DEFAULT_FEATURES, *limit.features(), *(reads if is_same else ())]
+        plain = dataclasses.replace(
+            baseline, head=DEFAULT_HEAD, recipe="default", options=None, budget=None
+        )
+        if assignment.space.blends:  # Else the frozen default would run the backbone again.
+            names += _reads(plain, backbone, train, data)
         self.features = theirs = assignment.extract(names)
         if not is_same:
             theirs = dataclasses.replace(assignment, backbone=baselines_backbone).extract(reads)
@@ -77,8 +83,6 @@ class Study:
         self.baseline = references.get("baseline", baseline, theirs)
         self.frozen: Reference | None = None
         if assignment.space.blends:
-            plain = dataclasses.replace(baseline, head=DEFAULT_HEAD, recipe="default", options=None)
-            plain = dataclasses.replace(plain, budget=None)
             is_plain = is_same and not baseline.budget and plain.plan() == baseline.plan()
             self.frozen = (
                 self.baseline if is_plain else references.get("frozen", plain, self.features)
@@ -188,3 +192,10 @@ class Study:
         started = time.thread_time()
         write_search_page(summary, self.folder.path / "report.html")
         self._page_seconds = time.thread_time() - started
+
+
+def _reads(
+    config: TrainingConfig, backbone: Backbone, train: Examples, data: TrainingData
+) -> Sequence[str]:
+    """The features that training under `config` needs."""
+    return plan_training(*config.plan(), spec_for(train, backbone, data.classes), backbone).reads

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import cnntrans_tf as ct
+from cnntrans_tf.backbone.engine import Engine
 from cnntrans_tf.catalogue import registry
 from cnntrans_tf.search import HeadHyperModel, Space
 from cnntrans_tf.search.keras_tuner.durable_oracles import OBJECTIVE
@@ -166,3 +167,21 @@ def test_with_no_backbone_named_the_best_one_is_found(cnntrans, data, bert, tmp_
     again = cnntrans(*command, "--max-trials", 2)
     assert "leave-one-out log loss" not in cnntrans.stderr
     assert (again["trials"], again["backbone"]) == (2, str(bert))
+
+
+@pytest.mark.slow
+def test_a_search_of_pairs_extracts_its_rows_once(corpus, bert, tmp_path, monkeypatch):
+    monkeypatch.setattr("cnntrans_tf.search.study.write_search_page", lambda *_: None)
+    run, extracted = Engine.run_tokens, []
+
+    def counted(engine, chunks, rows, names):
+        extracted.append(rows)
+        return run(engine, chunks, rows, names)
+
+    monkeypatch.setattr(Engine, "run_tokens", counted)
+    texts, labels = corpus
+    pairs = list(zip(texts, reversed(texts), strict=True))
+    space = {"space": "all", "head": "kernel", "poolings": "mean"}
+    options = {"out": tmp_path / "model", "space": space, "max_trials": 1, "head": "ngrams"}
+    ct.search.run(pairs, labels, backbone=bert, **options)
+    assert sum(extracted) == len(pairs)
