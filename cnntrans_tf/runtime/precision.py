@@ -35,7 +35,7 @@ def prefers_transposed(precision: str) -> bool:
     """Whether this CPU multiplies faster by weights that are held as `[outputs, inputs]`.
 
     oneDNN copies those into blocks that fit the cache, and reads float32 ones of the usual layout
-    where they lie. The copy gains about 40% on an Intel Xeon, and nothing on AMD's Zen 4.
+    where they lie. The copy gains BERT-base about 40% on Intel's Ice Lake, and nothing on Zen 4.
     """
     return precision == "float32" and runs_onednn() and "Intel" in cpu_name()
 
