@@ -26,6 +26,7 @@ from cnntrans_tf.training.auto.backbone_choice import race_backbones
 from cnntrans_tf.training.auto.short_list import open_candidates
 
 _SHARE = 0.25  # Of the budget, for one pass of a candidate over all rows.
+_FIRST_ROUND_SHARE = 0.15  # For all of them together, if that buys more rows than the fewest.
 
 
 def settle_backbone(
@@ -59,7 +60,10 @@ def settle_backbone(
             log.warning("Leaving %s out. A budget of %s would include it.", name, needed)
         else:
             stores[name] = others[name]
-    winner, table = race_backbones(_usable(stores, config, rows), rows, runtime.seed)
+    stores = _usable(stores, config, rows)
+    seconds_a_row = sum(_seconds_a_row(store, rows) for store in stores.values())
+    affordable = _FIRST_ROUND_SHARE * budget / seconds_a_row
+    winner, table = race_backbones(stores, rows, runtime.seed, affordable)
     checkpoint = winner.backbone.checkpoint
     chosen = {"address": checkpoint.address, "weights": checkpoint.fingerprint}
     folder.update(backbones=table, backbone=chosen, spent=clock.spent)

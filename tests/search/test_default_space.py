@@ -13,7 +13,7 @@ from cnntrans_tf.catalogue import registry
 from cnntrans_tf.search import HeadHyperModel, Space
 from cnntrans_tf.search.keras_tuner.durable_oracles import OBJECTIVE
 from cnntrans_tf.search.keras_tuner.oracles import make_oracle
-from cnntrans_tf.training.auto import short_list
+from cnntrans_tf.training.auto import backbone_choice, short_list
 
 import tiny_bert
 from helpers import serve
@@ -152,6 +152,7 @@ def test_several_labels_and_a_users_head(
 def test_with_no_backbone_named_the_best_one_is_found(cnntrans, data, bert, tmp_path, monkeypatch):
     blind = tiny_bert.write_blind(tmp_path / "blind")
     monkeypatch.setattr(short_list, "short_list", lambda examples: [str(bert)])
+    monkeypatch.setattr(backbone_choice, "_SIZES", (30, 60))
     monkeypatch.setattr(
         "cnntrans_tf.cli.options.read_backbone",
         lambda arguments: ct.TextClassifier(backbone=blind).configs()[1:],
@@ -159,7 +160,9 @@ def test_with_no_backbone_named_the_best_one_is_found(cnntrans, data, bert, tmp_
     (tmp_path / "space.json").write_text(json.dumps({"head": "kernel"}))
     command = ["search", data, "--out", tmp_path / "model", "--space", tmp_path / "space.json"]
     result = cnntrans(*command, "--max-trials", 1, "--test", data)
-    assert [row["backbone"] for row in result["backbones"]] == [str(bert), str(blind)]
+    # The budget buys the larger round, although the smaller would have been clear.
+    raced = [(row["backbone"], row["rows"]) for row in result["backbones"]]
+    assert raced == [(str(bert), 60), (str(blind), 60)]
     assert (result["backbone"], result["baseline"]["backbone"]) == (str(bert), str(blind))
     assert result["gains"][1]["accuracy"] > result["gains"][0]["accuracy"] + 0.2
     assert result["test"]["accuracy"] > 0.9

@@ -38,10 +38,13 @@ def choose_backbone(
 
 
 def race_backbones(
-    stores: Mapping[str, FeatureStore], examples: Examples, seed: int
+    stores: Mapping[str, FeatureStore], examples: Examples, seed: int, affordable: float = 0
 ) -> tuple[FeatureStore, list[dict[str, Any]]]:
+    """With time for `affordable` rows on every backbone, it skips the smaller, noisier rounds."""
     sample = _sample(examples, seed)
     sizes = sorted({min(size, len(sample)) for size in _SIZES})
+    while len(sizes) > 1 and sizes[1] <= affordable:
+        del sizes[0]
     candidates = [_candidate(name, store, sample, len(examples)) for name, store in stores.items()]
     winner = race(candidates, sizes, functools.partial(_guess, sample))
     log.info("Using %s.", winner.name)
