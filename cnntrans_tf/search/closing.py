@@ -14,7 +14,14 @@ from cnntrans_tf.runtime.budget import Clock
 from cnntrans_tf.runtime.progress import log
 from cnntrans_tf.search.blending import add_member, start_mix
 from cnntrans_tf.search.confirmation import Answers, Confirmation
-from cnntrans_tf.search.finalist import FROZEN, Ensemble, Member, lone_trial, refit_seconds
+from cnntrans_tf.search.finalist import (
+    FROZEN,
+    Ensemble,
+    Member,
+    has_time,
+    lone_trial,
+    refit_seconds,
+)
 from cnntrans_tf.search.findings import gains
 from cnntrans_tf.search.keras_tuner.durable_oracles import Durable, Trial, fact
 from cnntrans_tf.search.keras_tuner.trial_runner import TrialRunner
@@ -58,7 +65,8 @@ class Closing:
             total += scoring + 2 * max(fact(t, "build_seconds") for t in self._like(trial))
             if self._would_join(trial):
                 refit = refit_seconds(trial, len(self.data.train), VALIDATIONS)
-                total += refit if refit < _REFIT_SHARE * self.clock.budget else 0
+                if refit < _REFIT_SHARE * self.clock.budget and has_time(refit, self.clock):
+                    total += refit
         return total
 
     def close(self) -> tuple[dict[str, Any], dict[str, TrainedModel]]:

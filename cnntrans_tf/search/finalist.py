@@ -109,7 +109,7 @@ class Ensemble:
             if member.trial is None or is_midway(member.trial, self.runner.assignment.space):
                 continue
             seconds = refit_seconds(member.trial, len(rows), fact(member.trial, "kept_epoch"))
-            if seconds > clock.left + _OVERRUN * clock.budget:
+            if not has_time(seconds, clock):
                 log.info("There is no time to fit %s again on all rows.", member.name)
                 continue
             log.info("Fitting %s again, on all %d rows.", member.name, len(rows))
@@ -171,6 +171,10 @@ class Ensemble:
         blend.get_layer("mix").set_weights([np.array(weights), np.zeros(spec.num_classes)])
         tuned = next((head for head in heads if isinstance(head, FineTuned)), None)
         return tuned.with_head(blend) if tuned else blend
+
+
+def has_time(seconds: float, clock: Clock) -> bool:
+    return seconds <= clock.left + _OVERRUN * clock.budget
 
 
 def refit_seconds(trial: Trial, rows: int, epochs: float) -> float:
