@@ -6,7 +6,6 @@ from typing import Any
 from cnntrans_tf.data.table import Row
 from cnntrans_tf.data.training_data import TrainingData
 from cnntrans_tf.errors import InputError
-from cnntrans_tf.heads.inputs import predict
 from cnntrans_tf.model.trained_model import TrainedModel
 from cnntrans_tf.recipe import VALIDATIONS
 from cnntrans_tf.records import Features
@@ -26,6 +25,7 @@ from cnntrans_tf.search.findings import gains
 from cnntrans_tf.search.keras_tuner.durable_oracles import Durable, Trial, fact
 from cnntrans_tf.search.keras_tuner.trial_runner import TrialRunner
 from cnntrans_tf.search.leaderboard import describe
+from cnntrans_tf.search.predictions import Predictions
 from cnntrans_tf.search.references import Reference
 from cnntrans_tf.search.rows import join
 from cnntrans_tf.tasks.decision import Decision
@@ -113,9 +113,10 @@ class Closing:
             return None
         row, overlap = self._row(best), self.data.overlap.get("validation", 0)
         model = lone_trial(self.runner, best, row, self.wanted, overlap)
-        probabilities = predict(model.head, self.runner.features["confirmation"])
-        labels = model.decision.choose(probabilities)
-        return Finalist(model, row, Answers(labels, self.runner.predictions(best)))
+        # Predicted afresh, since a version 1 folder holds no predictions of its trials.
+        predictions = Predictions.of(model.head, self.runner.features, None)
+        labels = model.decision.choose(predictions.on(self.runner.features["confirmation"]))
+        return Finalist(model, row, Answers(labels, predictions))
 
     def _blend(self, frozen: Reference) -> tuple[Finalist | None, dict[str, Any]]:
         """The blend, or the frozen default where that is all of it or is confirmed in its place."""
