@@ -53,16 +53,16 @@ def settle_backbone(
         reads = plan_training(KERNEL, KERNEL.default, spec, own.backbone).reads
         extract_parts(parts, own.backbone, spec.classes, reads)
     clock, count = Clock(budget, folder.state["spent"]), sum(map(len, parts.values()))
-    seconds = {name: count * _seconds_a_row(store, rows) for name, store in others.items()}
-    for name in sorted(others.keys() - stores.keys(), key=seconds.__getitem__):
-        if stores and seconds[name] > _SHARE * budget:
-            needed = format_duration(seconds[name] / _SHARE)
+    row_seconds = {name: _seconds_a_row(store, rows) for name, store in (others | stores).items()}
+    for name in sorted(others.keys() - stores.keys(), key=row_seconds.__getitem__):
+        seconds = count * row_seconds[name]
+        if stores and seconds > _SHARE * budget:
+            needed = format_duration(seconds / _SHARE)
             log.warning("Leaving %s out. A budget of %s would include it.", name, needed)
         else:
             stores[name] = others[name]
     stores = _usable(stores, config, rows)
-    seconds_a_row = sum(_seconds_a_row(store, rows) for store in stores.values())
-    affordable = _FIRST_ROUND_SHARE * budget / seconds_a_row
+    affordable = _FIRST_ROUND_SHARE * budget / sum(row_seconds[name] for name in stores)
     winner, table = race_backbones(stores, rows, runtime.seed, affordable)
     checkpoint = winner.backbone.checkpoint
     chosen = {"address": checkpoint.address, "weights": checkpoint.fingerprint}
