@@ -54,9 +54,9 @@ def timed(pool: Examples, test: Examples, backbone: str) -> dict:
 
 
 def setfit(pool: Examples, test: Examples, arguments) -> dict:
-    """One epoch over 20 pairs of each kind for each row, as in its paper, up to a limit."""
+    """One epoch over 20 pairs of each kind for each row, as in its paper."""
     rows = few_rows(pool, 8)[0]
-    steps = min(arguments.setfit_steps, 40 * len(rows) // 16)
+    steps = 40 * len(rows) // 16
     folder, python = find_checkpoint(arguments.backbone).folder, arguments.peer_python
     job = {"method": "setfit", "backbone": str(folder), "steps": steps}
     job |= {"train": [rows.texts, rows.labels.tolist()], "test": test.texts}
@@ -94,7 +94,6 @@ def main() -> None:
     methods = [*STARTS, "suggest", "timed", "setfit"]
     parser.add_argument("--methods", nargs="+", choices=methods, default=methods[:-2])
     parser.add_argument("--peer-python", help="has setfit")
-    parser.add_argument("--setfit-steps", type=int, default=300, help="at most, of 16 pairs each")
     parser.add_argument("--samples", type=int, default=3)
     arguments = parser.parse_args()
     print(f"{arguments.backbone} on {harness.hardware()}\n\n| | {' | '.join(SETS)} | mean |")
