@@ -157,7 +157,7 @@ def search(arguments: Arguments) -> None:
     """What a search gains over `train`, from 1,000 rows."""
     names = arguments.sets or ["sst2", "trec6", "banking77", "rte"]
     header("method", *names, "mean", "notes")
-    for method in SEARCHES:
+    for method in arguments.methods or SEARCHES:
         rows = []
         for name in names:
             out = arguments.out / "search" / f"{method}-{name}"
@@ -223,5 +223,6 @@ if __name__ == "__main__":
     parser.add_argument("--peer-python", help="has torch, transformers and setfit")
     parser.add_argument("--setfit-steps", type=int, default=120, help="of 16 pairs each")
     parser.add_argument("--epochs", type=int, default=4, help="of full fine-tuning")
+    parser.add_argument("--methods", nargs="+", choices=SEARCHES, help="for `search`")
     parser.add_argument("--budget", default="10m", help="of each search")
     harness.run(parser, sets, rivals, search, several_labels, long_texts)

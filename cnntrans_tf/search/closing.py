@@ -65,8 +65,8 @@ class Closing:
             total += scoring + 2 * max(fact(t, "build_seconds") for t in self._like(trial))
             if self._would_join(trial):
                 refit = refit_seconds(trial, len(self.data.train), VALIDATIONS)
-                if refit < _REFIT_SHARE * self.clock.budget and has_time(refit, self.clock):
-                    total += refit
+                plans = [refit, 2 * refit] if self.runner.can_average(trial) else [refit]
+                total += max(filter(self._can_spare, plans), default=0)
         return total
 
     def close(self) -> tuple[dict[str, Any], dict[str, TrainedModel]]:
@@ -95,6 +95,9 @@ class Closing:
         confirmation = finalist and self._confirmation.compare(finalist.answers)
         findings = {"blend": [], "gains": [], **findings, "confirmation": confirmation}
         return {**findings, "best": {**row, "is_baseline": not is_won}}, models
+
+    def _can_spare(self, seconds: float) -> bool:
+        return seconds < _REFIT_SHARE * self.clock.budget and has_time(seconds, self.clock)
 
     def _would_join(self, trial: Trial) -> bool:
         """Whether it adds to the frozen default. One that does not will need no refit."""

@@ -111,6 +111,14 @@ def test_a_blend_of_a_tuned_trial_is_refitted_saved_and_served(
         patch.setattr("cnntrans_tf.search.study.write_search_page", lambda *_: None)
         midway = ct.search.run(texts, labels, **options, max_trials=1).summary["blend"][1]
     assert (midway["head"], midway["refitted"]) == ("tokens", False)
+    fit, runs = ct.training.fit, []
+
+    def watched_fit(head, rows, *args, **kwargs):
+        fitted = fit(head, rows, *args, **kwargs)
+        runs.append((len(rows), head.top.get_weights()[-1]))
+        return fitted
+
+    monkeypatch.setattr(ct.training, "fit", watched_fit)
     result = ct.search.run(texts, labels, **options, max_trials=2, test_data=test)
     summary = result.summary
     assert summary["tuner"] == "bayesian-hyperband"
@@ -121,6 +129,9 @@ def test_a_blend_of_a_tuned_trial_is_refitted_saved_and_served(
     assert summary["gains"][-1]["accuracy"] == summary["validation"]["accuracy"]
 
     saved = ct.TextClassifier.load(tmp_path / "model")
+    (_, first), (_, second) = [run for run in runs if run[0] == len(texts)]
+    assert np.abs(first - second).max() > 1e-3
+    np.testing.assert_allclose(saved.head_.top.get_weights()[-1], (first + second) / 2, atol=1e-6)
     assert saved.score(*test) == summary["test"]["accuracy"] > 0.8
     assert saved.evaluate(texts, labels)["unseen"] is None  # It has been fitted to every row.
     served = serve(saved.export(tmp_path / "serving"), test[0])["probabilities"]

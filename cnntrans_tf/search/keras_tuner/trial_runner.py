@@ -3,6 +3,7 @@
 import dataclasses
 import math
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 import keras
@@ -16,7 +17,7 @@ from cnntrans_tf.errors import DivergenceError
 from cnntrans_tf.recipe import VALIDATIONS, Recipe
 from cnntrans_tf.records import Features
 from cnntrans_tf.search.assignment import Assignment
-from cnntrans_tf.search.keras_tuner.durable_oracles import OBJECTIVE, PROJECT, Trial
+from cnntrans_tf.search.keras_tuner.durable_oracles import OBJECTIVE, PROJECT, Trial, fact
 from cnntrans_tf.search.keras_tuner.hypermodel import HeadHyperModel, state_files
 from cnntrans_tf.search.keras_tuner.traced_models import TracedModels
 from cnntrans_tf.search.predictions import Predictions
@@ -77,21 +78,45 @@ class TrialRunner(keras_tuner.Tuner):
         model.load_weights(self._get_checkpoint_fname(trial.trial_id))
         return model
 
-    def refit(self, trial: Trial, rows: Features) -> keras.Model | None:
-        """The same on other rows, up to the epoch that was scored. None if that fails."""
-        (entry, recipe), seed = (
-            self.hypermodel.plan(trial.hyperparameters.values),
-            self.hypermodel.seed,
-        )
+    def refit(
+        self, trial: Trial, rows: Features, has_time: Callable[[float], bool]
+    ) -> keras.Model | None:
+        """The same on other rows, up to the epoch that was scored. None if that fails.
+
+        One that `can_average` runs twice if there is time for that many more seconds, and gets the
+        mean of the two runs' weights.
+        """
+        self._started, seed = time.monotonic(), self.hypermodel.seed
+        entry, recipe = self.hypermodel.plan(trial.hyperparameters.values)
+
+        def run(seed: int) -> keras.Model:
+            model, span = self._fresh(trial), (0, int(fact(trial, "kept_epoch")))
+            return training.fit(model, rows, recipe=_unwatched(recipe), seed=seed, span=span).head
+
         try:
             if entry.is_solved:
                 return training.train_head(entry, recipe, rows, seed).head
-            model = self._fresh(trial)
-            self._models.release(self._structure(trial))
-            span = 0, int(trial.metrics.get_last_value("kept_epoch"))
-            return training.fit(model, rows, recipe=_unwatched(recipe), seed=seed, span=span).head
+            head = run(seed)
+            if self.can_average(trial) and has_time(self._elapsed()):
+                first = [weight.numpy() for weight in head.trainable_weights]
+                head = run(seed + 1)
+                for weight, value in zip(head.trainable_weights, first, strict=True):
+                    weight.assign((weight + value) / 2)
+            return head
         except _FAILURES:
             return None
+        finally:
+            self._models.release(self._structure(trial))
+
+    def can_average(self, trial: Trial) -> bool:
+        """Whether it is a linear head on tuned layers, whose runs all end close to each other.
+
+        Hidden layers that start at random may end in different minima, with nonsense between them.
+        """
+        head, options = self.assignment.space.configuration(trial.hyperparameters.values)
+        if head != "tokens" or not options["fine_tune"]:
+            return False
+        return options["encoder_layers"] + options["conv_layers"] + options["dense_layers"] == 1
 
     def _solve(self, trial: Trial) -> FitResult:
         values, train, seed = (
