@@ -30,15 +30,15 @@ def own_head(monkeypatch):
         return keras.Model(stack, keras.layers.Dense(spec.num_classes, spec.task.activation)(x))
 
 
-def proposals(tmp_path, count, setup=0.0, load=lambda options: 0):
-    """The heads and options of the first trials, each of which is better than the one before."""
+def proposals(tmp_path, count, setup=0.0, load=lambda options: 0, trend=-1):
+    """The heads and options of the first trials. By default, each beats the one before."""
     space = Space("all", (12, 768))
     oracle, found = make_oracle("bayesian-hyperband", 0, space, 700), []
     oracle.load, oracle.closing = lambda v: load(space.configuration(v)[1]), lambda trial: False
     oracle.open(tmp_path, HeadHyperModel(ct.FeatureSpec(12, 768, 2), space, backbone=object()))
     for number in range(count):
         trial = oracle.create_trial("tuner")
-        facts = {OBJECTIVE: -number, "setup_seconds": setup, "seconds": 10, "steps": 1}
+        facts = {OBJECTIVE: trend * number, "setup_seconds": setup, "seconds": 10, "steps": 1}
         oracle.update_trial(trial.trial_id, facts)
         trial.status = "COMPLETED"
         oracle.end_trial(trial)
@@ -81,9 +81,11 @@ def test_a_tuned_trial_that_stopped_midway_gives_way_to_a_finished_one(tmp_path)
 
 
 @pytest.mark.slow
-def test_dear_setting_up_keeps_the_search_to_traced_models(tmp_path):
-    *_, structures = proposals(tmp_path, 9, setup=5)
-    assert len(set(structures)) == 2  # With the contrastive loss and without.
+def test_dear_setting_up_keeps_the_search_to_the_best_trials_traced_step(tmp_path):
+    heads, _, _, structures = proposals(tmp_path, 15, setup=5, trend=1)
+    assert heads[13:] == ("tokens", "tokens")
+    # The fifth is the known good one with the contrastive loss, which came later but did worse.
+    assert {structures[5], structures[14]} == {structures[0]} != {structures[4]}
 
 
 def test_a_space_may_name_the_kernel_or_a_users_head(own_head):

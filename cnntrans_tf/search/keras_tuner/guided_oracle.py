@@ -9,7 +9,6 @@ import numpy as np
 from cnntrans_tf.search import default_space
 from cnntrans_tf.search.keras_tuner.durable_oracles import DurableBrackets, Trial, fact
 from cnntrans_tf.search.keras_tuner.oracle import BayesianHyperbandOracle, TrialValues
-from cnntrans_tf.search.keras_tuner.traced_models import KEPT_MODELS
 
 # Tuning gains most, so it gets every second bracket.
 _TURNS = ("tokens", "solved", "tokens", "trained")
@@ -19,7 +18,7 @@ _SETUP_SHARE = 0.15
 class GuidedOracle(DurableBrackets, BayesianHyperbandOracle):
     """Each bracket holds one kind of head, and opens with configurations that are known to be good.
 
-    While setting models up has taken too much of the time, it keeps to those already traced.
+    While setting models up has taken too much of the time, it varies only the best one's rates.
     """
 
     def _get_size(self, bracket_num: int, round_num: int) -> int:
@@ -38,20 +37,22 @@ class GuidedOracle(DurableBrackets, BayesianHyperbandOracle):
             parents = [*sorted(own, key=lambda trial: trial.score)[:2], *own[-1:]]
             drawn = self._candidates(random, [trial.hyperparameters.values for trial in parents])
             if drawn := [values for values in drawn if self.space.kind(values) == kind]:
-                return self._choose(random, self._traced(drawn) or drawn)
+                return self._choose(random, self._thrifty(drawn, parents[:1]) or drawn)
         return super()._random_values()
 
     def _is_open(self, values: TrialValues) -> bool:
         return self.allows(values) and not self._duplicate(values)
 
-    def _traced(self, candidates: list[TrialValues]) -> list[TrialValues]:
-        """Those that need no setting up, if that has become too dear."""
-        done: list[Trial] = self.completed()
+    def _thrifty(self, candidates: list[TrialValues], leaders: list[Trial]) -> list[TrialValues]:
+        """Those that share a leader's traced step, if setting up has become too dear.
+
+        Not any traced step: a short run is mostly setting up, so one would trap the search.
+        """
+        done = self.completed()
         setup, whole = (sum(fact(t, name) for t in done) for name in ("setup_seconds", "seconds"))
         if setup <= _SETUP_SHARE * whole:
             return []
-        trained = (t.hyperparameters.values for t in reversed(done) if fact(t, "steps"))
-        kept = list(dict.fromkeys(map(self.space.structure, trained)))[:KEPT_MODELS]
+        kept = {self.space.structure(t.hyperparameters.values) for t in leaders if fact(t, "steps")}
         return [values for values in candidates if self.space.structure(values) in kept]
 
     def _known_good(self, kind: str) -> list[TrialValues]:
