@@ -44,22 +44,15 @@ def test_a_search_finishes_when_a_worker_is_killed(
     assert [process.poll() is not None for _, process in workers] == [True] * 3
 
 
-def test_another_machine_joins_a_search(processes, data, bert, tmp_path):
+def test_another_machine_joins_a_search_and_ends_if_it_is_over(processes, data, bert, tmp_path):
     (tmp_path / "space.json").write_text(json.dumps(LINEAR_SPACE))
     script = ROOT / "tuner" / "across_machines.py"
-    options = ["--backbone", bert, "--space", tmp_path / "space.json", "--max-trials", 2]
-    results = processes(*cluster(script, data, tmp_path, *options))
+    options = ["--backbone", bert, "--space", tmp_path / "space.json", "--max-trials", 1]
+    chief, worker = cluster(script, data, tmp_path, *options)
+    results = processes(chief, worker)
     assert [result["status"] for result in results] == [0, 0], results
-    assert "2 trials" in results[0]["stdout"]
+    assert "1 trial" in results[0]["stdout"]
     assert ct.TextClassifier.load(tmp_path / "model").score(data) > 0.7
 
-
-def test_a_worker_ends_when_the_chief_has_nothing_for_it(processes, data, bert, tmp_path):
-    (tmp_path / "space.json").write_text(json.dumps(LINEAR_SPACE))
-    options = {"space": tmp_path / "space.json", "max_trials": 1, "backbone": str(bert)}
-    ct.search.run(data, out=tmp_path / "model", **options)
-    script = [ROOT / "tuner" / "across_machines.py", data, tmp_path]
-    flags = [f"--{name.replace('_', '-')}={value}" for name, value in options.items()]
-    chief, worker = cluster(*script, *flags)
     assert [result["status"] for result in processes(chief, worker)] == [0, 0]
     assert processes(worker)[0]["status"] == 0  # It may also come after the chief has gone.

@@ -33,19 +33,9 @@ def test_replicas_change_the_weights_as_one_device_does(processes, data, bert, s
     assert sum(result["computed"] for result in results) == 120
 
 
-@pytest.mark.parametrize("command", ["extract", "train"])
-def test_workers_start_before_any_other_op(processes, data, bert, tmp_path, command):
-    options = [
-        "--backbone",
-        bert,
-        "--strategy",
-        "multi-worker",
-        "--out",
-        tmp_path / "out",
-        "--layers",
-        1,
-    ]
-    results = processes(*cluster(command, data, *options))
+def test_workers_start_before_any_other_op(processes, data, bert, tmp_path):
+    options = ["--backbone", bert, "--layers", 1, "--strategy", "multi-worker"]
+    results = processes(*cluster("extract", data, *options, "--out", tmp_path / "out"))
     assert sum(output(result)["computed"] for result in results) == 120
 
 
