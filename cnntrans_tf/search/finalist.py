@@ -113,7 +113,7 @@ class Ensemble:
                 log.info("There is no time to fit %s again on all rows.", member.name)
                 continue
             log.info("Fitting %s again, on all %d rows.", member.name, len(rows))
-            if head := self.runner.refit(member.trial, rows, lambda more: more <= clock.left):
+            if head := self.runner.refit(member.trial, rows, lambda more: has_time(more, clock)):
                 member.head, member.refitted = head, True
 
     def model(self, rows: Features, overlap: int) -> TrainedModel:
