@@ -16,6 +16,7 @@ from harness import Arguments, header, resumed, row
 import cnntrans_tf as ct
 from cnntrans_tf.catalogue import STACK_HEADS, find_head
 from cnntrans_tf.layers.cnn_cls import WEIGHT_PATTERN
+from cnntrans_tf.training.gradient.schedules import learning_rate
 
 CHECKS = 24  # The points on a run's curve.
 # What the paper leaves open, as changes to our reading of it.
@@ -29,23 +30,10 @@ READINGS = {
 }
 
 
-class WarmUp(keras.optimizers.schedules.LearningRateSchedule):
-    """The package's `InverseSquareRoot`, whose module needs TensorFlow."""
-
-    def __init__(self, peak: float, steps: int) -> None:
-        self.peak, self.steps = peak, steps
-
-    def __call__(self, step: keras.KerasTensor) -> keras.KerasTensor:
-        progress = (keras.ops.cast(step, "float32") + 1) / self.steps
-        return self.peak * keras.ops.minimum(progress, keras.ops.rsqrt(progress))
-
-
 def optimizer(recipe: ct.Recipe) -> keras.optimizers.Optimizer:
     if keras.backend.backend() == "tensorflow":
         return ct.training.make_optimizer(recipe, recipe.steps)  # The same, in fused ops.
-    rate = recipe.learning_rate
-    if recipe.schedule == "inverse-sqrt":
-        rate = WarmUp(rate, max(1, round(recipe.warmup * recipe.steps)))
+    rate = learning_rate(recipe, recipe.steps)
     main = keras.optimizers.Adam(rate, beta_2=recipe.beta_2, epsilon=recipe.epsilon)
     if recipe.cnn_learning_rate is None:
         return main

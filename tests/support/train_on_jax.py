@@ -14,6 +14,7 @@ import numpy as np  # noqa: E402
 
 import cnntrans_tf as ct  # noqa: E402
 from cnntrans_tf.catalogue import STACK_HEADS, find_head  # noqa: E402
+from cnntrans_tf.training.gradient.schedules import learning_rate  # noqa: E402
 
 folder = sys.argv[1]
 stacks, labels = np.load(f"{folder}/stacks.npy"), np.load(f"{folder}/labels.npy")
@@ -23,7 +24,8 @@ result = {"backend": keras.backend.backend()}
 for name in STACK_HEADS:
     head = find_head(name).builder(features.spec)
     head.adapt(features)
-    head.compile(keras.optimizers.Adam(0.01), "sparse_categorical_crossentropy")
+    rate = learning_rate(ct.Recipe(learning_rate=0.02, schedule="inverse-sqrt", warmup=0.1), 40)
+    head.compile(keras.optimizers.Adam(rate), "sparse_categorical_crossentropy")
     head.fit(stacks, labels, batch_size=len(labels), epochs=40, verbose=0)
     np.savez(f"{folder}/{name}.npz", *head.get_weights())
     result[name] = head.predict_on_batch(stacks).tolist()

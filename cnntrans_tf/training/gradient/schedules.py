@@ -1,9 +1,8 @@
-"""Learning-rate schedules."""
+"""Learning-rate schedules, for any of Keras's backends."""
 
 from typing import Any
 
 import keras
-import tensorflow as tf
 from keras import KerasTensor
 from keras.optimizers import schedules
 from keras.optimizers.schedules import CosineDecay, LearningRateSchedule
@@ -33,7 +32,7 @@ class Scaled(LearningRateSchedule):
 
     def __init__(self, shape: LearningRateSchedule | dict[str, Any], peak: float) -> None:
         self.shape = schedules.deserialize(shape) if isinstance(shape, dict) else shape
-        self.peak = tf.Variable(float(peak), trainable=False)
+        self.peak = keras.Variable(float(peak), dtype="float32", trainable=False, autocast=False)
 
     def __call__(self, step: KerasTensor) -> KerasTensor:
         return self.peak * self.shape(step)
