@@ -103,16 +103,21 @@ class Placement:
     @contextlib.contextmanager
     def together(self) -> Iterator[None]:
         """A job that every worker does. It names a lost one plainly, and all leave at once."""
+        is_done = False
         try:
             yield
             self.gather(0)  # TensorFlow would take a worker that left early for a dead one.
+            is_done = True
+            # A worker can exit before its last reply is sent, so that reply must not matter.
+            self.gather(0)
         except Exception as error:
             if self.workers == 1 or type(error).__name__ not in _LOST_WORKER:
                 raise
-            raise ConnectionError(
-                "Another worker has stopped or cannot be reached. See its log, and start the "
-                "command again on every machine to resume."
-            ) from error
+            if not is_done:
+                raise ConnectionError(
+                    "Another worker has stopped or cannot be reached. See its log, and start the "
+                    "command again on every machine to resume."
+                ) from error
 
 
 def _workers(jobs: Mapping[str, Sequence[str]], kind: str, index: int) -> tuple[list[str], int]:

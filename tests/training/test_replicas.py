@@ -1,9 +1,11 @@
 """Several devices and workers, on logical devices and on loopback."""
 
 import signal
+from unittest import mock
 
 import keras
 import pytest
+import tensorflow as tf
 
 import cnntrans_tf as ct
 from cnntrans_tf.catalogue import find_head
@@ -37,6 +39,18 @@ def test_workers_start_before_any_other_op(processes, data, bert, tmp_path):
     options = ["--backbone", bert, "--layers", 1, "--strategy", "multi-worker"]
     results = processes(*cluster("extract", data, *options, "--out", tmp_path / "out"))
     assert sum(output(result)["computed"] for result in results) == 120
+
+
+def test_losing_a_worker_is_an_error_only_until_all_have_finished():
+    placement, lost = Placement(), tf.errors.UnavailableError(None, None, "Socket closed")
+    placement.addresses = ["a:1", "b:1"]
+    placement.gather = mock.Mock(side_effect=[lost])
+    with pytest.raises(ConnectionError, match="Another worker has stopped"), placement.together():
+        pass
+    placement.gather = mock.Mock(side_effect=[[0, 0], lost])
+    with placement.together():
+        pass
+    assert placement.gather.call_count == 2
 
 
 def test_a_killed_workers_job_resumes_and_only_the_chief_writes(processes, data, bert, tmp_path):
