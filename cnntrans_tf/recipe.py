@@ -96,6 +96,6 @@ def tuned_layers(value: object) -> int | str:
     raise InputError(f"fine_tune must be a number of layers or all, not {value!r}.")
 
 
-def tuning_rate(layers: int | str) -> float:
-    """The default learning rate of tuned layers. Fewer of them bear a higher one."""
-    return 5e-5 if layers == "all" else 1e-4
+def tuning_rate(layers: int | str, hidden_dim: int = 768) -> float:
+    """The default learning rate of tuned layers. Fewer or narrower ones bear a higher one."""
+    return (5e-5 if layers == "all" else 1e-4) * min(2, max(1, 768 / hidden_dim))

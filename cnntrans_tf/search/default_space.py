@@ -7,6 +7,7 @@ from typing import Any
 
 from cnntrans_tf.catalogue import STACK_HEADS, find_head, user_heads
 from cnntrans_tf.catalogue.dimensions import RATE, Dimension, Range, between
+from cnntrans_tf.recipe import tuning_rate
 
 Fields = dict[str, Any]
 
@@ -54,13 +55,14 @@ def tuning_effort(depths: list[str], rows: int) -> Iterator[Fields]:
     yield from ({"fine_tune": depths[0], "epochs": n} for n in reversed(EPOCHS) if n < enough)
 
 
-def known_good_tuning(effort: Fields, rows: int) -> list[Fields]:
-    """A linear layer on the tokens' mean. All but the last share one traced step."""
+def known_good_tuning(effort: Fields, rows: int, hidden_dim: int) -> list[Fields]:
+    """A linear layer on the tokens' mean, safest first. All but the last share a traced step."""
+    usual = tuning_rate(effort["fine_tune"], hidden_dim)
     plain = {"head": "tokens", "encoder": False, "convolutions": False, "pooling": "mean", **effort}
     plain |= {"dense_layers": 1, "contrastive": 0.0}
     trials = [
         plain | {"learning_rate": rate, "backbone_learning_rate": backbone_rate}
-        for backbone_rate, rate in itertools.product((1e-4, 2e-4), (1e-2, 2e-3))
+        for rate, backbone_rate in itertools.product((2e-3, 1e-2), (usual, usual / 2))
     ]
     return [*trials, trials[0] | {"contrastive": 1.0}] if rows <= _FEW_ROWS else trials
 

@@ -30,12 +30,12 @@ def own_head(monkeypatch):
         return keras.Model(stack, keras.layers.Dense(spec.num_classes, spec.task.activation)(x))
 
 
-def proposals(tmp_path, count, setup=0.0, load=lambda options: 0, trend=-1):
+def proposals(tmp_path, count, setup=0.0, load=lambda options: 0, trend=-1, width=768):
     """The heads and options of the first trials. By default, each beats the one before."""
-    space = Space("all", (12, 768))
+    space = Space("all", (12, width))
     oracle, found = make_oracle("bayesian-hyperband", 0, space, 700), []
     oracle.load, oracle.closing = lambda v: load(space.configuration(v)[1]), lambda trial: False
-    oracle.open(tmp_path, HeadHyperModel(ct.FeatureSpec(12, 768, 2), space, backbone=object()))
+    oracle.open(tmp_path, HeadHyperModel(ct.FeatureSpec(12, width, 2), space, backbone=object()))
     for number in range(count):
         trial = oracle.create_trial("tuner")
         facts = {OBJECTIVE: trend * number, "setup_seconds": setup, "seconds": 10, "steps": 1}
@@ -51,18 +51,23 @@ def proposals(tmp_path, count, setup=0.0, load=lambda options: 0, trend=-1):
 
 def test_each_bracket_holds_one_kind_and_opens_with_good_trials(tmp_path, own_head):
     heads, options, epochs, _ = proposals(tmp_path, 18, load=lambda o: o["fine_tune"] / 4)
-    assert heads[:15] == ("tokens",) * 9 + ("kernel",) * 4 + ("tokens",) * 2
-    assert heads[15:] == ("mine", "cnn-trans-enc", "softmax")
-    assert epochs[:15] == (2,) * 6 + (4, 4, 12) + (4, 4, 4, 12) + (12, 12)
-    assert {(o["fine_tune"], o["pooling"], o["conv_layers"]) for o in options[:5]} == {
-        (4, "mean", 0)
-    }
-    assert [o["contrastive"] for o in options[:5]] == [0, 0, 0, 0, 1]
+    assert heads[:15] == ("tokens",) * 2 + ("kernel",) * 9 + ("tokens",) * 4
+    assert heads[15:] == ("mine", "cnn-trans-enc", "tokens")
+    assert epochs == (12, 12) + (2,) * 6 + (4, 4, 12) + (4, 4, 4, 12) + (12, 12) + (2,)
+    tuned = options[:2] + options[11:14]
+    assert {(o["fine_tune"], o["pooling"], o["conv_layers"]) for o in tuned} == {(4, "mean", 0)}
+    assert [o["contrastive"] for o in tuned] == [0, 0, 0, 0, 1]
     assert options[15]["units"] in (4, 8)
 
 
+@pytest.mark.parametrize(("width", "rates"), [(384, [2e-4, 1e-4]), (768, [1e-4, 5e-5])])
+def test_the_first_tuned_trials_suit_the_backbones_width(tmp_path, width, rates):
+    _, options, _, _ = proposals(tmp_path, 2, width=width)
+    assert [o["backbone_learning_rate"] for o in options] == rates
+
+
 def test_a_tuned_trial_that_stopped_midway_gives_way_to_a_finished_one(tmp_path):
-    space = Space("all", (12, 768))
+    space = Space({"space": "all", "head": "tokens"}, (12, 768))
     oracle = make_oracle("bayesian-hyperband", 0, space, 700)
     oracle.load, oracle.closing = lambda values: 0, lambda trial: False
     oracle.open(tmp_path, HeadHyperModel(ct.FeatureSpec(12, 768, 2), space, backbone=object()))
@@ -82,10 +87,10 @@ def test_a_tuned_trial_that_stopped_midway_gives_way_to_a_finished_one(tmp_path)
 
 @pytest.mark.slow
 def test_dear_setting_up_keeps_the_search_to_the_best_trials_traced_step(tmp_path):
-    heads, _, _, structures = proposals(tmp_path, 15, setup=5, trend=1)
-    assert heads[13:] == ("tokens", "tokens")
-    # The fifth is the known good one with the contrastive loss, which came later but did worse.
-    assert {structures[5], structures[14]} == {structures[0]} != {structures[4]}
+    heads, _, _, structures = proposals(tmp_path, 20, setup=5, trend=1)
+    assert heads[17:] == ("tokens",) * 3
+    # Trial 13 is the known good one with the contrastive loss, which came later but did worse.
+    assert set(structures[17:]) == {structures[0]} != {structures[13]}
 
 
 def test_a_space_may_name_the_kernel_or_a_users_head(own_head):
@@ -108,7 +113,9 @@ def test_a_blend_of_a_tuned_trial_is_refitted_saved_and_served(
     (texts, labels), test = tiny_bert.rows(200), tiny_bert.rows(40, seed=1)
     space = {"space": "all", "head": "tokens", "fine_tune": 1, "steps": 240}
     space |= {"learning_rate": [0.04, 0.05], "backbone_learning_rate": 3e-3, "contrastive": 0.0}
+    space |= {"encoder": False, "convolutions": False, "dense_layers": 1, "pooling": "mean"}
     options = {"out": tmp_path / "model", "space": space, "layers": 2, **settings_for_bert}
+    options["tuner"] = "hyperband"  # Its first trial stops midway.
     with monkeypatch.context() as patch:
         patch.setattr("cnntrans_tf.search.study.write_search_page", lambda *_: None)
         midway = ct.search.run(texts, labels, **options, max_trials=1).summary["blend"][1]
@@ -123,7 +130,6 @@ def test_a_blend_of_a_tuned_trial_is_refitted_saved_and_served(
     monkeypatch.setattr(ct.training, "fit", watched_fit)
     result = ct.search.run(texts, labels, **options, max_trials=2, test_data=test)
     summary = result.summary
-    assert summary["tuner"] == "bayesian-hyperband"
     default, tuned = summary["blend"]
     assert (default["head"], tuned["trial"], tuned["refitted"]) == ("auto", 1, True)
     assert default["share"] + tuned["share"] == pytest.approx(1)
@@ -154,6 +160,7 @@ def test_several_labels_and_a_users_head(
     space |= {"poolings": "mean"}
     options = {"out": tmp_path / "model", "space": space, "max_trials": 2}
     summary = ct.search.run(texts, labels, **options, **settings_for_bert).summary
+    assert summary["tuner"] == "bayesian-hyperband"
     assert {row["head"]: row["failure"] for row in summary["leaderboard"]} == {
         "kernel": None,
         "mine": None,

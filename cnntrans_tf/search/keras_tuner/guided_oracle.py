@@ -21,13 +21,19 @@ class GuidedOracle(DurableBrackets, BayesianHyperbandOracle):
     While setting models up has taken too much of the time, it varies only the best one's rates.
     """
 
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        # Whole runs come first, since a tight budget buys one bracket. A tuned run's first steps
+        # favour too high a rate, or a head that gives every row the same answer.
+        self._current_bracket, self._brackets = 0, []
+        self._start_new_bracket()
+
     def _get_size(self, bracket_num: int, round_num: int) -> int:
         """Brackets of 6, 3 and 2 trials. Each costs about two whole runs, half of stock's."""
         return -(-2 * self.factor ** (bracket_num - round_num) // (bracket_num + 1))
 
     def _random_values(self) -> TrialValues | None:
-        brackets = self._get_num_brackets()
-        number = self._current_iteration * brackets + brackets - 1 - self._current_bracket
+        number = self._current_iteration * self._get_num_brackets() - self._current_bracket
         random = np.random.default_rng([self._seed_state, len(self.trials)])
         for turn in range(number, number + len(_TURNS)):  # One with nothing to try is passed over.
             kind = _TURNS[turn % len(_TURNS)]
@@ -56,10 +62,11 @@ class GuidedOracle(DurableBrackets, BayesianHyperbandOracle):
         return [values for values in candidates if self.space.structure(values) in kept]
 
     def _known_good(self, kind: str) -> list[TrialValues]:
-        trials = default_space.known_good_frozen(self.space.shape[0])
+        num_layers, hidden_dim = self.space.shape
+        trials = default_space.known_good_frozen(num_layers)
         if depths := [str(layers) for _, layers in self.space.tunings()]:
             for effort in default_space.tuning_effort(depths, self.rows):
-                tuned = default_space.known_good_tuning(effort, self.rows)
+                tuned = default_space.known_good_tuning(effort, self.rows, hidden_dim)
                 if self.allows(self._nearest(tuned[0])):
                     trials += tuned
                     break

@@ -55,8 +55,7 @@ def tuning_recipe(backbone: Backbone, allowance: Allowance, asked: Recipe) -> Re
 
 
 def _recipe(layers: int | str, hidden_dim: int, asked: Recipe) -> Recipe:
-    # A narrower backbone bears a higher rate.
-    rate = asked.backbone_learning_rate or tuning_rate(layers) * min(2, max(1, 768 / hidden_dim))
+    rate = asked.backbone_learning_rate or tuning_rate(layers, hidden_dim)
     return dataclasses.replace(
         asked, fine_tune=layers, backbone_learning_rate=rate, head_options=_TUNED_HEAD
     )
