@@ -25,7 +25,8 @@ class GuidedOracle(DurableBrackets, BayesianHyperbandOracle):
         super().__init__(**options)
         # Whole runs come first, since a tight budget buys one bracket. A tuned run's first steps
         # favour too high a rate, or a head that gives every row the same answer.
-        self._current_bracket, self._brackets = 0, []
+        self._current_bracket = 0
+        self._brackets.clear()
         self._start_new_bracket()
 
     def _get_size(self, bracket_num: int, round_num: int) -> int:
