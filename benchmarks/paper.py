@@ -1,7 +1,8 @@
 """The CNN-Trans-Enc paper's experiment, on all rows of one set.
 
 `published` and `readings` train in plain Keras on a file of stacks. For a GPU without TensorFlow,
-run `stacks` first, copy --out across, and run those two with KERAS_BACKEND=jax.
+run `stacks` first, copy --out across, and run those two with KERAS_BACKEND=jax. That machine needs
+JAX and this package's dependencies, less TensorFlow's own packages, KerasNLP and KerasTuner.
 """
 
 import itertools
