@@ -14,18 +14,19 @@ from sklearn.utils.validation import check_is_fitted
 
 import cnntrans_tf as ct
 from cnntrans_tf import distillation, explanation, reports
-from cnntrans_tf.backbone.config import DEFAULT_BACKBONE, BackboneConfig
+from cnntrans_tf.backbone.config import BackboneConfig
 from cnntrans_tf.catalogue import DEFAULT_HEAD, HeadEntry
 from cnntrans_tf.data import Columns, Dialect, Examples, as_examples, load_examples
+from cnntrans_tf.data.checks import scorable
 from cnntrans_tf.data.class_names import ClassList
 from cnntrans_tf.data.examples import Texts
 from cnntrans_tf.data.labels import Label, Labels, as_labels
 from cnntrans_tf.data.opening import Source, is_source
-from cnntrans_tf.data.reading import Labelled, load_labelled
+from cnntrans_tf.data.reading import Labelled, load_labelled, source_paths
 from cnntrans_tf.data.rows_to_predict import RowsToPredict
 from cnntrans_tf.data.table import Table
 from cnntrans_tf.data.training_data import TrainingData
-from cnntrans_tf.data.writing import check_table_target, save_table
+from cnntrans_tf.data.writing import save_table, table_file
 from cnntrans_tf.distillation.inputs import read_inputs
 from cnntrans_tf.metrics.decision import ClassWeight
 from cnntrans_tf.metrics.scores import Scores
@@ -39,31 +40,35 @@ from cnntrans_tf.recipe import Recipe
 from cnntrans_tf.records import Features, FeatureStore
 from cnntrans_tf.records.filling import ExtractionReport
 from cnntrans_tf.records.store import open_store
-from cnntrans_tf.reports import check_report_target
 from cnntrans_tf.runtime.placement import Strategy
 from cnntrans_tf.runtime.settings import Runtime
 from cnntrans_tf.runtime.validation import Count, check_value, pick
-from cnntrans_tf.storage.paths import PathLike, local_path
+from cnntrans_tf.storage.paths import PathLike
 from cnntrans_tf.tasks.decision import Decision
+from cnntrans_tf.tasks.task import UNSEEN
 
 if TYPE_CHECKING:
     import keras
 
-_RECORDED_SETTINGS = ("seed", "budget", "metric", "multi_label", "target_accuracy")
+_RECORDED_SETTINGS = ("seed", "budget", "metric", "multi_label", "target_accuracy", "prompt")
 
 
 class TextClassifier(ClassifierMixin, BaseEstimator):
     """A head on a backbone, as a scikit-learn estimator of texts or pairs of texts.
 
     Its arguments are the fields of `TrainingConfig`, `BackboneConfig` and `Runtime`, and
-    three more. `fine_tune` is how many of the backbone's top layers train with the head, or `all`.
+    four more. `fine_tune` is how many of the backbone's top layers train with the head, or `all`.
+    `exact_labels` keeps a file's spellings such as `US` and `us` apart.
     `multi_label` says whether a row may have several labels, where the labels should not decide.
     `classes` is a list of their names, a description for each, or a file of both.
-    Of several workers, only the chief writes a report, a model or an export.
+    With no `backbone`, the head `auto` chooses one, and any other head gets BERT-base.
+    Of several workers, only the chief writes a report, a model or an export. A method's `overwrite`
+    lets its output replace a file that you made or have edited.
 
     Attributes:
         model_: The `TrainedModel`.
         classes_: The classes, in the order of the columns of `predict_proba`.
+        no_answer_: What `predict` gives below `min_confidence`: '' or, among numbers, -1.
         head_: The Keras model, in float32.
         scores_: `validation` and `test`, each as `evaluate` gives it, or None.
         history_: Keras's training history.
@@ -73,7 +78,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
     def __init__(
         self,
         head: str = DEFAULT_HEAD,
-        backbone: PathLike = DEFAULT_BACKBONE,
+        backbone: PathLike | None = None,
         *,
         fine_tune: int | str | None = None,
         budget: str | float | None = None,
@@ -82,6 +87,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         min_confidence: float = 0.0,
         target_accuracy: float | None = None,
         multi_label: bool | None = None,
+        exact_labels: bool = False,
         classes: ClassList = None,
         recipe: str | Recipe = "default",
         options: dict[str, Any] | None = None,
@@ -102,6 +108,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         self.class_weight = class_weight
         self.min_confidence = min_confidence
         self.multi_label = multi_label
+        self.exact_labels = exact_labels
         self.classes = classes
         self.target_accuracy = target_accuracy
         self.recipe = recipe
@@ -129,6 +136,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         test_data: Labelled = None,
         callbacks: Sequence["keras.callbacks.Callback"] | None = None,
         report: PathLike | None = None,
+        overwrite: bool = False,
     ) -> Self:
         """Trains on texts and labels, or on a labelled source.
 
@@ -144,23 +152,26 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         left out. `sample_weight` says how much each row counts.
         `report` is where to write a page about the model.
         """
-        configs = self.configs()
+        config, backbone, runtime = self.configs()
+        backbone = dataclasses.replace(backbone, backbone=self.backbone or config.backbone())
         train = self.examples(X, y, columns, whole_rows=bool(report))
         train = train.with_groups(groups).with_weights(sample_weight)
         unlabelled = unlabeled if unlabelled is None else unlabelled
         data = TrainingData(train, validation_data, test_data, None, None, self.classes, unlabelled)
-        check_report_target(report, bool(len(train) or data.held_out))
+        inputs = source_paths(X, validation_data, test_data, unlabelled, self.classes)
+        files = reports.report_files(report, inputs, overwrite, bool(len(train) or data.held_out))
+        data.report_overlap()
         if len(train):
-            run = train_model(data, *configs, callbacks)
+            run = train_model(data, config, backbone, runtime, callbacks)
         else:
-            run = model_from_names(data, *configs)
+            run = model_from_names(data, config, backbone, runtime)
         self.model_ = run.model
         # Checking takes seconds, so it waits until the model leaves this process.
         self._export_check: Examples | None = sample_for_export(data)
         self.history_ = run.result.history
         self.extraction_ = {use: rows.report for use, rows in run.features.items()}
-        if report:
-            reports.model_report.report_training(run, report)
+        if files:
+            reports.model_report.report_training(run, files)
         return self
 
     def examples(
@@ -169,8 +180,10 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         """The rows as `fit` reads them."""
         if self.multi_label is not None:
             columns = dataclasses.replace(columns or Columns(), multi_label=self.multi_label)
+        if self.exact_labels:
+            columns = dataclasses.replace(columns or Columns(), exact_labels=True)
         if X is None and self.classes is not None:
-            return Examples([], source="the list of classes")
+            return Examples([], columns=columns or Columns(), source="the list of classes")
         rows = load_examples(X, y, columns, whole_rows=whole_rows)
         return dataclasses.replace(rows, matrix_width=None) if y is None else rows
 
@@ -196,7 +209,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
     def open_store(self, backbone: PathLike | None = None, whole: bool = False) -> FeatureStore:
         """With `whole`, the backbone keeps all its layers."""
         _, config, runtime = self.configs()
-        name, layers = backbone or self.backbone, None if whole else self.layers
+        name, layers = backbone or config.backbone, None if whole else self.layers
         return open_store(dataclasses.replace(config, backbone=name, layers=layers), runtime)
 
     @classmethod
@@ -205,14 +218,18 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         facts, runtime = model.manifest.training, model.backbone.runtime
         address = model.backbone.checkpoint.short_address
         config = dataclasses.replace(model.backbone.config, backbone=address)
+        settings = {**vars(config), "prompt": config.prompt or None}
+        settings |= {key: facts[key] for key in _RECORDED_SETTINGS if key in facts}
+        for key in facts.keys() & {"class_weight", "classes"}:  # A mapping is recorded as pairs.
+            settings[key] = dict(facts[key]) if isinstance(facts[key], list) else facts[key]
         classifier = cls(
             model.manifest.head,
             min_confidence=0 if "target_accuracy" in facts else model.decision.min_confidence,
             recipe=Recipe(**facts["recipe"]) if facts.get("recipe") else "default",
             precision=runtime.precision,
             cache=runtime.cache,
-            **vars(config),
-            **{key: facts[key] for key in _RECORDED_SETTINGS if key in facts},
+            exact_labels=model.manifest.columns.exact_labels,
+            **settings,
         )
         classifier.model_ = model
         return classifier
@@ -248,17 +265,27 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
     scores_ = property(lambda self: self.manifest_.scores)
     decision_ = property(lambda self: self._model.decision)
 
+    @property
+    def no_answer_(self) -> Label:
+        """It has the classes' type, since scikit-learn's metrics take no None among labels."""
+        classes = self.classes_
+        return "" if isinstance(classes[0], str) else min(-1, int(classes.min()) - 1)
+
     def predict_proba(self, X: Texts | Source) -> np.ndarray:
         """Probabilities, `[rows, classes]`. The cache is read, and never written."""
         return self._model.predict_proba(self._model.texts(X))
 
     def predict(self, X: Texts | Source) -> np.ndarray:
-        """A label for each row, or None below `min_confidence`. A matrix for `y` gives a matrix."""
+        """A label for each row, or `no_answer_` below `min_confidence`.
+
+        Several labels come as lists. If `y` was a 0/1 matrix, so is the result.
+        """
         predicted = self.decision_.predictions(self.predict_proba(X))
         if self.manifest_.indicator:
             return self.decision_.task.indicators(predicted, len(self.classes_)).astype(int)
-        labels = self.decision_.task.decode(predicted, self.classes_)
-        return labels.astype(object) if self.decision_.min_confidence else labels
+        if self.decision_.min_confidence and not self.decision_.multi_label:
+            return np.where(predicted == UNSEEN, self.no_answer_, self.classes_[predicted])
+        return self.decision_.task.decode(predicted, self.classes_)
 
     def predict_top(self, X: Texts | Source, k: int = 3) -> tuple[np.ndarray, np.ndarray]:
         """Each row's first `k` classes, and their probabilities."""
@@ -281,15 +308,16 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         top_k: int = 1,
         columns: Columns | None = None,
         dialect: Dialect | None = None,
-        escape_formulas: bool = False,
+        escape_formulas: bool = True,
+        overwrite: bool = False,
     ) -> int:
         """Streams a source of any length into `out`, with its labels. Returns the row count.
 
         `escape_formulas` puts a quote before each CSV or TSV cell that a spreadsheet would run.
         """
-        check_table_target(local_path(out))
+        file = table_file(out, source_paths(data), overwrite)
         rows = RowsToPredict(data, columns, self.manifest_.columns, dialect)
-        save_table(self.predict_table(rows, top_k), local_path(out), escape_formulas)
+        save_table(self.predict_table(rows, top_k), file, escape_formulas)
         return rows.count or 0
 
     def explain(
@@ -298,6 +326,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         examples: Labelled = None,
         neighbours: int = 3,
         report: PathLike | None = None,
+        overwrite: bool = False,
     ) -> "explanation.Explanations":
         """For each row, every word's weight. A notebook shows them highlighted.
 
@@ -305,30 +334,33 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         `neighbours` most similar of those. `report` is where to write them as a page.
         """
         model = self._model
-        check_report_target(report)
+        page = reports.page_file(report, source_paths(X, examples), overwrite) if report else None
         if examples is not None:
             examples = load_labelled(examples, model.manifest.columns, "train")
         found = explanation.explain(model, model.texts(X), examples, neighbours)
-        if report:
-            reports.write_explanations_page(found, local_path(report))
+        if page:
+            reports.write_explanations_page(found, page)
         return found
 
     def suggest(
-        self, data: Texts | Source, rows: int = 100, out: PathLike | None = None
+        self,
+        data: Texts | Source,
+        rows: int = 100,
+        out: PathLike | None = None,
+        overwrite: bool = False,
     ) -> np.ndarray:
         """The positions of the `rows` that are most worth labelling next, the least certain first.
 
         `out` gets those rows with the model's guess and an empty label, to fill in and train on.
         """
         model, suggestions = self._model, ct.model.suggestions
-        if out:
-            check_table_target(local_path(out))
+        file = table_file(out, source_paths(data), overwrite) if out else None
         if not is_source(data):
             data = Table.of_texts(*as_examples(data).text_columns)
         pool = RowsToPredict(data, preferred=model.manifest.columns)
         chosen = suggestions.suggest(model, pool, rows, self.seed)
-        if out:
-            save_table(suggestions.to_label(model, pool, chosen), local_path(out), True)
+        if file:
+            save_table(suggestions.to_label(model, pool, chosen), file)
         return np.array([each.position for each in chosen])
 
     def evaluate(
@@ -339,19 +371,20 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         top_k: int = 1,
         report: PathLike | None = None,
         unknown_label: Label | None = None,
+        overwrite: bool = False,
     ) -> Scores:
         """Scores texts and labels, or a labelled source: `accuracy`, `macro_f1`, `rows` and more.
 
-        If the model was trained on some of the rows, `unseen` has the scores of the others.
+        If some rows are training rows or their near copies, `unseen` has the scores of the others.
         Rows with the `unknown_label` are right if they get no answer.
         """
         model = self._model
-        check_report_target(report)
+        files = reports.report_files(report, source_paths(X), overwrite)
         data = X if y is None else (model.texts(X), y)
         examples = load_labelled(data, model.manifest.columns, whole_rows=bool(report))
-        if report:
+        if files:
             return reports.model_report.report_evaluation(
-                model, examples, top_k, report, unknown_label
+                model, examples, top_k, files, unknown_label
             )
         return model.evaluate(examples, top_k, unknown_label=unknown_label)
 
@@ -359,9 +392,13 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         self, X: Texts | Source, y: Labels = None, sample_weight: ArrayLike | None = None
     ) -> float:
         """Accuracy, with no floor on confidence. With several labels, a row needs all right."""
-        if sample_weight is not None:
-            return super().score(X, y, sample_weight)
-        return self.evaluate(X, y)["accuracy"]
+        model, decision = self._model, self.decision_
+        classes = model.manifest.classes
+        examples = load_labelled(X if y is None else (model.texts(X), y), model.manifest.columns)
+        examples = scorable(examples, decision.task, classes).with_weights(sample_weight)
+        chosen = decision.choose(model.predict_proba(examples))
+        agreement = decision.task.agreement(examples.targets(classes), chosen, len(classes))
+        return agreement.score("accuracy", None if sample_weight is None else examples.weights)
 
     def distill(self, data: Texts | Source, test_data: Labelled = None) -> Self:
         """A new, tiny classifier that imitates this one on the texts in `data`.
@@ -423,7 +460,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
             for use, report in state.get("extraction_", {}).items():
                 state["extraction_"][use] = ExtractionReport(**report)
         later = dict.fromkeys(["prompt", "multi_label", "classes", "target_accuracy"])
-        super().__setstate__({**later, **state})
+        super().__setstate__({**later, "exact_labels": False, **state})
 
     def __sklearn_clone__(self) -> Self:
         """A strategy stands for devices, and is shared and not copied."""

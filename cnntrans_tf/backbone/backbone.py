@@ -7,6 +7,7 @@ from typing import Any, Self
 import cnntrans_tf as ct
 from cnntrans_tf.backbone.checkpoint import Checkpoint, find_checkpoint
 from cnntrans_tf.backbone.config import BackboneConfig
+from cnntrans_tf.backbone.declared import declared_by
 from cnntrans_tf.backbone.feature_names import Feature
 from cnntrans_tf.errors import InputError
 from cnntrans_tf.runtime.placement import Placement
@@ -34,9 +35,11 @@ class Backbone:
         self.runtime = runtime
         self.held: dict[str, Any] = {}  # What its engine has loaded, kept for as long as it lives.
         self.long_texts = config.long_texts
-        self.prompt = config.prompt
         self.windows = MAX_WINDOWS if config.long_texts == "windows" else 1
         self.checkpoint = checkpoint or find_checkpoint(config.backbone, fingerprint)
+        self.prompt = config.prompt
+        if self.prompt is None:
+            self.prompt = declared_by(self.checkpoint).prompt
         if config.layers is not None:
             self.checkpoint = self.checkpoint.cut(config.layers)
         limit = self.checkpoint.architecture.max_sequence_length

@@ -14,7 +14,13 @@ from cnntrans_tf.backbone.architecture import Architecture
 from cnntrans_tf.backbone.config import is_auto
 from cnntrans_tf.backbone.families import FAMILIES, find_family
 from cnntrans_tf.backbone.families.bert import Bert
-from cnntrans_tf.backbone.files import UnsupportedError, load_json, missing_weights, weight_files
+from cnntrans_tf.backbone.files import (
+    UnsupportedError,
+    check_not_pickled,
+    load_json,
+    missing_weights,
+    weight_files,
+)
 from cnntrans_tf.backbone.hub import Location, cached_revision, locate
 from cnntrans_tf.backbone.tokenizers import reading
 from cnntrans_tf.backbone.tokenizers.vocabulary import Vocabulary
@@ -72,10 +78,11 @@ def find_checkpoint(name: PathLike, fingerprint: str | None = None) -> Checkpoin
     name = os.fspath(name)
     if is_auto(name):
         raise InputError("The backbone auto is for train. Here, name the one that train chose.")
-    with _reading_errors(name):
+    with reading_errors(name):
         location = locate(name, _read_architecture if fingerprint else _read_settings)
         if missing := missing_weights(location.folder):
             _read_architecture(location.folder)  # If that is refused, no weights will help.
+            check_not_pickled(name, [file.name for file in location.folder.iterdir()])
             raise FileNotFoundError(f"{location.folder} lacks {', '.join(missing)}")
         if fingerprint is None:
             return _checkpoint(location, *_read_settings(location.folder))
@@ -91,7 +98,7 @@ def find_checkpoint(name: PathLike, fingerprint: str | None = None) -> Checkpoin
 
 
 @contextlib.contextmanager
-def _reading_errors(name: str) -> Iterator[None]:
+def reading_errors(name: str) -> Iterator[None]:
     try:
         yield
     except InputError:

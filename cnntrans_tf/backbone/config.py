@@ -9,6 +9,10 @@ from cnntrans_tf.storage.paths import PathLike
 DEFAULT_BACKBONE = "google-bert/bert-base-uncased"
 SIMILARITY_BACKBONE = "sentence-transformers/all-MiniLM-L6-v2"
 MULTILINGUAL_BACKBONE = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+MPNET = "sentence-transformers/all-mpnet-base-v2"
+NLI_BACKBONE = "cross-encoder/nli-MiniLM2-L6-H768"
+ROBERTA = "FacebookAI/roberta-base"
+XLM_ROBERTA = "FacebookAI/xlm-roberta-base"
 LONG_TEXTS = ("truncate", "windows")
 
 
@@ -22,7 +26,8 @@ class BackboneConfig:
         long_texts: `truncate`, or `windows` to run a long text in parts and pool them.
         layers: Runs only so many of the first layers. `auto` takes the fewest that lose at most
             half a point of accuracy, and `auto:2` at most two points.
-        prompt: Goes before each text, such as `"query: "` for E5.
+        prompt: Goes before each text, such as `"query: "` for E5. By default the one that the
+            checkpoint declares, if any. `""` is none.
     """
 
     backbone: PathLike = DEFAULT_BACKBONE

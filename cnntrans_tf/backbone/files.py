@@ -1,9 +1,12 @@
 """The files in a checkpoint's folder."""
 
+import fnmatch
 import json
 import re
 from pathlib import Path
 from typing import Any
+
+from cnntrans_tf.errors import InputError
 
 KERAS_VOCABULARY = "assets/tokenizer/vocabulary.txt"
 WEIGHTS = ("model*.safetensors", "model*.weights.h5")
@@ -42,3 +45,17 @@ def tensor_files(folder: Path) -> list[Path]:
 def missing_weights(folder: Path) -> list[str]:
     missing = [file.name for file in tensor_files(folder) if not file.exists()]
     return missing if missing or weight_files(folder) else ["model.safetensors"]
+
+
+def matching(files: list[str], *patterns: str) -> list[str]:
+    return [file for file in files if any(fnmatch.fnmatch(file, each) for each in patterns)]
+
+
+def check_not_pickled(name: str, files: list[str]) -> None:
+    if (pickles := matching(files, "pytorch_model*.bin")) and not matching(files, *WEIGHTS):
+        raise InputError(
+            f"The backbone {name!r} has its weights only in {pickles[0]}. That is a pickle, which "
+            "can run code, and is not loaded. If you trust it, load the model and its tokeniser "
+            "with Transformers, write both to a folder with save_pretrained, and give that. On "
+            "Hugging Face, a pull request often adds model.safetensors: give it as NAME@refs/pr/N."
+        )

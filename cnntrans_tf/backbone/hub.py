@@ -10,7 +10,14 @@ from huggingface_hub.errors import GatedRepoError, RemoteEntryNotFoundError
 
 import cnntrans_tf as ct
 from cnntrans_tf.backbone.config import DEFAULT_BACKBONE
-from cnntrans_tf.backbone.files import KERAS_VOCABULARY, WEIGHTS, load_json, missing_weights
+from cnntrans_tf.backbone.files import (
+    KERAS_VOCABULARY,
+    WEIGHTS,
+    check_not_pickled,
+    load_json,
+    matching,
+    missing_weights,
+)
 from cnntrans_tf.errors import InputError
 from cnntrans_tf.runtime.progress import log
 from cnntrans_tf.runtime.startup import import_tensorflow
@@ -21,7 +28,6 @@ _SMALL_FILES = [
     *("config.json", "metadata.json", "model.*.json"),
     *("tokenizer.json", "vocab.txt", "vocab.json", "merges.txt", KERAS_VOCABULARY),
     *(_SETTINGS, _ADDED, "special_tokens_map.json"),
-    *("sentence_bert_config.json", "config_sentence_transformers.json"),
 ]
 _ADVICE = f"Give a Hugging Face name such as {DEFAULT_BACKBONE}, a KerasHub preset or a folder."
 
@@ -49,13 +55,34 @@ def locate(address: str, check: Callable[[Path], object]) -> Location:
     with _download_errors(address):
         if cached := _cached(repository, revision):
             return Location(name, cached, cached.name)
-        folder = _download_small_files(repository, revision)
+        config = huggingface_hub.hf_hub_download(repository, "config.json", revision=revision)
+        folder = Path(config).parent  # It is named after its commit.
+        # File by file, since `snapshot_download` answers a refusal with what the cache has.
+        files = huggingface_hub.list_repo_files(repository, revision=folder.name)
+        unlisted = [] if "tokenizer.json" in files else [_SETTINGS, _ADDED]
+        _download(repository, folder.name, [*matching(files, *_SMALL_FILES), *unlisted])
     check(folder)
     if missing_weights(folder):
+        check_not_pickled(address, files)
         log.info("Downloading %s", repository)
         with _download_errors(address):
-            _download(repository, folder.name, list(WEIGHTS))
+            _download(repository, folder.name, matching(files, *WEIGHTS))
     return Location(name, folder, folder.name)
+
+
+def fetch_if_it_exists(name: str, folder: Path, file: str) -> None:
+    """Makes sure that a snapshot's `folder` lacks the file only if its commit does.
+
+    The hub's cache goes by file, and other libraries fetch only the ones that they read.
+    """
+    repository, commit = _parse(name)[1], folder.name
+    if huggingface_hub.try_to_load_from_cache(repository, file, revision=commit) is None:
+        advice = (
+            f"The cache does not say whether it has a {file}, which decides how it is used. Run "
+            f"this once with a network, or to use just the cached files, give the folder {folder}"
+        )
+        with _download_errors(name, advice):
+            _download(repository, commit, [file])
 
 
 def needs_download(address: str) -> bool:
@@ -105,29 +132,25 @@ def _cached(repository: str, revision: str | None) -> Path | None:
     return folder if has_all_tokens else None
 
 
-def _download_small_files(repository: str, revision: str | None) -> Path:
-    config = huggingface_hub.hf_hub_download(repository, "config.json", revision=revision)
-    folder = Path(config).parent  # It is named after its commit.
-    _download(repository, folder.name, _SMALL_FILES)
-    for file in () if (folder / "tokenizer.json").exists() else (_SETTINGS, _ADDED):
+def _download(repository: str, commit: str, files: list[str]) -> None:
+    for file in files:
         with contextlib.suppress(RemoteEntryNotFoundError):
-            huggingface_hub.hf_hub_download(repository, file, revision=folder.name)
-    return folder
-
-
-def _download(repository: str, commit: str, patterns: list[str]) -> None:
-    huggingface_hub.snapshot_download(repository, revision=commit, allow_patterns=patterns)
+            huggingface_hub.hf_hub_download(repository, file, revision=commit)
 
 
 @contextlib.contextmanager
-def _download_errors(address: str) -> Iterator[None]:
+def _download_errors(address: str, advice: str = "") -> Iterator[None]:
     try:
         yield
     except InputError:
         raise
     except Exception as error:  # Each hub, and its HTTP client, has errors of its own.
         reason = " ".join(str(error).split()) or type(error).__name__
-        advice = f"Check the name and the network connection. {_ADVICE}"
+        advice = advice or f"Check the name and the network connection. {_ADVICE}"
+        responses = (getattr(each, "response", None) for each in (error, error.__cause__))
+        if any(getattr(response, "status_code", None) == 429 for response in responses):
+            reason = "Hugging Face is limiting the requests from here (status 429)."
+            advice = "Wait and run this again, or raise the limit with `hf auth login` or HF_TOKEN."
         if isinstance(error, GatedRepoError):
             advice = "It is gated: ask for access on its page, and then run `hf auth login`."
         raise InputError(f"Cannot get the backbone {address!r}: {reason}\n{advice}") from error

@@ -46,5 +46,5 @@ def open_tokenizer(content: bytes, runtime: Runtime) -> Backbone:
         stored.architecture.num_layers,
         has_weights=False,
     )
-    config = BackboneConfig(stored.name, stored.max_length, stored.long_texts)
+    config = BackboneConfig(stored.name, stored.max_length, stored.long_texts, prompt="")
     return Backbone(config, runtime, checkpoint=checkpoint)

@@ -22,6 +22,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--backbones", metavar="A,B", help=backbones)
     parser.add_argument("--folds", metavar="K", type=int, help="default: 5")
     parser.add_argument("--seeds", metavar="N", type=int, help="default: 5")
+    options.add_overwrite(parser)
     options.add_data(parser, nargs="+", help=f"{options.DATA}; several are pooled")
     options.add_backbone(parser)
     options.add_training(parser)

@@ -49,8 +49,9 @@ def _text(result: dict[str, Any]) -> str:
     facts, both = result["training"], (result["teacher"], result["student"])
     rows = [(f"agreement on {facts['held_out']:,} held-out texts", "", f"{facts['agreement']:.1%}")]
     if result["test"]:
-        large, small = (f"{result[name]['accuracy']:.1%}" for name in ("teacher_test", "test"))
-        rows.append((f"accuracy on {result['test']['rows']:,} test rows", large, small))
+        large, small = (result[name]["unseen"] or result[name] for name in ("teacher_test", "test"))
+        accuracies = f"{large['accuracy']:.1%}", f"{small['accuracy']:.1%}"
+        rows.append((f"accuracy on {small['rows']:,} test rows", *accuracies))
     rows.append(("weights", format_size(both[0]["bytes"]), format_size(both[1]["bytes"])))
     rows.append(("one text", f"{both[0]['latency_ms']:.1f} ms", f"{both[1]['latency_ms']:.1f} ms"))
     return printing.table(("", "teacher", "student"), rows) + f"Saved to {result['path']}\n"

@@ -6,7 +6,6 @@ from cnntrans_tf import reports
 from cnntrans_tf.cli import options, printing
 from cnntrans_tf.data.checks import check_pairing
 from cnntrans_tf.model.folder import read_model
-from cnntrans_tf.reports import check_report_target
 
 SUMMARY = "score a model on labelled rows"
 
@@ -22,36 +21,35 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> printing.Output:
     stored = read_model(arguments.model)
     manifest = stored.manifest
+    report = reports.report_files(
+        arguments.report, options.input_paths(arguments), arguments.overwrite
+    )
     examples = options.read_data(
         arguments, preferred=manifest.columns, use="test", whole_rows=bool(arguments.report)
     )
     check_pairing(examples, manifest.paired)
-    check_report_target(arguments.report)
     model, top_k = options.load_model(arguments, stored), arguments.top_k
-    if arguments.report:
+    if report:
         result = reports.model_report.report_evaluation(
-            model, examples, top_k, arguments.report, arguments.unknown_label
+            model, examples, top_k, report, arguments.unknown_label
         )
     else:
         result = model.evaluate(examples, top_k, unknown_label=arguments.unknown_label)
 
     result["device"] = model.backbone.placement.name
-    text = f"{printing.headline(result)}\n"
-    if trained := result["rows_also_in_training"]:
-        text += f"The model was trained on {trained:,} of them.\n"
-    if result["unseen"]:
-        text += f"Unseen rows: {printing.headline(result['unseen'])}\n"
+    text = f"{printing.unseen_first(result)}\n"
+    shown = result["unseen"] or result
     rows = [
         (
             name,
             *(f"{score[key]:.1%}" for key in ("precision", "recall", "f1")),
             f"{score['rows']:,}",
         )
-        for name, score in sorted(result["per_class"].items(), key=lambda item: item[1]["f1"])
+        for name, score in sorted(shown["per_class"].items(), key=lambda item: item[1]["f1"])
     ]
     header = ("class, from the weakest", "precision", "recall", "F1", "rows")
     text += f"\n{printing.class_table(header, rows)}"
-    if steps := result.get("coverage"):
+    if steps := shown.get("coverage"):
         cells = [
             (f"{s['min_confidence']:g}", f"{s['share']:.1%}", f"{s['accuracy']:.1%}") for s in steps
         ]

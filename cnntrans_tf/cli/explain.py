@@ -8,8 +8,6 @@ from cnntrans_tf.cli import options, printing
 from cnntrans_tf.data import read_examples
 from cnntrans_tf.data.checks import check_pairing
 from cnntrans_tf.model.folder import read_model
-from cnntrans_tf.reports import check_report_target
-from cnntrans_tf.storage.paths import local_path
 
 SUMMARY = "show which words gave each row its label"
 
@@ -20,13 +18,15 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     parser.add_argument("--neighbours", type=int, default=3, metavar="N", help="default: 3")
     parser.add_argument("--report", metavar="FILE", help="also write a .html page")
+    options.add_overwrite(parser)
     options.add_model(parser)
     options.add_texts(parser)
 
 
 def run(arguments: Namespace) -> printing.Output:
     stored, examples = read_model(arguments.model), None
-    check_report_target(arguments.report)
+    inputs = options.input_paths(arguments)
+    page = arguments.report and reports.page_file(arguments.report, inputs, arguments.overwrite)
     pool = options.read_rows_to_predict(arguments, stored.manifest)
     if arguments.examples:
         examples = read_examples(arguments.examples, preferred=stored.manifest.columns)
@@ -34,8 +34,8 @@ def run(arguments: Namespace) -> printing.Output:
     model, found = options.load_model(arguments, stored), explanation.Explanations()
     for _, rows in pool.chunks():
         found += explanation.explain(model, rows, examples, arguments.neighbours)
-    if arguments.report:
-        reports.write_explanations_page(found, local_path(arguments.report))
+    if page:
+        reports.write_explanations_page(found, page)
     if not arguments.json:  # Past the escaping of controls, since these colours are our own.
         colour = arguments.stdout.isatty() and not os.environ.get("NO_COLOR")
         arguments.stdout.write("\n".join(each.to_text(colour) for each in found))

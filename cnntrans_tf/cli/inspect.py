@@ -25,7 +25,15 @@ def run(arguments: Namespace) -> printing.Output:
         ("Others", ", ".join(others[:20])),
         ("Words", ", ".join(f"{name} {count:,}" for name, count in result["words"].items())),
         ("Repeats", f"{result['repeats']:,} rows; {result['conflicts']:,} texts have two labels"),
+        ("Copies", _near_copies(result["near_copies"], result["near_copy_lines"])),
     ]
     lines = "".join(f"{name:<8} {printing.printable(value)}\n" for name, value in facts if value)
     rows = [(name, f"{n:,}", f"{n / result['rows']:.1%}") for name, n in result["classes"].items()]
     return result, f"{lines}\n{printing.class_table(('class', 'rows', 'share'), rows)}"
+
+
+def _near_copies(count: int, groups: list[list[int]]) -> str:
+    if not count:
+        return ""
+    examples = "; ".join(", ".join(map(str, lines)) for lines in groups[:3])
+    return f"{count:,} more rows are near copies, as on lines {examples}"

@@ -43,6 +43,8 @@ def add_data(parser: ArgumentParser, **more: Any) -> None:
         ("--single-label", False, "a label cell is one label, whatever it holds"),
     ]:
         form.add_argument(flag, dest="multi_label", action="store_const", const=value, help=meaning)
+    exact = "keep spellings such as US and us apart, which are otherwise one class"
+    group.add_argument("--exact-labels", action="store_true", help=exact)
     group = parser.add_argument_group("the file, guessed unless given")
     group.add_argument("--format", choices=(*FORMAT_NAMES, "jsonl"))
     group.add_argument("--separator", metavar="MARK", help="one character, or tab")
@@ -88,10 +90,11 @@ def add_backbone(parser: ArgumentParser) -> None:
     group = parser.add_argument_group("backbone")
     sources = (
         "auto to try a short list, a Hugging Face NAME or NAME@REVISION, a KerasHub preset or a "
-        f"folder (default: {DEFAULT_BACKBONE})"
+        f"folder (default: auto for train with the head auto, and else {DEFAULT_BACKBONE})"
     )
     group.add_argument("--backbone", help=sources)
-    group.add_argument("--prompt", metavar="TEXT", help="put before each text, as 'query: ' for E5")
+    prompt = "put before each text, as 'query: ' for E5 (default: the one that it declares)"
+    group.add_argument("--prompt", metavar="TEXT", help=prompt)
     group.add_argument("--max-length", type=int, metavar="N", help="tokens kept (default: 512)")
     group.add_argument(
         "--long-texts", choices=LONG_TEXTS, help="cut them (default), or pool windows"
@@ -179,6 +182,19 @@ def add_report(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--report", metavar="FILE", help="write a .html page, and FILE-suspects.csv"
     )
+    add_overwrite(parser)
+
+
+def add_overwrite(parser: ArgumentParser) -> None:
+    meaning = "let an output replace a file that you made or have edited"
+    parser.add_argument("--overwrite", action="store_true", help=meaning)
+
+
+def input_paths(arguments: Namespace) -> list[str]:
+    """All that the command reads, and so must not write over."""
+    names = ("data", "validation", "test", "unlabelled", "classes", "examples")
+    values = filter(None, (getattr(arguments, name, None) for name in names))
+    return [path for value in values for path in ([value] if isinstance(value, str) else value)]
 
 
 def add_cache(group: argparse._ActionsContainer) -> None:

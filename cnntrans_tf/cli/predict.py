@@ -1,11 +1,14 @@
 """`cnntrans predict`."""
 
-from argparse import ArgumentParser, Namespace
+import contextlib
+import os
+import stat
+from argparse import ArgumentParser, BooleanOptionalAction, Namespace
+from typing import TextIO
 
 from cnntrans_tf.cli import options, printing
-from cnntrans_tf.data.writing import check_table_target, save_table, write_table
+from cnntrans_tf.data.writing import save_table, table_file, write_table
 from cnntrans_tf.model.folder import read_model
-from cnntrans_tf.storage.paths import local_path
 
 SUMMARY = "add a prediction and a confidence to every row"
 
@@ -13,25 +16,36 @@ SUMMARY = "add a prediction and a confidence to every row"
 def add_arguments(parser: ArgumentParser) -> None:
     formats = ".csv, .tsv, .json, .jsonl, .parquet or .xlsx (default: print CSV)"
     parser.add_argument("--out", metavar="FILE", help=formats)
-    escaping = "in CSV or TSV, put ' before each cell that a spreadsheet would run"
-    parser.add_argument("--escape-formulas", action="store_true", help=escaping)
+    escaping = "put ' before each CSV cell that a spreadsheet would run (default: in a file)"
+    parser.add_argument("--escape-formulas", action=BooleanOptionalAction, help=escaping)
+    options.add_overwrite(parser)
     options.add_model(parser)
     options.add_texts(parser)
 
 
 def run(arguments: Namespace) -> printing.Output:
     stored = read_model(arguments.model)
-    if arguments.out:
-        check_table_target(local_path(arguments.out))
+    inputs = options.input_paths(arguments)
+    out = table_file(arguments.out, inputs, arguments.overwrite) if arguments.out else None
+    escape = arguments.escape_formulas
+    if escape is None:
+        escape = out is not None or _is_file(arguments.stdout)
     rows = options.read_rows_to_predict(arguments, stored.manifest)
     model = options.load_model(arguments, stored)
     table = model.predict_table(rows, arguments.top_k)
     result = {"path": arguments.out, "device": model.backbone.placement.name}
-    if arguments.out:
-        save_table(table, local_path(arguments.out), arguments.escape_formulas)
+    if out:
+        save_table(table, out, escape)
         return {"rows": rows.count, **result}, f"Wrote {rows.count:,} rows to {arguments.out}\n"
     if arguments.json:
         predictions = [row for _, row in table.read()]
         return {"rows": rows.count, **result, "predictions": predictions}, ""
-    write_table(table, arguments.stdout, escape_formulas=arguments.escape_formulas)
+    write_table(table, arguments.stdout, "csv", escape)
     return {}, ""
+
+
+def _is_file(stream: TextIO) -> bool:
+    """Whether the shell sends it to a file, and not to a pipe or a terminal."""
+    with contextlib.suppress(OSError):  # A stream in memory has no descriptor.
+        return stat.S_ISREG(os.fstat(stream.fileno()).st_mode)
+    return False

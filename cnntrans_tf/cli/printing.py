@@ -12,13 +12,25 @@ _MAX_CLASSES = 30
 def held_out(result: dict[str, Any]) -> list[str]:
     lines = []
     for score in filter(None, [result["validation"], result["test"]]):
-        lines.append(f"{score['method'].capitalize()}: {headline(score)}")
+        lines.append(f"{score['method'].capitalize()}: {unseen_first(score)}")
         if score["used_for_selection"]:
             lines.append("  These rows picked the model's settings, so this score is optimistic.")
     return lines
 
 
-def headline(score: Scores) -> str:
+def unseen_first(score: Scores) -> str:
+    """The score on rows that are new to the model, and then that on all rows."""
+    seen = score["rows_also_in_training"]
+    if score.get("unseen"):
+        return (
+            f"{_headline(score['unseen'])}\n  That leaves out {seen:,} rows that training has "
+            f"seen, or nearly. With them, accuracy is {score['accuracy']:.1%}."
+        )
+    caveat = "\n  Training has seen all these rows, so this says nothing of new ones."
+    return _headline(score) + (caveat if seen else "")
+
+
+def _headline(score: Scores) -> str:
     low, high = score["accuracy_interval"]
     micro = "" if score["micro_f1"] == score["accuracy"] else f"micro-F1 {_f1(score, 'micro')}, "
     line = (
@@ -37,7 +49,7 @@ def headline(score: Scores) -> str:
 
 
 def _f1(score: Scores, average: str) -> str:
-    interval = score.get(f"{average}_f1_interval")
+    interval = score.get(f"{average}_f1_interval")  # A resumed search's baseline may have none.
     ends = " ({:.1%} to {:.1%})".format(*interval) if interval else ""
     return f"{score[f'{average}_f1']:.1%}{ends}"
 

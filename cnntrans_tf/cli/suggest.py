@@ -4,10 +4,9 @@ from argparse import ArgumentParser, Namespace
 
 import cnntrans_tf as ct
 from cnntrans_tf.cli import options, printing
-from cnntrans_tf.data.writing import check_table_target, save_table
+from cnntrans_tf.data.writing import save_table, table_file
 from cnntrans_tf.model.folder import read_model
 from cnntrans_tf.runtime.validation import Count, check_value
-from cnntrans_tf.storage.paths import local_path
 
 SUMMARY = "pick the rows that are most worth labelling next"
 
@@ -17,19 +16,20 @@ def add_arguments(parser: ArgumentParser) -> None:
     formats = ".csv, .tsv, .json, .jsonl, .parquet or .xlsx, to fill in and give to train"
     parser.add_argument("--out", metavar="FILE", required=True, help=formats)
     parser.add_argument("--seed", type=int, default=0, help="for the clustering (default: 0)")
+    options.add_overwrite(parser)
     options.add_model(parser)
     options.add_data(parser)
 
 
 def run(arguments: Namespace) -> printing.Output:
     check_value("--rows", arguments.rows, Count)
-    stored, out = read_model(arguments.model), local_path(arguments.out)
-    check_table_target(out)
+    stored = read_model(arguments.model)
+    out = table_file(arguments.out, options.input_paths(arguments), arguments.overwrite)
     pool = options.read_rows_to_predict(arguments, stored.manifest)
     model, suggestions = options.load_model(arguments, stored), ct.model.suggestions
     chosen = suggestions.suggest(model, pool, arguments.rows, arguments.seed)
     table = suggestions.to_label(model, pool, chosen)
-    save_table(table, out, escape_formulas=True)
+    save_table(table, out)
     return {"rows": len(chosen), "path": arguments.out}, (
         f"Wrote {len(chosen):,} rows to {arguments.out}\n"
         f"Fill in the column {table.columns[-1]!r}, and add the file to those of train.\n"

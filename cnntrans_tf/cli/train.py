@@ -1,5 +1,6 @@
 """`cnntrans train`."""
 
+import dataclasses
 from argparse import ArgumentParser, Namespace
 from typing import Any
 
@@ -15,13 +16,9 @@ from cnntrans_tf.model.folder import check_model_target
 from cnntrans_tf.model.precision_check import sample_for_export
 from cnntrans_tf.model.training_run import train_model
 from cnntrans_tf.model.zero_shot import model_from_names
-from cnntrans_tf.reports import check_report_target
 from cnntrans_tf.runtime.validation import pick
 
 SUMMARY = "train a head, score it and save it"
-_SUGGESTION = (
-    "For a better score, try --backbone auto, which finds the backbone that suits the data.\n"
-)
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -49,11 +46,14 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> printing.Output:
     config = pick(TrainingConfig, options.read_training(arguments))
     backbone, runtime = options.read_backbone(arguments)
+    backbone = dataclasses.replace(backbone, backbone=arguments.backbone or config.backbone())
     check_model_target(arguments.out)
-    check_report_target(
-        arguments.report, any([arguments.data, arguments.validation, arguments.test])
+    has_rows = any([arguments.data, arguments.validation, arguments.test])
+    report = reports.report_files(
+        arguments.report, options.input_paths(arguments), arguments.overwrite, has_rows
     )
     data, callbacks = _read(arguments), []
+    data.report_overlap()
     with runtime.placement.together():
         if arguments.tensorboard and runtime.placement.is_chief:
             runtime.placement.start()
@@ -64,8 +64,8 @@ def run(arguments: Namespace) -> printing.Output:
             trained = model_from_names(data, config, backbone, runtime)
         model = trained.model.checked_for_export(sample_for_export(data))
         model.save(arguments.out)
-        if arguments.report:
-            reports.model_report.report_training(trained, arguments.report)
+        if report:
+            reports.model_report.report_training(trained, report)
     manifest = model.manifest
     result = {
         "head": manifest.head,
@@ -86,7 +86,7 @@ def run(arguments: Namespace) -> printing.Output:
     }
     for name in ("computed", "cached", "truncated"):
         result[name] = sum(getattr(rows.report, name) for rows in trained.features.values())
-    return result, _text(result) + ("" if arguments.backbone else _SUGGESTION)
+    return result, _text(result)
 
 
 def _read(arguments: Namespace) -> TrainingData:
@@ -116,6 +116,8 @@ def _text(result: dict[str, Any]) -> str:
         f"Trained {result['head']}{members} on {evidence}: "
         f"{steps}{facts['seconds']:.0f} s, with {result['backbone']}",
         *(printing.held_out(result) or ["It has no measured score."]),
-        f"Saved to {result['path']}\n",
     ]
+    if (target := facts.get("target_accuracy")) and not result["min_confidence"]:
+        lines.append(f"No threshold is needed: it reaches {target:.1%} while answering every row.")
+    lines.append(f"Saved to {result['path']}\n")
     return "\n".join(lines) + (f"Report: {result['report']}\n" if result["report"] else "")

@@ -21,6 +21,7 @@ from cnntrans_tf.data.checks import training_classes
 from cnntrans_tf.data.examples import Texts
 from cnntrans_tf.data.labels import Labels
 from cnntrans_tf.data.opening import Source
+from cnntrans_tf.data.reading import source_paths
 from cnntrans_tf.errors import InputError
 from cnntrans_tf.recipe import Recipe
 from cnntrans_tf.records import Features, FeatureStore
@@ -31,7 +32,8 @@ from cnntrans_tf.runtime.progress import log
 from cnntrans_tf.runtime.settings import Runtime
 from cnntrans_tf.runtime.validation import check_value
 from cnntrans_tf.storage.atomic import write_json
-from cnntrans_tf.storage.paths import PathLike, check_writable, local_path
+from cnntrans_tf.storage.outputs import OutputFile
+from cnntrans_tf.storage.paths import PathLike, local_path
 
 RESULT_FILE = "comparison.json"
 
@@ -47,6 +49,7 @@ class ComparisonConfig:
     options: Mapping[str, Any] | None = None
     out: PathLike | None = None
     backbones: Sequence[PathLike] | str | None = None
+    overwrite: bool = False
 
 
 def compare(
@@ -69,6 +72,7 @@ def compare(
     prompt: str | None = None,
     strategy: Strategy = "auto",
     backbones: Sequence[PathLike] | str | None = None,
+    overwrite: bool = False,
 ) -> Comparison:
     """Cross-validates heads on the same folds, and tests their differences.
 
@@ -85,10 +89,11 @@ def compare(
         options: Changes to every head's recipe. A key such as `softmax.epochs` changes one head's.
         out: A folder for the runs, `comparison.json` and `report.html`. Runs in it are reused.
         backbones: Sets these against each other, under each head. By default that is `auto` alone.
+        overwrite: Replaces those two files in a folder that is not a comparison's.
     """
     return compare_heads(
         _data_sets(data, labels),
-        ComparisonConfig(heads, folds, seeds, recipe, options, out, backbones),
+        ComparisonConfig(heads, folds, seeds, recipe, options, out, backbones, overwrite),
         BackboneConfig(backbone, max_length, long_texts, layers, prompt),
         Runtime(precision, strategy, cache, seed),
     )
@@ -107,8 +112,7 @@ def compare_heads(
         check_folds(rows.split_groups, _label_names(rows), config.folds, name)
     stores = _stores(sets, config, backbone, runtime)
     folder = None if config.out is None else local_path(config.out)
-    if folder:
-        check_writable(folder / RESULT_FILE)
+    files = _result_files(folder, sets, config.overwrite) if folder else None
     if config.seeds < MIN_SEEDS:
         log.warning(too_few_seeds(config.seeds))
 
@@ -128,10 +132,21 @@ def compare_heads(
         "recipes": {name: dataclasses.asdict(item.recipe) for name, item in contenders.items()},
     }
     result = judge(outcomes, settings)
-    if folder and runtime.placement.is_chief:
-        write_json(folder / RESULT_FILE, result.to_dict())
-        reports.write_comparison_page(result.to_dict(), folder / "report.html")
+    if files and runtime.placement.is_chief:
+        summary, page = files
+        write_json(summary.path, result.to_dict())
+        reports.write_comparison_page(result.to_dict(), page)
     return result
+
+
+def _result_files(
+    folder: Path, sets: Mapping[str, Examples | Features], overwrite: bool
+) -> tuple[OutputFile, OutputFile]:
+    """A comparison's own folder is written again by each run, on any machine."""
+    inputs = source_paths(*sets.values())
+    overwrite = overwrite or any(folder.glob(f"runs/{'[0-9a-f]' * 32}.json"))
+    summary = OutputFile(folder / RESULT_FILE, inputs, overwrite)
+    return summary, OutputFile(folder / "report.html", inputs, overwrite)
 
 
 def _stores(

@@ -40,8 +40,8 @@ def check_folds(keys: np.ndarray, labels: np.ndarray, folds: int, source: str) -
         fewer = f"Use {count} folds, or add" if count > 1 else "Remove that class, or add"
         raise InputError(
             f"{folds} folds need at least {folds} rows with different texts in each class, but "
-            f"the class {label!r} of {source} has {count}. {fewer} rows to it. A group "
-            "counts as one text."
+            f"the class {label!r} of {source} has {count}. {fewer} rows to it. Near copies, or a "
+            "group, count as one text."
         )
 
 

@@ -68,11 +68,14 @@ def scorable(examples: Examples, task: Task, classes: Sequence[Label]) -> Exampl
             f"The model gives one label for each row, but {examples.source} has lists of labels. "
             "Give one label for each, or use --single-label to take each cell whole."
         )
-    numbers = class_numbers(labels, classes)
+    numbers = class_numbers(labels, classes, examples.columns.exact_labels)
     unseen = list(itertools.compress(labels, numbers == UNSEEN))
     met = {label: classes[n] for label, n in zip(labels, numbers, strict=True) if n != UNSEEN}
     if respelt := [f"{old!r} as {new!r}" for old, new in met.items() if str(old) != str(new)]:
-        log.warning(f"{examples.source}: reading the labels {', '.join(respelt[:10])}.")
+        log.warning(
+            f"{examples.source}: reading the labels {', '.join(respelt[:10])}. "
+            "--exact-labels keeps them apart."
+        )
     names = ", ".join(map(repr, sorted(set(unseen))[:10]))
     if len(unseen) == len(labels) > 0:
         raise InputError(
@@ -98,6 +101,16 @@ def _in_written_classes(examples: Examples, classes: Sequence[Label]) -> Example
     written = {str(row[0]): name for row, name in pairs if row and len(row) == 1}
     labels = [written.get(str(label), label) for label in examples.every_label()]
     return dataclasses.replace(examples, labels=np.array(labels, object))
+
+
+def report_seen(seen: np.ndarray, source: str) -> None:
+    """`seen` marks the rows to be scored that copy a training row, or share its group."""
+    if seen.any():
+        advice = "Score the model on other rows." if seen.all() else "The others are scored apart."
+        log.warning(
+            f"{seen.sum()} of the {len(seen)} rows of {source} are also training rows, near copies "
+            f"of them or in their groups, which flatters their score. {advice}"
+        )
 
 
 def report_odd_labels(examples: Examples) -> None:

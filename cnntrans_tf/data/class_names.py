@@ -23,7 +23,7 @@ _PLACEHOLDER = re.compile(r"(label|class|category|cluster|topic|group|type)? ?[a
 _YES_OR_NO = {"yes", "no", "true", "false"}
 
 
-def read_classes(given: ClassList) -> Descriptions:
+def read_classes(given: ClassList, exact: bool = False) -> Descriptions:
     """Each label with its description, which may be empty."""
     if is_frame(given) or isinstance(given, str | os.PathLike):
         pairs = _read_table(given)
@@ -34,19 +34,25 @@ def read_classes(given: ClassList) -> Descriptions:
     else:
         pairs = [(label, "") for label in as_labels(given).tolist()]
     seen = set()
+    spelling = str if exact else folded
     for label, _ in pairs:
-        if folded(label) in seen:
-            raise InputError(f"The class {label!r} is listed twice. Keep one row for each class.")
-        seen.add(folded(label))
+        if spelling(label) in seen:
+            raise InputError(
+                f"The class {label!r} is listed twice. Keep one row for each class, or use "
+                "--exact-labels if its spellings are different classes."
+            )
+        seen.add(spelling(label))
     if not pairs:
         raise InputError("The list of classes is empty. Give one row for each class.")
     return dict(pairs)
 
 
-def with_listed(classes: Sequence[Label], listed: Descriptions) -> Descriptions:
+def with_listed(classes: Sequence[Label], listed: Descriptions, exact: bool) -> Descriptions:
     """The rows' `classes` and the `listed` ones together, sorted, under the rows' spelling."""
+    if _are_encoded(classes, listed):
+        return _encoded(classes, listed)
     described = dict.fromkeys(classes, "")
-    numbers = class_numbers(list(listed), classes)
+    numbers = class_numbers(list(listed), classes, exact)
     for (label, description), number in zip(listed.items(), numbers, strict=True):
         described[label if number == UNSEEN else classes[number]] = description
     if classes and (numbers == UNSEEN).all():
@@ -59,6 +65,21 @@ def with_listed(classes: Sequence[Label], listed: Descriptions) -> Descriptions:
         log.warning(f"{len(rowless)} class(es) have no rows, and rest on their names: {names}.")
     as_labels(list(described))  # It refuses a mix of strings and numbers.
     return dict(sorted(described.items()))
+
+
+def _are_encoded(classes: Sequence[Label], listed: Descriptions) -> bool:
+    """Whether the rows have places in the sorted list, as `cross_val_predict` gives to `fit`."""
+    are_places = all(type(label) is int and label in range(len(listed)) for label in classes)
+    return are_places and UNSEEN in class_numbers(list(classes), list(listed))
+
+
+def _encoded(classes: Sequence[Label], listed: Descriptions) -> Descriptions:
+    if len(listed) - 1 not in classes:
+        log.warning("The labels are numbers for only some of the listed classes, so none is named.")
+        return dict.fromkeys(classes, "")
+    log.info("Taking the labels as places in the sorted list of classes.")
+    phrases = (f"{as_words(label)} {listed[label]}".strip() for label in sorted(listed))
+    return dict(enumerate(phrases))
 
 
 def as_words(label: Label) -> str:

@@ -3,11 +3,12 @@
 import dataclasses
 import re
 import statistics
+from collections.abc import Sequence
 
 from cnntrans_tf.data import column_names as usual
 from cnntrans_tf.data.column_names import simple
 from cnntrans_tf.data.label_lists import NO, YES
-from cnntrans_tf.data.labels import folded
+from cnntrans_tf.data.labels import Label, folded
 from cnntrans_tf.data.table import Table, as_text
 from cnntrans_tf.errors import InputError
 
@@ -25,6 +26,7 @@ class Columns:
     Each is a name, or a place from 1. A text may be a list of them, which are joined. So may the
     label, if there is a 0/1 column for each class.
     `multi_label` says whether a label cell lists several labels. By default that is guessed.
+    `exact_labels` keeps spellings such as `US` and `us` apart, which are otherwise one class.
     """
 
     text: Names | None = None
@@ -33,6 +35,7 @@ class Columns:
     group: str | None = None
     multi_label: bool | None = None
     weight: str | None = None
+    exact_labels: bool = False
 
     def __post_init__(self) -> None:
         for field in ("text", "text_pair", "label", "group", "weight"):
@@ -42,7 +45,12 @@ class Columns:
 
     @property
     def are_named(self) -> bool:
-        return dataclasses.replace(self, multi_label=None) != Columns()
+        return bool(self.names)
+
+    def for_classes(self, classes: Sequence[Label]) -> "Columns":
+        """Where two classes differ only in spelling, no later file may have them merged."""
+        are_alike = len(set(map(folded, classes))) < len(classes)
+        return dataclasses.replace(self, exact_labels=self.exact_labels or are_alike)
 
     @property
     def names(self) -> list[str]:
@@ -106,9 +114,10 @@ def find_columns(
     if labelled and label is None:
         label = _find_label(table, free())
     several = (preferred or named).multi_label if named.multi_label is None else named.multi_label
-    return Columns(
-        text, pair, label if labelled else None, group, several, weight if labelled else None
-    )
+    exact = named.exact_labels or bool(preferred and preferred.exact_labels)
+    if not labelled:
+        label = weight = None
+    return Columns(text, pair, label, group, several, weight, exact)
 
 
 def has_label_name(table: Table) -> bool:

@@ -8,12 +8,12 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
-import scipy
 from numpy.typing import ArrayLike
 
 from cnntrans_tf.data.columns import Columns
 from cnntrans_tf.data.frames import is_frame, open_frame
 from cnntrans_tf.data.labels import Label, Labels, as_indicator, as_labels, as_list, class_numbers
+from cnntrans_tf.data.near_copies import connected, copy_groups
 from cnntrans_tf.errors import InputError
 from cnntrans_tf.tasks.decision import find_task
 from cnntrans_tf.tasks.task import Task
@@ -29,7 +29,7 @@ class Examples:
     reading found out, and `splits` names a data set's official validation and test rows.
     `task_stated` says that the user gave `multi_label`. `matrix_width` is set where the labels
     came as a 0/1 matrix, whose every column is a class. `other_cells` has the rest of each row, if
-    that was asked for.
+    that was asked for. `paths` are the files or folders that the rows were read from.
     """
 
     texts: list[str]
@@ -46,6 +46,7 @@ class Examples:
     matrix_width: int | None = None
     weights: np.ndarray | None = None
     other_cells: np.ndarray | None = None
+    paths: tuple[str, ...] = ()
 
     def __len__(self) -> int:
         return len(self.texts)
@@ -91,20 +92,30 @@ class Examples:
     def targets(self, classes: Sequence[Label]) -> np.ndarray:
         """The labels as the task encodes them."""
         rows, labels = self.task.flatten(self.required_labels)
-        numbers = class_numbers(labels.tolist(), classes)
+        numbers = class_numbers(labels.tolist(), classes, self.columns.exact_labels)
         return self.task.encode(rows, numbers, (len(self), len(classes)))
 
     @functools.cached_property
+    def copy_keys(self) -> np.ndarray:
+        """For each row, the lowest key among it and its near copies."""
+        groups = copy_groups(self.text_columns)
+        order = np.argsort(self.keys)
+        lowest = order[np.unique(groups[order], return_index=True)[1]]
+        return self.keys[lowest[groups]]
+
+    @functools.cached_property
     def split_groups(self) -> np.ndarray:
-        """A value for each row, shared where a chain of groups or repeated texts joins them."""
+        """A value for each row, shared where a chain of groups or near copies joins them."""
+        return self.joined_by_group(self.copy_keys)
+
+    def joined_by_group(self, keys: np.ndarray) -> np.ndarray:
+        """A value for each row, shared where a chain of groups or equal `keys` joins them."""
         if self.groups is None:
-            return self.keys
-        texts = np.unique(self.keys, return_inverse=True)[1]
+            return keys
+        texts = np.unique(keys, return_inverse=True)[1]
         rows = np.flatnonzero(self.groups != "")
         groups = len(self) + np.unique(self.groups[rows], return_inverse=True)[1]
-        shape = (2 * len(self),) * 2
-        links = scipy.sparse.coo_array((np.ones(len(rows)), (texts[rows], groups)), shape)
-        return scipy.sparse.csgraph.connected_components(links, directed=False)[1][texts]
+        return connected(2 * len(self), texts[rows], groups)[texts]
 
     @property
     def units(self) -> np.ndarray:

@@ -23,6 +23,7 @@ def join_examples(*parts: Examples) -> Examples:
         weights=np.concatenate(weights) if any(p.weights is not None for p in parts) else None,
         lines=None,
         other_cells=None,
+        paths=tuple(path for part in parts for path in part.paths),
     )
 
 
@@ -33,7 +34,8 @@ def merge_sources(*parts: Examples) -> Examples:
         raise InputError(f"Only some of {source} have pairs of texts. See --text and --text-pair.")
     joined = join_examples(*parts)
     rows = [row if isinstance(row, tuple) else (row,) for row in joined.required_labels]
-    names = iter(merge_spellings([str(name) for row in rows for name in row], source))
+    spellings = [str(name) for row in rows for name in row]
+    names = iter(merge_spellings(spellings, source, joined.columns.exact_labels))
     labels = as_tuples([[next(names) for _ in row] for row in rows])
     others = [np.array([{}] * len(p)) if p.other_cells is None else p.other_cells for p in parts]
     multi_label = any(part.multi_label for part in parts)

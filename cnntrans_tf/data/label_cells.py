@@ -1,6 +1,7 @@
 """A table's label cells, which hold one label each or lists of them."""
 
 import collections
+import functools
 import re
 from collections.abc import Callable
 from typing import Any
@@ -28,7 +29,7 @@ def read_labels(cells: Cells) -> np.ndarray:
     if table.typed and not (needs_parsing and any(isinstance(value, str) for value in values)):
         labels = as_labels(lists if all(are_lists) else values, bool(multi_label))
     else:
-        labels = _named_labels(values, lists, multi_label, table.source, table.label_separator)
+        labels = _named_labels(cells, lists)
     if set(labels) <= {"-1", "-1.0", -1}:
         raise InputError(
             f"Every label in {table.source} is -1, the mark of an unlabelled split. "
@@ -54,21 +55,22 @@ def cell_lists(cells: list[Any], multi_label: bool | None, place: Callable[[int]
     return lists if matrix is None else [np.flatnonzero(row).tolist() for row in matrix]
 
 
-def _named_labels(
-    cells: list[Any], lists: Lists, multi_label: bool | None, source: str, separator: str | None
-) -> np.ndarray:
+def _named_labels(cells: Cells, lists: Lists) -> np.ndarray:
     """Strings, or tuples of them. Where `multi_label` is None, the cells decide."""
+    source, separator = cells.table.source, cells.table.label_separator
+    values, multi_label = cells.labels, cells.columns.multi_label
+    merged = functools.partial(merge_spellings, source=source, exact=cells.columns.exact_labels)
     if multi_label is False:
-        return np.array(merge_spellings(list(map(_whole, cells, lists)), source), object)
+        return np.array(merged(list(map(_whole, values, lists))), object)
     if separator is None and all(row is None for row in lists):
-        texts = list(map(as_text, cells))
+        texts = list(map(as_text, values))
         if (separator := _separator(texts, bool(multi_label))) is None:
-            return np.array(merge_spellings(texts, source), object)
+            return np.array(merged(texts), object)
     rows = [
         _split(as_text(cell), separator) if row is None else list(map(as_text, row))
-        for cell, row in zip(cells, lists, strict=True)
+        for cell, row in zip(values, lists, strict=True)
     ]
-    names = iter(merge_spellings([name for row in rows for name in row], source))
+    names = iter(merged([name for row in rows for name in row]))
     rows = [[next(names) for _ in row] for row in rows]
     if multi_label is None and all(len(row) == 1 for row in rows):
         return np.array([row[0] for row in rows], object)
@@ -87,15 +89,20 @@ def _whole(cell: object, listed: list[Any] | None) -> str:
     return as_text(cell)
 
 
-def merge_spellings(labels: list[str], source: str) -> list[str]:
-    """Labels that are alike once `folded` take the commonest spelling."""
+def merge_spellings(labels: list[str], source: str, exact: bool) -> list[str]:
+    """Unless `exact`, labels that are alike once `folded` take the commonest spelling."""
+    if exact:
+        return labels
     chosen: dict[str, str] = {}
     for label, _ in collections.Counter(label.strip() for label in labels).most_common():
         chosen.setdefault(folded(label), label)
     merged = {label: chosen[folded(label)] for label in dict.fromkeys(labels)}
     if changes := [f"{old!r} as {new!r}" for old, new in merged.items() if old != new]:
         shown = ", ".join(changes[:10])
-        log.warning(f"{source}: merged {len(changes)} spelling(s) of labels, reading {shown}.")
+        log.warning(
+            f"{source}: merged {len(changes)} spelling(s) of labels, reading {shown}. "
+            "--exact-labels keeps them apart."
+        )
     return [merged[label] for label in labels]
 
 

@@ -113,11 +113,15 @@ def as_list(values: Any, name: str) -> list[Any]:
     return list(values.numpy() if hasattr(values, "numpy") else values)
 
 
-def class_numbers(labels: list[Label], classes: Sequence[Label]) -> np.ndarray:
-    """Each label's place in `classes`, or `UNSEEN`. A file's `1` is the class 1 or '1' alike."""
-    exact = {name: place for place, name in enumerate(classes)}
-    alike = {folded(name): place for place, name in enumerate(classes)}
-    found = {name: exact.get(name, alike.get(folded(name), UNSEEN)) for name in set(labels)}
+def class_numbers(labels: list[Label], classes: Sequence[Label], exact: bool = False) -> np.ndarray:
+    """Each label's place in `classes`, or `UNSEEN`. A file's `1` is the class 1 or '1' alike.
+
+    Unless `exact`, so is any other spelling of a class.
+    """
+    spelling = str if exact else folded
+    same = {name: place for place, name in enumerate(classes)}
+    alike = {spelling(name): place for place, name in enumerate(classes)}
+    found = {name: same.get(name, alike.get(spelling(name), UNSEEN)) for name in set(labels)}
     return np.fromiter(map(found.__getitem__, labels), np.int32, len(labels))
 
 

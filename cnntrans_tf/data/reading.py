@@ -99,6 +99,7 @@ def from_cells(cells: Cells, labels: np.ndarray | None = None) -> Examples:
             "unlabelled": cells.unlabelled,
         },
         splits=table.splits,
+        paths=(table.source,),
         other_cells=np.array(cells.others, object) if cells.others else None,
         weights=np.array(cells.weights) if columns.weight else None,
     )
@@ -121,6 +122,19 @@ def load_examples(
     if is_dataset(data) or (is_source(data) and columns.are_named):
         data = read_texts(data, columns)
     return as_examples(data, labels, columns.multi_label)
+
+
+def source_paths(*sources: Labelled) -> list[str]:
+    """The files and folders that these are read from. Values in memory have none."""
+    paths: list[str] = []
+    for source in sources:
+        if isinstance(source, Examples):
+            paths += source.paths
+        elif isinstance(source, str | os.PathLike):
+            paths.append(os.fspath(source))
+        elif isinstance(source, list | tuple):
+            paths += source_paths(*(s for s in source if isinstance(s, Examples | os.PathLike)))
+    return paths
 
 
 def load_labelled(

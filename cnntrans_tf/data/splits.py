@@ -1,4 +1,4 @@
-"""Shuffled, stratified and seeded splits, with repeated texts kept on one side."""
+"""Shuffled, stratified and seeded splits, in which rows with one key stay on one side."""
 
 import numpy as np
 

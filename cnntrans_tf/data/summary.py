@@ -1,11 +1,14 @@
 """What was understood of a data set."""
 
 import collections
+import heapq
 from typing import Any
 
 import numpy as np
 
 from cnntrans_tf.data.examples import Examples
+
+_SHOWN_GROUPS = _SHOWN_LINES = 10
 
 
 def summarize(examples: Examples) -> dict[str, Any]:
@@ -29,5 +32,16 @@ def summarize(examples: Examples) -> dict[str, Any]:
             "longest": int(words.max()),
         },
         "repeats": len(keys) - len(labels_per_text),
+        "near_copies": len(labels_per_text) - len(np.unique(examples.copy_keys)),
+        "near_copy_lines": _near_copy_lines(examples),
         "conflicts": sum(count > 1 for count in labels_per_text.values()),
     }
+
+
+def _near_copy_lines(examples: Examples) -> list[list[int]]:
+    """The lines of the largest groups of near copies, with each text once."""
+    groups = collections.defaultdict(list)
+    for row in np.sort(np.unique(examples.keys, return_index=True)[1]):
+        groups[examples.copy_keys[row]].append(examples.line(row))
+    largest = heapq.nlargest(_SHOWN_GROUPS, groups.values(), key=len)
+    return [lines[:_SHOWN_LINES] for lines in largest if len(lines) > 1]

@@ -9,12 +9,14 @@ from cnntrans_tf.data.checks import (
     FEW_ROWS,
     check_pairing,
     distinct_texts,
+    report_seen,
     scorable,
     training_classes,
 )
 from cnntrans_tf.data.class_names import ClassList, Descriptions, read_classes, with_listed
 from cnntrans_tf.data.dialect import Dialect
 from cnntrans_tf.data.examples import Examples, Texts
+from cnntrans_tf.data.joining import join_examples
 from cnntrans_tf.data.labels import Label
 from cnntrans_tf.data.opening import Source
 from cnntrans_tf.data.reading import Labelled, load_labelled
@@ -28,7 +30,7 @@ class TrainingData:
 
     Attributes:
         held_out: The `validation` and `test` rows that there are.
-        overlap: How many of each are also training rows.
+        seen: For each of those, the rows that copy a training row or share its group.
         descriptions: Of every class, if the user has `listed` them. Then `train` may be empty.
         unlabelled: Texts that are not among the labelled rows.
     """
@@ -46,19 +48,19 @@ class TrainingData:
         self.train = train = _without_weightless(train)
         self.descriptions: Descriptions | None = None
         if listed is not None:
-            self.descriptions = with_listed(
-                train.classes() if len(train) else (), read_classes(listed)
-            )
+            own = train.classes() if len(train) else ()
+            exact = train.columns.for_classes(own).exact_labels
+            self.descriptions = with_listed(own, read_classes(listed, exact), exact)
             classes = training_classes(train, tuple(self.descriptions))
         self.classes = training_classes(train) if classes is None else tuple(classes)
         self.held_out: dict[str, Examples] = {}
-        self.overlap: dict[str, int] = {}
+        self.seen: dict[str, np.ndarray] = {}
         for use, given in {"validation": validation, "test": test}.items():
             if (source := train.splits.get(use) if given is None else given) is not None:
-                rows = load_labelled(source, train.columns, use, dialect)
+                rows = load_labelled(source, train.columns.for_classes(self.classes), use, dialect)
                 check_pairing(rows, train.pairs is not None)
                 self.held_out[use] = scorable(rows, train.task, self.classes)
-                self.overlap[use] = self._report_overlap(rows)
+                self.seen[use] = self._seen_in_training(rows)
         self.unlabelled: Examples | None = None
         if (listed is not None or unlabelled is not None) and train.pairs is not None:
             raise InputError("--classes and --unlabelled are for single texts, and not for pairs.")
@@ -81,10 +83,14 @@ class TrainingData:
     def first_held_out(self) -> Examples | None:
         return next(iter(self.held_out.values()), None)
 
+    def report_overlap(self) -> None:
+        for use, rows in self.held_out.items():
+            report_seen(self.seen[use], rows.source)
+
     def report_thinness(self) -> None:
         """Warns of too few rows, and of classes that cannot be held out."""
         train, count = self.train, len(np.unique(self.train.split_groups))
-        if count < 2 and self.descriptions is None:
+        if len(np.unique(train.joined_by_group(train.keys))) < 2 and self.descriptions is None:
             raise InputError(
                 f"All rows of {train.source} are one text or one group, so none can be held out. "
                 "Add other rows, or check --group."
@@ -102,17 +108,11 @@ class TrainingData:
                 f"cannot be validated: {', '.join(map(repr, lone[:10]))}."
             )
 
-    def _report_overlap(self, rows: Examples) -> int:
-        def warn(count: int, fault: str) -> None:
-            if count:
-                some = f"{count} of the {len(rows)} rows of {rows.source}"
-                log.warning(f"{some} {fault}, which flatters their score.")
-
-        warn(overlap := int(np.isin(rows.keys, self.train.keys).sum()), "are also training rows")
-        if rows.groups is not None and self.train.groups is not None:
-            groups = set(self.train.groups) - {""}
-            warn(sum(group in groups for group in rows.groups), "share a group with training rows")
-        return overlap
+    def _seen_in_training(self, rows: Examples) -> np.ndarray:
+        if not len(self.train):
+            return np.zeros(len(rows), bool)
+        groups = join_examples(self.train, rows).split_groups
+        return np.isin(groups[len(self.train) :], groups[: len(self.train)])
 
 
 def _without_weightless(rows: Examples) -> Examples:

@@ -3,44 +3,38 @@
 import csv
 import io
 import itertools
-import re
-from collections.abc import Iterator
-from pathlib import Path
+from collections.abc import Iterator, Sequence
 from typing import Any, TextIO
 
 from xopen import xopen
 
-from cnntrans_tf.data import formats
-from cnntrans_tf.data.column_names import is_number
+from cnntrans_tf.data import formats, formulas
 from cnntrans_tf.data.content import COMPRESSIONS, suffix
 from cnntrans_tf.data.formats.delimited import SEPARATORS
 from cnntrans_tf.data.table import Row, Table, as_json, as_text
 from cnntrans_tf.errors import InputError
-from cnntrans_tf.runtime.progress import log
 from cnntrans_tf.runtime.terminal import escape_controls
-from cnntrans_tf.storage.atomic import atomic_file
-from cnntrans_tf.storage.paths import check_writable
+from cnntrans_tf.storage.outputs import OutputFile
+from cnntrans_tf.storage.paths import PathLike, local_path
 
 _TEXT = {"": "csv", ".txt": "csv", ".csv": "csv", ".tsv": "tsv", ".tab": "tsv"}
 _TEXT |= {".json": "json", ".jsonl": "jsonl", ".ndjson": "jsonl"}
-_FORMULA = re.compile(r"\s*[=+\-@\uff1d\uff0b\uff0d\uff20]")  # Full-width signs start one too.
 
 
-def check_table_target(path: Path) -> None:
-    check_writable(path)
-    if path.is_dir():
-        raise InputError(f"Cannot write {path}: it is a folder. Give a file's name.")
+def table_file(name: PathLike, inputs: Sequence[PathLike], overwrite: bool) -> OutputFile:
+    path = local_path(name)
     if suffix(path) not in _TEXT and path.suffix.lower() not in (".xlsx", ".parquet"):
         raise InputError(
             f"Cannot write {path}: end its name in .csv, .tsv, .json, .jsonl, .parquet or .xlsx."
         )
 
+    return OutputFile(path, inputs, overwrite)
 
-def save_table(table: Table, path: Path, escape_formulas: bool = False) -> None:
+
+def save_table(table: Table, file: OutputFile, escape_formulas: bool = True) -> None:
     """Writes the format that the name ends in. The file appears whole or not at all."""
-    check_table_target(path)
-    ending = path.suffix.lower()
-    with atomic_file(path) as draft:
+    ending = file.path.suffix.lower()
+    with file.writing() as draft:
         if ending == ".xlsx":
             formats.workbook.write_workbook(draft, table.columns, _flat_rows(table))
         elif ending == ".parquet":
@@ -49,12 +43,10 @@ def save_table(table: Table, path: Path, escape_formulas: bool = False) -> None:
             packing = ending[1:] if ending in COMPRESSIONS else None
             options: dict[str, Any] = {"errors": "backslashreplace", "newline": "", "threads": 0}
             with xopen(draft, "wt", format=packing, **options) as stream:
-                write_table(table, stream, _TEXT[suffix(path)], escape_formulas)
+                write_table(table, stream, _TEXT[suffix(file.path)], escape_formulas)
 
 
-def write_table(
-    table: Table, stream: TextIO, kind: str = "csv", escape_formulas: bool = False
-) -> None:
+def write_table(table: Table, stream: TextIO, kind: str, escape_formulas: bool) -> None:
     """In CSV and TSV, a terminal gets control characters spelt out, and any other stream as is."""
     if kind == "jsonl":
         stream.writelines(as_json(row) + "\n" for _, row in table.read())
@@ -68,27 +60,18 @@ def write_table(
 
 
 def _write_delimited(table: Table, stream: TextIO, separator: str, escape_formulas: bool) -> None:
-    buffer, formulas = io.StringIO(), 0
+    buffer = io.StringIO()
     # With "\r\n" as its terminator, the writer quotes a cell that holds either character.
     writer = csv.writer(buffer, delimiter=separator, lineterminator="\r\n")
 
     rows = ([as_text(row.get(name)) for name in table.columns] for row in _flat_rows(table))
     is_terminal = stream.isatty()
     for cells in itertools.chain([list(table.columns)], rows):
-        for place, cell in enumerate(cells):
-            if _FORMULA.match(cell) and not is_number(cell):
-                formulas += 1
-                cells[place] = f"'{cell}" if escape_formulas else cell
-        writer.writerow(cells)
+        writer.writerow(map(formulas.escaped, cells) if escape_formulas else cells)
         line = buffer.getvalue()[:-2] + "\n"
         stream.write(escape_controls(line) if is_terminal else line)
         buffer.seek(0)
         buffer.truncate()
-    if formulas and not escape_formulas:
-        log.warning(
-            f"{formulas} cell(s) start like a formula, and are written unchanged. To open them "
-            "safely in a spreadsheet, use --escape-formulas or write .xlsx."
-        )
 
 
 def _flat_rows(table: Table) -> Iterator[Row]:

@@ -9,7 +9,7 @@ from cnntrans_tf.backbone.files import weight_files
 from cnntrans_tf.backbone.weightless import open_tokenizer, pack_tokenizer
 from cnntrans_tf.data import Examples
 from cnntrans_tf.distillation.augmenting import augment
-from cnntrans_tf.distillation.fitting import calibrate_student, fit_student
+from cnntrans_tf.distillation.fitting import calibrate_student, common_tokens, fit_student
 from cnntrans_tf.errors import InputError
 from cnntrans_tf.model import precision_check
 from cnntrans_tf.model.manifest import Manifest
@@ -45,7 +45,8 @@ def distill(
     runtime = dataclasses.replace(teacher.backbone.runtime, precision="float32")
     backbone, known = open_tokenizer(pack_tokenizer(teacher.backbone), runtime), teacher.manifest
     spec = FeatureSpec(*backbone.shape, known.classes, known.decision.multi_label)
-    head = fit_student(spec, teacher.backbone, backbone.engine.token_ids(rows), answers, seed)
+    ids, is_common = backbone.engine.token_ids(rows), common_tokens(backbone, Examples(real))
+    head = fit_student(spec, teacher.backbone, ids, answers, is_common, seed)
     manifest = Manifest(
         "student",
         None,

@@ -8,6 +8,8 @@ from sklearn.decomposition import PCA
 
 from cnntrans_tf.backbone.backbone import Backbone
 from cnntrans_tf.backbone.tokenizers.tokenizer import Tokens
+from cnntrans_tf.data import Examples
+from cnntrans_tf.data.near_copies import MIN_TEXTS_TO_STORE, count_texts
 from cnntrans_tf.heads import Student
 from cnntrans_tf.layers import TrigramBag
 from cnntrans_tf.records import FeatureSpec
@@ -24,20 +26,28 @@ _EPOCHS, _MIN_STEPS, _BATCH_ROWS, _RATE, _DROPOUT = 4, 300, 128, 0.003, 0.1
 
 
 def fit_student(
-    spec: FeatureSpec, backbone: Backbone, rows: list[np.ndarray], answers: np.ndarray, seed: int
+    spec: FeatureSpec,
+    backbone: Backbone,
+    rows: list[np.ndarray],
+    answers: np.ndarray,
+    is_common: np.ndarray,
+    seed: int,
 ) -> Student:
-    """`rows` are token ids, and `answers` the teacher's probabilities for them."""
+    """`rows` are token ids, and `answers` the teacher's probabilities for them.
+
+    Only the `common_tokens` learn anything of their own, so the table does not show the others.
+    """
     size = backbone.checkpoint.architecture.vocabulary_size
-    counts = np.bincount(np.concatenate(rows)[:, 0], minlength=size)
-    # After the tokens of these texts come the vocabulary's first, which are its commonest.
-    kept = np.argsort(-counts, kind="stable")[:_ROWS]
+    # After the common tokens come the vocabulary's first, which are its commonest.
+    kept = np.sort(np.argsort(~is_common, kind="stable")[:_ROWS])
     places = np.zeros(size, np.int32)  # All other tokens share the first row.
     places[kept] = 1 + np.arange(len(kept))
     known = np.pad(_token_vectors(backbone, kept, seed), [(1, 0), (0, 0)])
 
     sizes = size, len(known), min(_WIDTH, known.shape[1])
     with seeded(seed):
-        student, bag = Student(spec, sizes), _LearningBag(*sizes, known, places)
+        student = Student(spec, sizes)
+        bag = _LearningBag(*sizes, known, places, np.r_[True, is_common[kept]])
         pooled = keras.layers.Dropout(_DROPOUT, dtype="float32")(bag(student.input))
         _train(keras.Model(student.input, student.from_pooled(pooled)), spec, rows, answers, seed)
     table = bag.vectors(tf.range(len(known))).numpy().astype(np.float16)
@@ -45,27 +55,44 @@ def fit_student(
     return student
 
 
+def common_tokens(backbone: Backbone, texts: Examples) -> np.ndarray:
+    """Marks the tokens of the vocabulary that several of the user's texts have."""
+    rows = backbone.engine.token_ids(texts)
+    owners = np.repeat(np.arange(len(rows)), [len(row) for row in rows])
+    size = backbone.checkpoint.architecture.vocabulary_size
+    counts = count_texts(texts.copy_keys, owners, np.concatenate(rows)[:, 0], size)
+    return counts >= MIN_TEXTS_TO_STORE
+
+
 class _LearningBag(TrigramBag):
-    """Its table is a projection of the `known` vectors, plus an offset for each.
+    """Its table is a projection of the `known` vectors, plus an offset for each that `has_offset`.
 
     All tokens share the projection, so those that no training text has also learn.
     """
 
     def __init__(
-        self, vocabulary_size: int, rows: int, width: int, known: np.ndarray, places: np.ndarray
+        self,
+        vocabulary_size: int,
+        rows: int,
+        width: int,
+        known: np.ndarray,
+        places: np.ndarray,
+        has_offset: np.ndarray,
     ) -> None:
         super().__init__(vocabulary_size, rows, width)
         self.known = self.add_weight(known.shape, "zeros", trainable=False)
         self.projection = self.add_weight((known.shape[1], width), "zeros")
         self.offsets = self.add_weight((rows, width), "zeros")
+        self.has_offset = has_offset.astype(np.float32)[:, None]
         self.build((None, None, 2))
         self.known.assign(known)
         self.places.assign(places)
 
     def vectors(self, rows: tf.Tensor) -> tf.Tensor:
         known = tf.gather(self.known, rows)
+        offsets = tf.gather(self.offsets, rows) * tf.gather(self.has_offset, rows)
         # The projection moves every token at once, so it learns at a third of the rate.
-        return known[:, : self.width] + known @ self.projection / 3 + tf.gather(self.offsets, rows)
+        return known[:, : self.width] + known @ self.projection / 3 + offsets
 
 
 def calibrate_student(student: Student, own: np.ndarray, answers: np.ndarray) -> None:

@@ -5,7 +5,7 @@ import html
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from cnntrans_tf.data.table import Row
+from cnntrans_tf.data.table import Row, as_text
 from cnntrans_tf.runtime.terminal import escape_controls
 
 _FAINT = 0.1  # A word with less than this share of the greatest weight is not highlighted.
@@ -72,9 +72,9 @@ class Explanation:
         escape: Callable[[str], str],
         mark: Callable[[str, float], str],
     ) -> Iterator[str]:
-        is_answered = self.prediction not in (None, "")
+        is_answered = self.prediction not in (None, [])
         answer = self.prediction if is_answered else f"no answer, and nearest to {self.label}"
-        yield f"{quote(str(answer))} ({self.confidence:.0%})"
+        yield f"{quote(as_text(answer))} ({self.confidence:.0%})"
         for label, words in (self.labels or {"": self.words}).items():
             greatest = max((abs(word["weight"]) for word in words), default=0) or 1
             for field, text in self.texts.items():
@@ -87,7 +87,7 @@ class Explanation:
                 yield "".join(pieces) + escape(_shortened(text[done:], 2000))
         for row in self.neighbours:
             text = " | ".join(_shortened(row[field], 100) for field in self.texts)
-            yield f"like line {row['line']} ({quote(str(row['label']))}): {quote(text)}"
+            yield f"like line {row['line']} ({quote(as_text(row['label']))}): {quote(text)}"
 
 
 class Explanations(list[Explanation]):

@@ -2,6 +2,7 @@
 
 from cnntrans_tf.layers.cnn_cls import CNNCLS
 from cnntrans_tf.layers.first_encoder_layer import FirstEncoderLayer
+from cnntrans_tf.layers.hashed_ngram_scores import HashedNGramScores
 from cnntrans_tf.layers.last_layer import LastLayer
 from cnntrans_tf.layers.layer_subset import LayerSubset
 from cnntrans_tf.layers.logit_blend import LogitBlend
@@ -22,6 +23,7 @@ from cnntrans_tf.layers.tuned_layers import TunedLayers
 __all__ = [
     "CNNCLS",
     "FirstEncoderLayer",
+    "HashedNGramScores",
     "LastLayer",
     "LayerSubset",
     "LogitBlend",

@@ -1,4 +1,4 @@
-"""Linear scores of a bag of token n-grams."""
+"""The n-gram layer of the model formats 1 and 2. It is only ever loaded."""
 
 from typing import Any
 
@@ -6,19 +6,15 @@ import keras
 import numpy as np
 from keras import KerasTensor, ops
 
+from cnntrans_tf.layers.hashed_ngram_scores import bag_scores, ngram_keys
 from cnntrans_tf.layers.sizes import Shape
 
 _NONE = 2**62  # Above every key.
-_BASE = 2**24  # Above twice the size of any vocabulary.
 
 
 @keras.saving.register_keras_serializable(package="cnntrans_tf")
 class NGramScores(keras.layers.Layer):
-    """`bias + bag @ kernel`, from `ids` `[batch, tokens, 2]` to `[batch, units]`.
-
-    The bag has each known token and pair of neighbours once, weighted by its `idf` and scaled to
-    a length of one. `keys` lists them in order, and ends with a stop that matches none.
-    """
+    """As `HashedNGramScores`, but `keys` lists the n-grams in order, and ends with a stop."""
 
     def __init__(self, units: int, count: int = 0, **kwargs: Any) -> None:
         super().__init__(**{**kwargs, "dtype": "float32"})
@@ -37,26 +33,10 @@ class NGramScores(keras.layers.Layer):
         keys = ngram_keys(inputs)
         places = ops.reshape(ops.searchsorted(self.keys, ops.reshape(keys, [-1])), ops.shape(keys))
         places = ops.where(ops.take(self.keys, places, 0) == keys, places, self.count)
-        # Sorting brings repeats together. The stop's idf is zero, so it counts for nothing.
-        places, _ = ops.top_k(places, ops.shape(places)[1])
-        before = ops.concatenate([places[:, :1] + 1, places[:, :-1]], axis=1)
-        bag = ops.where(places == before, 0.0, ops.take(self.idf, places, 0))
-        bag *= ops.rsqrt(ops.sum(ops.square(bag), axis=1, keepdims=True) + 1e-12)
-        return ops.matmul(bag[:, None], ops.take(self.kernel, places, 0))[:, 0] + self.bias
+        return bag_scores(places, self.idf, self.kernel) + self.bias
 
     def compute_output_shape(self, input_shape: Shape) -> tuple[int | None, int]:
         return input_shape[0], self.units
 
     def get_config(self) -> dict[str, Any]:
         return {**super().get_config(), "units": self.units, "count": self.count}
-
-
-def ngram_keys(ids: KerasTensor) -> KerasTensor:
-    """A number for each token and each pair of neighbours, which is negative in the padding.
-
-    A token in the second text of a pair has another number than in the first.
-    """
-    ids = ops.cast(ids, "int64")
-    tokens = 2 * ids[..., 0] + ids[..., 1] + 1
-    pairs = ops.where(tokens[:, 1:] > 0, tokens[:, :-1] * _BASE + tokens[:, 1:], tokens[:, 1:])
-    return ops.concatenate([tokens, pairs], axis=1)

@@ -4,14 +4,17 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import scipy
 
 from cnntrans_tf.data.labels import Label
+from cnntrans_tf.metrics.intervals import design_effect
 from cnntrans_tf.metrics.scores import Scores, score_agreement
 from cnntrans_tf.tasks.decision import Decision
 from cnntrans_tf.tasks.task import UNSEEN
 
 _SHARES = (1, 0.95, 0.9, 0.8, 0.7, 0.6, 0.5, 0.4, 0.3, 0.2, 0.1)
-_Z = 1.645  # For a bound that holds 95 times in 100.
+_ALPHA = 0.05  # The chance that any floor's bound is too high.
+_MIN_START_ROWS = 25
 
 
 def coverage(
@@ -30,14 +33,29 @@ def coverage(
     ]
 
 
-def floor_for(
-    target: float, truth: np.ndarray, probabilities: np.ndarray, decision: Decision
-) -> float | None:
-    """The lowest floor at which the answered rows' Wilson bound reaches `target`, if one does."""
+def assured_accuracies(
+    truth: np.ndarray,
+    probabilities: np.ndarray,
+    decision: Decision,
+    groups: np.ndarray | None = None,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each floor, from the highest, and the accuracy that new rows above it will have at least.
+
+    All the bounds hold together 19 times in 20, so any floor may be picked by looking at them.
+    This is fixed-sequence testing from several starts (Angelopoulos and others, "Learn then Test",
+    2021). The floors that answer all rows, half, a quarter and so on share the chance of an error.
+    From each, Clopper and Pearson's bound carries on to lower floors, and can only fall.
+    """
     floors, counts, hits = map(np.array, _curve(truth, probabilities, decision))
-    spread = _Z * np.sqrt(hits * (counts - hits) / counts + _Z**2 / 4)
-    reached = np.flatnonzero((hits + _Z**2 / 2 - spread) / (counts + _Z**2) >= target)
-    return float(floors[reached[-1]]) if len(reached) else None
+    halvings = max(0, int(np.log2(len(truth) / _MIN_START_ROWS)))
+    starts = np.unique(np.searchsorted(counts, len(truth) / 2 ** np.arange(halvings + 1)))
+    effect = design_effect(decision.choose(probabilities) == truth, groups)
+    right, wrong = hits / effect, (counts - hits) / effect
+    bounds = np.nan_to_num(scipy.stats.beta.ppf(_ALPHA / len(starts), right, wrong + 1))
+    assured = np.zeros(len(floors))
+    for start in starts:
+        assured[start:] = np.maximum(assured[start:], np.minimum.accumulate(bounds[start:]))
+    return floors, assured
 
 
 def score_with_unknown(
@@ -46,6 +64,7 @@ def score_with_unknown(
     classes: Sequence[Label],
     decision: Decision,
     unknown: int,
+    groups: np.ndarray | None = None,
 ) -> Scores:
     """No answer counts as the class `unknown`, which may be one past the model's own."""
     task, chosen = decision.task, decision.predictions(probabilities)
@@ -55,7 +74,7 @@ def score_with_unknown(
         chosen[is_silent, unknown] = True
     else:
         chosen = np.where(chosen == UNSEEN, unknown, chosen)
-    return score_agreement(task.agreement(truth, chosen, len(classes)), classes)
+    return score_agreement(task.agreement(truth, chosen, len(classes)), classes, groups)
 
 
 def _curve(

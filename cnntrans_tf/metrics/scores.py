@@ -1,19 +1,17 @@
 """Scoring predictions."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-import scipy
 
 from cnntrans_tf.data.labels import Label
 from cnntrans_tf.metrics.calibration import calibration_error
-from cnntrans_tf.metrics.intervals import bootstrap_interval
+from cnntrans_tf.metrics.intervals import accuracy_interval, f1_interval
 from cnntrans_tf.tasks.agreement import Agreement
 from cnntrans_tf.tasks.decision import Decision, find_task
 
 Scores = dict[str, Any]
-_FEW_ROWS = 1000  # Below this, F1 comes with an interval too.
 
 
 def score(truth: np.ndarray, predicted: np.ndarray, classes: Sequence[Label]) -> Scores:
@@ -29,7 +27,9 @@ def score(truth: np.ndarray, predicted: np.ndarray, classes: Sequence[Label]) ->
     return score_agreement(task.agreement(truth, predicted, len(classes)), classes)
 
 
-def score_agreement(agreement: Agreement, classes: Sequence[Label]) -> Scores:
+def score_agreement(
+    agreement: Agreement, classes: Sequence[Label], groups: np.ndarray | None = None
+) -> Scores:
     hits, true, chosen = (
         matrix.sum(axis=0, dtype=int).tolist()
         for matrix in (agreement.hits, agreement.true, agreement.chosen)
@@ -44,14 +44,14 @@ def score_agreement(agreement: Agreement, classes: Sequence[Label]) -> Scores:
         for number, name in enumerate(classes)
         if true[number] or chosen[number]
     }
-    rows = len(agreement.right)
-    low, high = scipy.stats.binomtest(agreement.right.sum(), rows).proportion_ci(method="wilson")
     return {
         "accuracy": agreement.score("accuracy"),
         "macro_f1": agreement.score("macro-f1"),
         "micro_f1": agreement.score("micro-f1"),
-        "rows": rows,
-        "accuracy_interval": [float(low), float(high)],
+        "rows": len(agreement.right),
+        "accuracy_interval": accuracy_interval(agreement.right, groups),
+        "macro_f1_interval": f1_interval(agreement, "macro-f1", groups),
+        "micro_f1_interval": f1_interval(agreement, "micro-f1", groups),
         "unseen_label_rows": true[-1],
         "never_predicted": [str(c) for n, c in enumerate(classes) if true[n] and not chosen[n]],
         "per_class": per_class,
@@ -64,15 +64,13 @@ def score_probabilities(
     classes: Sequence[Label],
     decision: Decision,
     top_k: int = 1,
+    groups: np.ndarray | None = None,
 ) -> Scores:
     """`score` of the decision's labels, the calibration error, and what a floor or `top_k` adds."""
     task, chosen = decision.task, decision.choose(probabilities)
     agreement = task.agreement(truth, chosen, len(classes))
-    result = score_agreement(agreement, classes)
+    result = score_agreement(agreement, classes, groups)
     result["calibration_error"] = calibration_error(*task.forecasts(probabilities, chosen, truth))
-    if len(truth) < _FEW_ROWS:
-        for name in ("macro", "micro") if task.multi_label else ("macro",):
-            result[f"{name}_f1_interval"] = bootstrap_interval(agreement, f"{name}-f1")
     if decision.min_confidence:
         sure = task.agreement(truth, decision.predictions(probabilities), len(classes))
         given = sure.chosen[:, :-1].sum(axis=1) > 0
@@ -85,3 +83,13 @@ def score_probabilities(
         hits = agreement.true[np.arange(len(truth))[:, None], decision.ranked(probabilities, top_k)]
         result.update(top_k=top_k, top_k_accuracy=float(np.mean(hits.sum(axis=1) > 0)))
     return result
+
+
+def score_apart(score: Callable[[np.ndarray], Scores], seen: np.ndarray) -> Scores:
+    """The `score` of all rows. If training has `seen` only some, `unseen` has that of the others.
+
+    `score` takes a mask of rows.
+    """
+    unseen = score(~seen) if seen.any() and not seen.all() else None
+    whole = score(np.ones(len(seen), bool))
+    return {**whole, "rows_also_in_training": int(seen.sum()), "unseen": unseen}

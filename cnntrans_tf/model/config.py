@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from cnntrans_tf.backbone.config import DEFAULT_BACKBONE
 from cnntrans_tf.catalogue import DEFAULT_HEAD, HeadEntry, find_head
 from cnntrans_tf.catalogue.solved_heads import AUTO, CENTROIDS
 from cnntrans_tf.data import Examples
@@ -29,7 +30,8 @@ class TrainingConfig:
         metric: What the labels are chosen for: `auto`, `accuracy`, `macro-f1` or `micro-f1`.
         class_weight: `balanced`, or what a right answer is worth in each class.
         min_confidence: Below this probability, the model gives no label.
-        target_accuracy: Sets `min_confidence` so that the answered rows reach this accuracy.
+        target_accuracy: Sets `min_confidence` so that the answered rows reach this accuracy. One
+            that held-out rows cannot assure is refused.
     """
 
     head: PathLike = DEFAULT_HEAD
@@ -52,6 +54,18 @@ class TrainingConfig:
     def plan(self) -> tuple[HeadEntry, Recipe]:
         entry = find_head(self.head)
         return entry, entry.recipe(self.recipe, self.options)
+
+    def backbone(self) -> str:
+        """The one to use if none is named. The papers' heads keep the papers' backbone."""
+        return "auto" if self.plan()[0].name == AUTO.name else DEFAULT_BACKBONE
+
+    def recorded(self) -> dict[str, Any]:
+        """The settings that a model's record keeps, since its decision rule does not show them."""
+        weights: object = self.class_weight
+        if isinstance(weights, Mapping):  # As pairs, since JSON would turn a number into a string.
+            weights = list(weights.items())
+        settings = {"class_weight": weights, "target_accuracy": self.target_accuracy}
+        return {name: value for name, value in settings.items() if value is not None}
 
     def check_takes_hints(self) -> None:
         if (name := self.plan()[0].name) not in (AUTO.name, CENTROIDS.name):

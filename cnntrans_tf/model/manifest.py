@@ -7,9 +7,10 @@ from typing import Any, NotRequired, TypedDict
 import msgspec
 import numpy as np
 
+from cnntrans_tf.backbone.backbone import Backbone
 from cnntrans_tf.data import Columns
 from cnntrans_tf.data.labels import Label
-from cnntrans_tf.model.training_hashes import short_keys
+from cnntrans_tf.model.training_hashes import short_keys, training_hashes
 from cnntrans_tf.recipe import Recipe
 from cnntrans_tf.records import Features
 from cnntrans_tf.storage.atomic import write_json
@@ -19,7 +20,8 @@ from cnntrans_tf.tasks.decision import Decision
 FORMAT = "cnntrans_tf.model"
 # Version 2 added the backbone's prompt and commit, the kernel's projected landmarks, a label in
 # several columns, and a student's own tokeniser.
-FORMAT_VERSION = 2
+# Version 3 hashes the n-grams' keys, and has the hash of a passage for each training row.
+FORMAT_VERSION = 3
 MANIFEST_FILE = "model.json"
 HEAD_FILE = "head.keras"
 TUNED_FILE = "backbone.safetensors"
@@ -71,6 +73,9 @@ class Manifest:
     precision_checks: dict[str, Any] = dataclasses.field(default_factory=dict)
     training_hashes: np.ndarray | None = dataclasses.field(default=None, compare=False, repr=False)
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "columns", self.columns.for_classes(self.classes))
+
     def write(self, folder: Path, versions: dict[str, str]) -> None:
         """Writes beside the weights, which must be there already."""
         content = {"format": FORMAT, "format_version": FORMAT_VERSION, **dataclasses.asdict(self)}
@@ -81,21 +86,28 @@ class Manifest:
         write_json(folder / MANIFEST_FILE, {**content, "versions": versions})
 
 
-def describe_model(head: str, features: Features) -> Manifest:
+def describe_model(head: str, features: Features, backbone: Backbone) -> Manifest:
     """The manifest of a head on these features, before anything is known of its training."""
-    assert features.origin is not None
+    if features.origin:
+        examples = features.origin.examples.take(features.rows)
+        columns, hashes = examples.columns, training_hashes(examples)
+        indicator = examples.matrix_width is not None
+    else:
+        assert features.stored is not None
+        columns, hashes = features.stored.columns, np.unique(short_keys(features.keys))
+        indicator = False
     return Manifest(
         head,
         None,
-        features.origin.store.backbone.describe(),
+        backbone.describe(),
         list(features.classes),
         features.spec.paired,
-        features.origin.examples.columns,
+        columns,
         training={},
         scores={"validation": None, "test": None},
         decision=Decision(thresholds=features.task.thresholds(features.spec.num_classes)),
-        indicator=features.origin.examples.matrix_width is not None,
-        training_hashes=np.unique(short_keys(features.keys)),
+        indicator=indicator,
+        training_hashes=hashes,
     )
 
 

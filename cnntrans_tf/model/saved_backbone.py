@@ -16,7 +16,9 @@ def open_saved_backbone(
     saved: dict[str, Any], runtime: Runtime, model: PathLike, moved_to: PathLike | None = None
 ) -> Backbone:
     """`saved` is from `Backbone.describe`, and `model` names the model in messages."""
-    settings = {key: saved[key] for key in _SETTINGS if key in saved}
+    # A model that had no prompt gets none, whatever its checkpoint declares.
+    settings: dict[str, Any] = {"prompt": ""}
+    settings |= {key: saved[key] for key in _SETTINGS if key in saved}
 
     def open_at(address: PathLike) -> Backbone:
         return Backbone(BackboneConfig(address, **settings), runtime, saved["fingerprint"])

@@ -15,7 +15,7 @@ from cnntrans_tf.data.table import Row, Table, as_text
 from cnntrans_tf.errors import InputError
 from cnntrans_tf.model.predictions import prediction_columns
 from cnntrans_tf.model.trained_model import TrainedModel
-from cnntrans_tf.model.training_hashes import short_keys
+from cnntrans_tf.model.training_hashes import were_trained_on
 from cnntrans_tf.records.prediction_pass import PredictionPass
 from cnntrans_tf.runtime.progress import log
 from cnntrans_tf.runtime.validation import Count, check_value
@@ -83,16 +83,9 @@ def to_label(model: TrainedModel, pool: RowsToPredict, chosen: list[Suggestion])
 
 
 def _are_new(examples: Examples, model: TrainedModel) -> np.ndarray:
-    """Also under the quote that `--escape-formulas` would have put before the text."""
-    quoted = dataclasses.replace(examples, texts=[f"'{text}" for text in examples.texts])
-    known = model.manifest.training_hashes
-    is_new = np.array(
-        [bool("".join(row).strip()) for row in zip(*examples.text_columns, strict=True)]
-    )
-    if known is not None:
-        for rows in (examples, quoted):
-            is_new &= ~np.isin(short_keys(rows.keys), known)
-    return is_new
+    rows = zip(*examples.text_columns, strict=True)
+    has_text = np.array([bool("".join(row).strip()) for row in rows])
+    return has_text & ~were_trained_on(examples, model.manifest.training_hashes)
 
 
 def _detached(candidate: Suggestion) -> Suggestion:

@@ -15,7 +15,7 @@ from cnntrans_tf.backbone.backbone import Backbone
 from cnntrans_tf.backbone.weightless import open_tokenizer
 from cnntrans_tf.catalogue import entry_for
 from cnntrans_tf.data import Columns, Examples, as_examples
-from cnntrans_tf.data.checks import check_pairing, scorable
+from cnntrans_tf.data.checks import check_pairing, report_seen, scorable
 from cnntrans_tf.data.examples import Texts
 from cnntrans_tf.data.frames import column_names, is_frame
 from cnntrans_tf.data.labels import Label, class_numbers
@@ -25,7 +25,7 @@ from cnntrans_tf.data.rows_to_predict import RowsToPredict
 from cnntrans_tf.data.table import Row, Table
 from cnntrans_tf.errors import InputError
 from cnntrans_tf.metrics import abstention, score_probabilities
-from cnntrans_tf.metrics.scores import Scores
+from cnntrans_tf.metrics.scores import Scores, score_apart
 from cnntrans_tf.model import precision_check
 from cnntrans_tf.model.folder import StoredModel, read_model
 from cnntrans_tf.model.manifest import TOKENIZER_FILE, Manifest, describe_model
@@ -62,13 +62,12 @@ class TrainedModel:
     @classmethod
     def from_head(cls, head: "keras.Model", features: Features) -> Self:
         """From a copy of a head that was trained on `features`."""
-        if not isinstance(features, Features) or features.backbone is None:
-            raise InputError("Give the `Features` from `extract` that the head was trained on.")
+        backbone = _backbone_of(features)
         ct.heads.inputs.check_head(head, features.spec)
         entry = entry_for(head)
-        manifest = describe_model(entry.name if entry else "custom", features)
+        manifest = describe_model(entry.name if entry else "custom", features, backbone)
         copy = ct.model.head_files.portable_copy(head)
-        return cls(copy, features.backbone, manifest).updated(indicator=False)
+        return cls(copy, backbone, manifest).updated(indicator=False)
 
     @classmethod
     def load(
@@ -214,20 +213,20 @@ class TrainedModel:
         targets, with_unknown = examples.targets(own), examples.targets(classes)
         probabilities = (predict or self.predict_proba)(examples)
 
-        def score(rows: np.ndarray | slice) -> Scores:
-            truth, found = targets[rows], probabilities[rows]
-            result = score_probabilities(truth, found, own, decision, top_k)
+        def score(rows: np.ndarray) -> Scores:
+            truth, found, groups = targets[rows], probabilities[rows], examples.split_groups[rows]
+            result = score_probabilities(truth, found, own, decision, top_k, groups)
             if not decision.multi_label:
                 result["coverage"] = abstention.coverage(truth, found, decision)
             if unknown == UNSEEN:
                 return result
-            result = {key: value for key, value in result.items() if "f1_interval" not in key}
-            truth = with_unknown[rows]
-            return result | abstention.score_with_unknown(truth, found, classes, decision, unknown)
+            return result | abstention.score_with_unknown(
+                with_unknown[rows], found, classes, decision, unknown, groups
+            )
 
-        trained = were_trained_on(examples, self.manifest.training_hashes)
-        unseen = score(~trained) if trained.any() and not trained.all() else None
-        return {**score(slice(None)), "rows_also_in_training": int(trained.sum()), "unseen": unseen}
+        seen = were_trained_on(examples, self.manifest.training_hashes)
+        report_seen(seen, examples.source)
+        return score_apart(score, seen)
 
     def save(self, path: PathLike) -> None:
         """Replaces an existing model whole or not at all. Of several workers, the chief writes."""
@@ -245,3 +244,16 @@ class TrainedModel:
             precision_check.report_check(manifest.precision_checks, trained, backbone.precision)
         interface = Interface(manifest.classes, manifest.decision, manifest.paired, top_k)
         return serving.export.export_model(local_path(path), backbone, self.head, interface)
+
+
+def _backbone_of(features: Features) -> Backbone:
+    """The one that made the features, which labelled records name and do not hold."""
+    if isinstance(features, Features) and features.backbone:
+        return features.backbone
+    if isinstance(features, Features) and features.stored and features.stored.backbone:
+        saved = features.stored.backbone
+        runtime = Runtime(saved["precision"])
+        return open_saved_backbone(saved, runtime, "The set of labelled records")
+    raise InputError(
+        "Give the `Features` that the head was trained on, from `extract` or `read_labelled`."
+    )

@@ -8,7 +8,6 @@ import cnntrans_tf as ct
 from cnntrans_tf import training
 from cnntrans_tf.backbone.config import SIMILARITY_BACKBONE, BackboneConfig, is_auto
 from cnntrans_tf.backbone.declared import is_for_similarity
-from cnntrans_tf.data import Examples
 from cnntrans_tf.data.training_data import TrainingData
 from cnntrans_tf.model import precision_check
 from cnntrans_tf.model.config import TrainingConfig
@@ -47,7 +46,7 @@ def train_model(
         config.check_takes_hints()
     if "validation" not in data.held_out and recipe.validation_fraction:
         data.report_thinness()
-    store, choices = _choose_store(backbone_config, runtime, data.train)
+    store, choices = _choose_store(backbone_config, runtime, data)
     backbone, budget, allowance = store.backbone, config.seconds(), None
     if budget:
         allowance = training.Allowance(budget, len(data.train), mean_length(data.train, backbone))
@@ -74,16 +73,14 @@ def train_model(
     if members := result.notes.get("members"):
         log.info("auto chose %s.", " + ".join(members))
     decision, scores, held_out = training.scoring.conclude(
-        result, features, wanted, data.overlap, config.target_accuracy
+        result, features, wanted, data.seen, config.target_accuracy
     )
     facts: dict[str, Any] = {"rows": result.rows, "steps": result.steps, "seconds": result.seconds}
     facts |= {"recipe": dataclasses.asdict(recipe), "seed": runtime.seed, "budget": budget}
     facts |= {"metric": decision.metric, **result.notes, **choices}
-    if config.target_accuracy is not None:
-        facts["target_accuracy"] = config.target_accuracy
-    if data.train.task_stated:
-        facts["multi_label"] = data.train.multi_label
-    model = TrainedModel(result.head, backbone, describe_model(entry.name, features["train"]))
+    facts |= recorded_settings(data, config, backbone_config)
+    manifest = describe_model(entry.name, features["train"], backbone)
+    model = TrainedModel(result.head, backbone, manifest)
     model = model.updated(
         head_module=entry.module, training=facts, scores=scores, decision=decision
     )
@@ -93,6 +90,20 @@ def train_model(
         precision_check.report_check(model.manifest.precision_checks, "int8", "float32")
     features |= {} if hints.unlabelled is None else {"unlabelled": hints.unlabelled}
     return TrainingRun(model, result, features, held_out)
+
+
+def recorded_settings(
+    data: TrainingData, config: TrainingConfig, backbone: BackboneConfig
+) -> dict[str, Any]:
+    """What the user asked for, where a clone of the model could not tell otherwise."""
+    settings = config.recorded()
+    if data.train.task_stated:
+        settings["multi_label"] = data.train.multi_label
+    if data.descriptions is not None:
+        settings["classes"] = list(data.descriptions.items())
+    if backbone.prompt == "":
+        settings["prompt"] = ""
+    return settings
 
 
 def gather_hints(data: TrainingData, store: FeatureStore) -> "training.closed_form.Hints":
@@ -110,7 +121,7 @@ def gather_hints(data: TrainingData, store: FeatureStore) -> "training.closed_fo
 
 
 def _choose_store(
-    config: BackboneConfig, runtime: Runtime, train: Examples
+    config: BackboneConfig, runtime: Runtime, data: TrainingData
 ) -> tuple[FeatureStore, dict[str, Any]]:
     """Settles a `backbone` or `layers` of `auto`, and gives the scores behind each choice."""
     whole = dataclasses.replace(config, layers=None) if isinstance(config.layers, str) else config
@@ -118,7 +129,7 @@ def _choose_store(
     store = None if is_auto(config.backbone) else open_store(whole, runtime)
     runtime.placement.start()
     if store is None:
-        store, choices["backbones"] = training.auto.choose_backbone(whole, runtime, train)
+        store, choices["backbones"] = training.auto.choose_backbone(whole, runtime, data)
     if isinstance(config.layers, str):
-        store, choices["depths"] = training.auto.choose_depth(config.layers, train, store)
+        store, choices["depths"] = training.auto.choose_depth(config.layers, data.train, store)
     return store, choices

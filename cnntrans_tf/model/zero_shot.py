@@ -1,18 +1,11 @@
 """A model from class names alone, and unlabelled texts if there are any."""
 
-import dataclasses
 from typing import Any
 
 import numpy as np
 
 from cnntrans_tf import training
-from cnntrans_tf.backbone.config import (
-    MULTILINGUAL_BACKBONE,
-    SIMILARITY_BACKBONE,
-    BackboneConfig,
-    is_auto,
-)
-from cnntrans_tf.backbone.languages import is_foreign
+from cnntrans_tf.backbone.config import BackboneConfig, is_auto
 from cnntrans_tf.catalogue.solved_heads import CENTROIDS
 from cnntrans_tf.data import Examples
 from cnntrans_tf.data.class_names import as_words
@@ -22,8 +15,8 @@ from cnntrans_tf.metrics.calibration import neutral_weight
 from cnntrans_tf.model.config import TrainingConfig
 from cnntrans_tf.model.manifest import Manifest
 from cnntrans_tf.model.trained_model import TrainedModel
-from cnntrans_tf.model.training_run import TrainingRun, gather_hints
-from cnntrans_tf.records import FeatureSpec
+from cnntrans_tf.model.training_run import TrainingRun, gather_hints, recorded_settings
+from cnntrans_tf.records import FeatureSpec, FeatureStore
 from cnntrans_tf.records.extraction import extract_examples
 from cnntrans_tf.records.store import open_store
 from cnntrans_tf.runtime.budget import Clock
@@ -36,9 +29,7 @@ def model_from_names(
 ) -> TrainingRun:
     """`data` has no training rows. Its held-out rows are only scored."""
     _check(data, config, backbone_config)
-    if is_auto(backbone_config.backbone):
-        backbone_config = dataclasses.replace(backbone_config, backbone=_backbone_for(data))
-    store = open_store(backbone_config, runtime)
+    store = _open_store(data, backbone_config, runtime)
     hints, backbone, clock = gather_hints(data, store), store.backbone, Clock()
     solving = training.closed_form
     names = solving.name_vectors(data.descriptions or {}, backbone)
@@ -48,7 +39,7 @@ def model_from_names(
     # A text is less like its class's name than that name is like itself, by about half.
     scores = centres.scores(names) / 2 if texts is None else centres.scores(texts)
     spec = FeatureSpec(*backbone.shape, data.classes)
-    head = solving.centroid_head(spec, centres, neutral_weight(scores))
+    head = solving.centroid_head(spec, backbone, centres, neutral_weight(scores))
 
     decision = config.decision(data.train, data.classes)
     features = {
@@ -70,6 +61,7 @@ def model_from_names(
         )
     notes: dict[str, Any] = {"names": True, "unlabelled": 0 if texts is None else len(texts)}
     facts = {"rows": 0, "steps": 0, "seconds": clock.spent, "seed": runtime.seed, **notes}
+    facts |= recorded_settings(data, config, backbone_config)
     manifest = Manifest(
         CENTROIDS.name,
         None,
@@ -97,8 +89,12 @@ def _check(data: TrainingData, config: TrainingConfig, backbone: BackboneConfig)
             )
 
 
-def _backbone_for(data: TrainingData) -> str:
-    """With no labels there is nothing to compare backbones on."""
+def _open_store(data: TrainingData, config: BackboneConfig, runtime: Runtime) -> FeatureStore:
+    """With no labels to compare backbones on, `auto` takes the first that it can get."""
+    if not is_auto(config.backbone):
+        return open_store(config, runtime)
     described = (data.descriptions or {}).items()
     texts = data.unlabelled or Examples([text or str(label) for label, text in described])
-    return MULTILINGUAL_BACKBONE if is_foreign(texts.texts) else SIMILARITY_BACKBONE
+    runtime.placement.start()
+    _, store = next(training.auto.open_candidates(config, runtime, texts, reserves=False))
+    return store

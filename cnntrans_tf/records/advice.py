@@ -1,13 +1,12 @@
 """Telling the user where a backbone does not suit the texts, or is not used as intended."""
 
-import logging
 import weakref
 
 import numpy as np
 
 from cnntrans_tf.backbone.backbone import Backbone
 from cnntrans_tf.backbone.config import MULTILINGUAL_BACKBONE
-from cnntrans_tf.backbone.declared import read_declared
+from cnntrans_tf.backbone.declared import declared_by
 from cnntrans_tf.backbone.languages import is_english_only, is_foreign
 from cnntrans_tf.data import Examples
 from cnntrans_tf.runtime.progress import log
@@ -32,22 +31,14 @@ def report_coverage(examples: Examples, backbone: Backbone) -> None:
         )
 
 
-def report_declared(backbone: Backbone, longest: int) -> None:
+def report_declared_length(backbone: Backbone, longest: int) -> None:
     """Once for a job. `longest` is the most tokens in a row."""
-    if backbone in _reported:
-        return
-    _reported.add(backbone)
-    name, declared = backbone.checkpoint.name, read_declared(backbone.checkpoint.folder)
-    if declared.prompts and backbone.prompt is None:
+    most = declared_by(backbone.checkpoint).max_length
+    if most and most < min(longest, backbone.max_length) and backbone not in _reported:
+        _reported.add(backbone)
         log.warning(
-            f"{name} declares the prompt {declared.prompts[0]!r}, which is not in use. Give it "
-            "with --prompt, or give --prompt '' to do without."
-        )
-    if declared.max_length and declared.max_length < backbone.max_length:
-        log.log(
-            logging.WARNING if longest > declared.max_length else logging.INFO,
-            f"{name} declares a maximum length of {declared.max_length} tokens, and "
-            f"{backbone.max_length} is in use (see --max-length). The longest row has {longest}.",
+            f"{backbone.checkpoint.name} declares a maximum length of {most} tokens, and "
+            f"{backbone.max_length} is in use (see --max-length). The longest row has {longest}."
         )
 
 

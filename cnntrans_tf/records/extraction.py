@@ -84,7 +84,7 @@ def extract_examples(
     report_truncation(
         features.report.truncated, len(examples), features.report.longest, store.backbone
     )
-    advice.report_declared(store.backbone, features.report.longest)
+    advice.report_declared_length(store.backbone, features.report.longest)
     return features
 
 

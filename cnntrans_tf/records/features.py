@@ -3,7 +3,7 @@
 import dataclasses
 import hashlib
 from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 import cnntrans_tf as ct
 from cnntrans_tf.backbone.backbone import Backbone
 from cnntrans_tf.backbone.batching import length_batches
+from cnntrans_tf.data.columns import Columns
 from cnntrans_tf.data.examples import Examples
 from cnntrans_tf.data.labels import Label, as_labels
 from cnntrans_tf.data.splits import fold_rows, split_rows
@@ -40,6 +41,15 @@ class Origin:
     report: ExtractionReport
 
 
+@dataclasses.dataclass(frozen=True)
+class StoredOrigin:
+    """What labelled records keep of that. `backbone` is from `Backbone.describe`."""
+
+    backbone: dict[str, Any] | None
+    columns: Columns
+    split_groups: np.ndarray
+
+
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class Features:
     """Row keys, labels and access to their features. Splits and folds are views, not copies.
@@ -53,6 +63,7 @@ class Features:
     sources: dict[str, FeatureSource]  # By stored name, and shared by all views.
     rows: np.ndarray  # Places in the sources, which are the rows' numbers in the input.
     origin: Origin | None = None
+    stored: StoredOrigin | None = None
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, np.ndarray], labels: ArrayLike) -> "Features":
@@ -104,10 +115,16 @@ class Features:
 
     @property
     def split_groups(self) -> np.ndarray:
-        """Rows with the same value repeat a text or share a group, and are never split up."""
-        return self.origin.examples.split_groups[self.rows] if self.origin else self.keys
+        """Rows with the same value are near copies or share a group, and are never split up."""
+        known = self.origin.examples if self.origin else self.stored
+        return self.keys if known is None else known.split_groups[self.rows]
 
     units = split_groups  # Its name in release 0.1.
+
+    @property
+    def copy_keys(self) -> np.ndarray:
+        """Rows with the same value are near copies."""
+        return self.origin.examples.copy_keys[self.rows] if self.origin else self.keys
 
     @property
     def weights(self) -> np.ndarray | None:
@@ -133,12 +150,12 @@ class Features:
         return dataclasses.replace(self, keys=self.keys[rows], labels=labels, rows=self.rows[rows])
 
     def split(self, fraction: float = 0.1, seed: int = 0) -> tuple["Features", "Features"]:
-        """Rows to train on, and `fraction` held out: stratified, with repeats on one side."""
+        """Rows to train on, and `fraction` held out: stratified, with copies on one side."""
         kept, held = split_rows(self.split_groups, self.strata(), fraction, seed)
         return self.take(kept), self.take(held)
 
     def folds(self, count: int = 5, seed: int = 0) -> list[tuple["Features", "Features"]]:
-        """`count` pairs of training and test rows: stratified, with repeats on one side."""
+        """`count` pairs of training and test rows: stratified, with copies on one side."""
         return [(self.take(kept), self.take(held)) for kept, held in self.fold_rows(count, seed)]
 
     def fold_rows(self, count: int = 5, seed: int = 0) -> list[tuple[np.ndarray, np.ndarray]]:

@@ -1,16 +1,21 @@
 """Labelled TFRecords, in input order, for pipelines that do not use this package."""
 
+import dataclasses
 import functools
 import json
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
+import msgspec
 import numpy as np
 
 import cnntrans_tf as ct
 from cnntrans_tf.backbone.feature_names import STACKS
+from cnntrans_tf.data.columns import Columns
+from cnntrans_tf.data.table import as_text
 from cnntrans_tf.errors import InputError
-from cnntrans_tf.records.features import Features
+from cnntrans_tf.records.features import Features, StoredOrigin
 from cnntrans_tf.records.sources import FeatureSource, StackSource
 from cnntrans_tf.records.spec import FeatureSpec
 from cnntrans_tf.storage.atomic import write_json
@@ -19,7 +24,8 @@ from cnntrans_tf.storage.paths import PathLike, local_path
 from cnntrans_tf.tasks.task import UNSEEN
 
 FORMAT = "cnntrans_tf.records"
-FORMAT_VERSION = 1
+# Version 2 added each row's group, `paired` and `columns`, and lists several names as JSON.
+FORMAT_VERSION = 2
 _DESCRIPTION = "dataset.json"
 _SHARD_ROWS = 2048
 
@@ -33,11 +39,13 @@ def write_labelled(features: Features, path: PathLike) -> Path:
     path = local_path(path)
     check_labelled_target(path)
     names = [name for name in features.sources if name in STACKS]
+    groups = np.unique(features.split_groups, return_inverse=True)[1]
+    backbone, columns = _making_of(features)
     with atomic_folder(path, ours=(_DESCRIPTION, "part-*.tfrecord")) as draft:
         for number, start in enumerate(range(0, len(features), _SHARD_ROWS)):
-            part = features.take(slice(start, start + _SHARD_ROWS))
-            file = draft / f"part-{number:05}.tfrecord"
-            ct.records.tfrecords.write_examples(file, _rows(part, names))
+            rows = slice(start, start + _SHARD_ROWS)
+            records = _rows(features.take(rows), groups[rows], names)
+            ct.records.tfrecords.write_examples(draft / f"part-{number:05}.tfrecord", records)
         description = {
             "format": FORMAT,
             "format_version": FORMAT_VERSION,
@@ -45,14 +53,24 @@ def write_labelled(features: Features, path: PathLike) -> Path:
             "classes": features.classes,
             "multi_label": features.spec.multi_label,
             "features": dict.fromkeys(names, features.spec.shape),
-            "backbone": features.backbone.describe() if features.backbone else None,
+            "paired": features.spec.paired,
+            "columns": dataclasses.asdict(columns),
+            "backbone": backbone,
         }
         write_json(draft / _DESCRIPTION, description)
     return path
 
 
+def _making_of(features: Features) -> tuple[dict[str, Any] | None, Columns]:
+    if features.origin:
+        return features.origin.store.backbone.describe(), features.origin.examples.columns
+    if features.stored:
+        return features.stored.backbone, features.stored.columns
+    return None, Columns()
+
+
 def read_labelled(path: PathLike) -> Features:
-    """What `extract --out` wrote, in memory. It has no texts and no backbone."""
+    """What `extract --out` wrote, in memory. It has no texts, and only the name of its backbone."""
     path = local_path(path)
     return read_folder(path, functools.partial(_read, path))
 
@@ -72,9 +90,8 @@ def _read(path: Path, folder: Path) -> Features:
     if len(rows) != count:
         raise InputError(f"{path} has {len(rows)} of its {count} rows. Copy or extract it again.")
     layers, width = next(iter(shapes.values()))
-    spec = FeatureSpec(
-        layers, width, facts["classes"], facts.get("multi_label", False), "first" in shapes
-    )
+    paired = facts.get("paired", "first" in shapes)
+    spec = FeatureSpec(layers, width, facts["classes"], facts.get("multi_label", False), paired)
     sources: dict[str, FeatureSource] = {}
     for name in shapes:
         values = np.frombuffer(b"".join(row.pop(name) for row in rows), "<f2")
@@ -83,16 +100,23 @@ def _read(path: Path, folder: Path) -> Features:
     numbers = np.array([number for row in rows for number in row["label"]], np.int32)
     labels = spec.task.encode(owners, numbers, (count, spec.num_classes))
     keys = np.array([row["key"] for row in rows], "S32")
-    return Features(spec, keys, labels, sources, np.arange(count))
+    groups = np.array([row["group"][0] for row in rows]) if version > 1 else keys
+    columns = msgspec.convert(facts.get("columns", {}), Columns)
+    stored = StoredOrigin(facts["backbone"], columns, groups)
+    return Features(spec, keys, labels, sources, np.arange(count), stored=stored)
 
 
-def _rows(part: Features, names: list[str]) -> Iterator[dict[str, bytes | list[int]]]:
+def _rows(
+    part: Features, groups: np.ndarray, names: list[str]
+) -> Iterator[dict[str, bytes | list[int]]]:
     values = {name: part.read(name).astype("<f2") for name in names}
     rows, numbers = part.task.entries(part.targets)
     for row, own in enumerate(np.split(numbers, np.searchsorted(rows, range(1, len(part))))):
-        name = ",".join(str(part.classes[number]) for number in own if number != UNSEEN)
+        labels = [str(part.classes[number]) for number in own if number != UNSEEN]
+        name = as_text(labels) if part.spec.multi_label else "".join(labels)
         yield {
             "key": bytes(part.keys[row]),
+            "group": [int(groups[row])],
             "label": own.tolist(),
             "label_name": name.encode("utf-8", "replace"),
             **{key: value[row].tobytes() for key, value in values.items()},

@@ -13,7 +13,7 @@ import numpy as np
 from cnntrans_tf.backbone.backbone import Backbone
 from cnntrans_tf.backbone.batching import Batch
 from cnntrans_tf.backbone.config import BackboneConfig
-from cnntrans_tf.errors import InputError
+from cnntrans_tf.errors import DiskFullError, InputError
 from cnntrans_tf.records import shards
 from cnntrans_tf.records.shard_finder import all_shards, likely_shards
 from cnntrans_tf.runtime.precision import PRECISIONS
@@ -26,6 +26,7 @@ from cnntrans_tf.storage.paths import AnyPath, PathLike, any_path, check_writabl
 FORMAT_VERSION = 1
 DESCRIPTION = "store.json"
 BACKUPS = "backups"
+_ELSEWHERE = "Choose another place with --cache, or $CNNTRANS_CACHE."
 
 
 def cache_root(cache: PathLike | None = None) -> AnyPath:
@@ -88,7 +89,9 @@ class FeatureStore:
         paths: list[AnyPath] = []
         list_shards = functools.partial(likely_shards, keys=wanted) if quick else all_shards
         folders = self._folders(feature) if len(wanted) else []
-        for path in itertools.chain.from_iterable(map(list_shards, folders)):
+        with self._access():
+            listed = list(itertools.chain.from_iterable(map(list_shards, folders)))
+        for path in listed:
             index = shards.read_index(path)
             if index is None:
                 _discard(path)
@@ -103,14 +106,38 @@ class FeatureStore:
     def prepare(self) -> None:
         """Makes the folder, with a description for readers that do not use this package."""
         path = self.folder() / DESCRIPTION
-        check_writable(path)
-        if not path.exists():
-            description = {
-                "format_version": FORMAT_VERSION,
-                "backbone": self.backbone.describe(),
-                "shape": self.backbone.shape,
-            }
-            write_json(path, description)
+        description = {
+            "format_version": FORMAT_VERSION,
+            "backbone": self.backbone.describe(),
+            "shape": self.backbone.shape,
+        }
+        check_writable(path, _ELSEWHERE)
+        with self._access():
+            if not path.exists():
+                write_json(path, description)
+            self._hide_from_git()
+
+    def _hide_from_git(self) -> None:
+        """Features can give a text away. In a folder with other files, only ours are hidden."""
+        if isinstance(self.root, Path):
+            ours = self._base.parent
+            is_all_ours = all(entry == ours for entry in self.root.glob("[!.]*"))
+            if not (self.root / ".gitignore").exists() and is_all_ours:
+                (self.root / ".gitignore").write_text("*\n")
+            if not (ours / ".gitignore").exists():
+                (ours / ".gitignore").write_text("*\n")
+
+    @contextlib.contextmanager
+    def _access(self) -> Iterator[None]:
+        try:
+            yield
+        except (InputError, DiskFullError):
+            raise
+        except Exception as error:  # Each object store's client has errors of its own.
+            raise InputError(
+                f"Cannot use the cache {self.root} ({type(error).__name__}: {error}). Check the "
+                f"address and your right to use it. {_ELSEWHERE}"
+            ) from error
 
     def mark_used(self, locations: Iterable[Locations]) -> None:
         """The description's time is when its rows were last used."""
@@ -142,7 +169,8 @@ class FeatureStore:
                 values = [value[:length] for value, length in zip(values, tokens, strict=True)]
             if len(kept := np.flatnonzero(mask[rows])):
                 values, folder = [values[place] for place in kept], self.folder() / name
-                shards.write_shard(folder, keys[rows[kept]], values, tokens[kept], on_named)
+                with self._access():
+                    shards.write_shard(folder, keys[rows[kept]], values, tokens[kept], on_named)
 
     def _folders(self, feature: str) -> list[AnyPath]:
         """A deeper run's rows will do, and for the precision `auto`, more exact ones."""

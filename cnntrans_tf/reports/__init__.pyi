@@ -4,4 +4,4 @@ from .pages import (
     write_explanations_page as write_explanations_page,
     write_search_page as write_search_page,
 )
-from .targets import check_report_target as check_report_target
+from .targets import page_file as page_file, report_files as report_files

@@ -9,9 +9,8 @@ from scipy.spatial.distance import squareform
 
 from cnntrans_tf.data import Examples
 from cnntrans_tf.data.labels import Label
-from cnntrans_tf.data.table import Row
-from cnntrans_tf.metrics.intervals import bootstrap_interval
-from cnntrans_tf.metrics.scores import score_agreement
+from cnntrans_tf.data.table import Row, as_text
+from cnntrans_tf.metrics.intervals import accuracy_interval, f1_interval
 from cnntrans_tf.tasks.agreement import Agreement
 from cnntrans_tf.tasks.decision import Decision
 from cnntrans_tf.tasks.task import UNSEEN, Task
@@ -43,8 +42,8 @@ def suspects(predicted: Predicted, classes: Sequence[Label], decision: Decision)
     for row in order[disputed[order]]:
         own = {
             "line": rows.line(row),
-            "label": str(labels[row]),
-            "prediction": str(predictions[row]),
+            "label": as_text(labels[row]),
+            "prediction": as_text(predictions[row]),
             "label_probability": round(float(belief[row]), 6),
             **rows.named_texts(row),
             "verdict": "likely error" if is_likely[row] else "doubtful",
@@ -64,12 +63,13 @@ def _is_confident(probabilities: np.ndarray, agreement: Agreement) -> np.ndarray
     return (~true & (probabilities >= usual.clip(0.5))).any(axis=1)
 
 
-def intervals(agreement: Agreement, task: Task) -> dict[str, list[float]]:
-    """Each metric's value and its 95% interval: Wilson's for accuracy, and else a bootstrap's."""
-    score = score_agreement(agreement, ())
-    result = {"accuracy": [score["accuracy"], *score["accuracy_interval"]]}
+def intervals(agreement: Agreement, task: Task, groups: np.ndarray) -> dict[str, list[float]]:
+    """Each metric's value and its 95% interval."""
+    result = {
+        "accuracy": [agreement.score("accuracy"), *accuracy_interval(agreement.right, groups)]
+    }
     for metric in sorted({"macro-f1", task.metric} - {"accuracy"}):
-        result[metric] = [agreement.score(metric), *bootstrap_interval(agreement, metric)]
+        result[metric] = [agreement.score(metric), *f1_interval(agreement, metric, groups)]
     return result
 
 

@@ -1,7 +1,6 @@
 """The report on a model, after training it or on new rows."""
 
 import dataclasses
-from pathlib import Path
 
 import numpy as np
 
@@ -9,7 +8,7 @@ from cnntrans_tf.backbone.feature_names import DEFAULT_FEATURES
 from cnntrans_tf.catalogue.solved_heads import KERNEL
 from cnntrans_tf.data import Examples
 from cnntrans_tf.data.labels import Label
-from cnntrans_tf.data.table import Table
+from cnntrans_tf.data.table import Table, as_text
 from cnntrans_tf.data.writing import save_table
 from cnntrans_tf.explanation import Explanation, explain
 from cnntrans_tf.metrics import score_probabilities
@@ -17,14 +16,14 @@ from cnntrans_tf.metrics.abstention import coverage
 from cnntrans_tf.metrics.calibration import reliability
 from cnntrans_tf.metrics.scores import Scores
 from cnntrans_tf.model.trained_model import TrainedModel
+from cnntrans_tf.model.training_hashes import were_trained_on
 from cnntrans_tf.model.training_run import TrainingRun
 from cnntrans_tf.records import Features
 from cnntrans_tf.records.prediction_pass import PredictionPass
 from cnntrans_tf.reports import baselines, diagnosis, model_plots
 from cnntrans_tf.reports.diagnosis import Predicted
 from cnntrans_tf.reports.pages import write_page
-from cnntrans_tf.reports.targets import suspects_path
-from cnntrans_tf.storage.paths import PathLike, local_path
+from cnntrans_tf.reports.targets import ReportFiles
 from cnntrans_tf.training import train_head
 
 _LAYER_ROWS = 1500
@@ -43,7 +42,7 @@ class _Evidence:
 
     `others` are training rows that are not among the scored, for the baselines. `is_left_out` says
     that the scored rows had a part in training. `stacks` has `cls` and `mean` side by side, for the
-    rows in `sample`.
+    rows in `sample`. `seen` marks the scored rows that copy a training row all the same.
     """
 
     scored: Predicted
@@ -53,13 +52,26 @@ class _Evidence:
     others: Examples | None = None
     method: str = ""
     is_left_out: bool = False
+    seen: np.ndarray | None = None
+
+    def unseen(self) -> "_Evidence":
+        """Without the scored rows that training has seen, and saying so."""
+        if self.seen is None or not self.seen.any():
+            return self
+        if self.seen.all():
+            caveat = "Training has seen all these rows, so the scores say nothing of new ones."
+            return dataclasses.replace(self, method=caveat)
+        rows, probabilities = self.scored
+        scored = Predicted(rows.take(np.flatnonzero(~self.seen)), probabilities[~self.seen])
+        note = f"That leaves out {self.seen.sum():,} rows that training has seen, or nearly."
+        return dataclasses.replace(self, scored=scored, method=f"{self.method} {note}".strip())
 
 
-def report_training(run: TrainingRun, path: PathLike) -> None:
+def report_training(run: TrainingRun, files: ReportFiles) -> None:
     """It scores the test rows, or else the best that there are."""
     if "train" not in run.features:  # The model came from class names.
         rows = (run.held_out.get("test") or run.held_out["validation"]).rows
-        report_evaluation(run.model, _examples(rows), 1, path)
+        report_evaluation(run.model, _examples(rows), 1, files)
         return
     train = run.features["train"]
     searched = run.result.held_out
@@ -81,29 +93,31 @@ def report_training(run: TrainingRun, path: PathLike) -> None:
     stacks = np.concatenate([sample.read(name) for name in DEFAULT_FEATURES], axis=2)
     if runtime.placement.is_chief:  # Not sooner, since workers extract the evidence together.
         both = [Predicted(_examples(held.rows), held.probabilities) for held in (scored, searched)]
-        _write(
-            local_path(path),
-            run.model,
-            _Evidence(
-                both[0], both[1], _examples(sample), stacks, others, method, scored.method != "test"
-            ),
+        is_left_out = scored.method != "test"
+        evidence = _Evidence(
+            both[0], both[1], _examples(sample), stacks, others, method, is_left_out, scored.seen
         )
+        _write(files, run.model, evidence.unseen())
 
 
 def report_evaluation(
     model: TrainedModel,
     examples: Examples,
     top_k: int,
-    path: PathLike,
+    files: ReportFiles,
     unknown_label: Label | None = None,
 ) -> Scores:
     """`model.evaluate`, and from the same pass of the backbone, the report."""
+
+    def write(predicted: Predicted, sample: Examples, stacks: np.ndarray) -> None:
+        seen = were_trained_on(predicted.rows, model.manifest.training_hashes)
+        _write(files, model, _Evidence(predicted, predicted, sample, stacks, seen=seen).unseen())
 
     def predict(rows: Examples) -> np.ndarray:
         sample, stacks = np.random.default_rng(0).permutation(len(rows))[:_LAYER_ROWS], {}
         if not model.backbone.checkpoint.has_weights:  # A student has no layers to score.
             predicted = Predicted(rows, model.predict_proba(rows))
-            _write(local_path(path), model, _Evidence(predicted, predicted, rows, np.zeros((0, 0))))
+            write(predicted, rows, np.zeros((0, 0)))
             return predicted.probabilities
 
         def keep(numbers: np.ndarray, batch: dict[str, np.ndarray]) -> None:
@@ -115,13 +129,13 @@ def report_evaluation(
         with PredictionPass(model.backbone, len(rows)) as source:
             predicted = Predicted(rows, model.run(rows, source, DEFAULT_FEATURES, keep))
         kept = np.array([stacks[row] for row in sample])
-        _write(local_path(path), model, _Evidence(predicted, predicted, rows.take(sample), kept))
+        write(predicted, rows.take(sample), kept)
         return predicted.probabilities
 
     return model.evaluate(examples, top_k, predict, unknown_label)
 
 
-def _write(path: Path, model: TrainedModel, evidence: _Evidence) -> None:
+def _write(files: ReportFiles, model: TrainedModel, evidence: _Evidence) -> None:
     """Writes the page, and beside it every row whose label the model disputes."""
     manifest, decision, others = model.manifest, model.decision, evidence.others
     classes, members, task = manifest.classes, manifest.training.get("members"), decision.task
@@ -142,7 +156,8 @@ def _write(path: Path, model: TrainedModel, evidence: _Evidence) -> None:
     fields = ["line", "label", "prediction", "label_probability", "text"]
     fields += ["verdict"] if rows.pairs is None else ["text_pair", "verdict"]
     fields = list(dict.fromkeys([*fields, *(name for row in found for name in row)]))
-    save_table(Table.of(str(path), "csv", fields, found), suspects_path(path), escape_formulas=True)
+    save_table(Table.of("the suspects", "csv", fields, found), files.suspects)
+    groups = rows.split_groups
     result = {
         "head": f"{manifest.head} ({' + '.join(members)})" if members else manifest.head,
         "backbone": manifest.backbone["name"],
@@ -150,7 +165,9 @@ def _write(path: Path, model: TrainedModel, evidence: _Evidence) -> None:
         "source": rows.source,
         "multi_label": task.multi_label,
         "score": score_probabilities(truth, probabilities, classes, decision),
-        "rivals": {name: diagnosis.intervals(own, task) for name, own in agreements.items()},
+        "rivals": {
+            name: diagnosis.intervals(own, task, groups) for name, own in agreements.items()
+        },
         "cross_validated": not others,
         "confusion": diagnosis.confusion(agreements["This model"], classes),
         "reliability": reliability(*task.forecasts(probabilities, chosen, truth)).tolist(),
@@ -161,9 +178,9 @@ def _write(path: Path, model: TrainedModel, evidence: _Evidence) -> None:
         "mistakes": [] if evidence.is_left_out else _worst_mistakes(model, evidence.scored),
         "suspects": found,
         "searched": {"source": evidence.searched.rows.source, "rows": len(evidence.searched.rows)},
-        "suspects_file": suspects_path(path).name,
+        "suspects_file": files.suspects.path.name,
     }
-    write_page("model.html", path, result, model_plots)
+    write_page("model.html", files.page, result, model_plots)
 
 
 def _worst_mistakes(model: TrainedModel, scored: Predicted) -> list[tuple[str, Explanation]]:
@@ -174,7 +191,7 @@ def _worst_mistakes(model: TrainedModel, scored: Predicted) -> list[tuple[str, E
     order = np.argsort(-task.confidence(probabilities, chosen)[wrong], kind="stable")
     if not len(worst := rows.take(wrong[order[:_MISTAKES]])):
         return []
-    labels = map(str, task.cells(worst.required_labels))
+    labels = map(as_text, task.cells(worst.required_labels))
     return list(zip(labels, explain(model, worst), strict=True))
 
 

@@ -1,7 +1,6 @@
 """Pages as single files that need no script and no network."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from types import ModuleType
 from typing import Any
 
@@ -10,25 +9,25 @@ import jinja2
 from cnntrans_tf.explanation import Explanation
 from cnntrans_tf.reports import comparison_plots, search_plots
 from cnntrans_tf.runtime.budget import format_duration
-from cnntrans_tf.storage.atomic import atomic_file
+from cnntrans_tf.storage.outputs import OutputFile
 
 
-def write_comparison_page(result: dict[str, Any], path: Path) -> None:
+def write_comparison_page(result: dict[str, Any], file: OutputFile) -> None:
     """Draws `Comparison.to_dict()`."""
-    write_page("comparison.html", path, result, comparison_plots)
+    write_page("comparison.html", file, result, comparison_plots)
 
 
-def write_search_page(result: dict[str, Any], path: Path) -> None:
+def write_search_page(result: dict[str, Any], file: OutputFile) -> None:
     """Draws a search's summary, also before it has a winner."""
-    write_page("search.html", path, result, search_plots)
+    write_page("search.html", file, result, search_plots)
 
 
-def write_explanations_page(explanations: Sequence[Explanation], path: Path) -> None:
-    write_page("explanations.html", path, {"explanations": explanations})
+def write_explanations_page(explanations: Sequence[Explanation], file: OutputFile) -> None:
+    write_page("explanations.html", file, {"explanations": explanations})
 
 
 def write_page(
-    template: str, path: Path, result: dict[str, Any], plots: ModuleType | None = None
+    template: str, file: OutputFile, result: dict[str, Any], plots: ModuleType | None = None
 ) -> None:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("cnntrans_tf.reports"),
@@ -40,5 +39,5 @@ def write_page(
     page = environment.get_template(template).render(
         result=result, plots=plots, duration=format_duration
     )
-    with atomic_file(path) as draft:
+    with file.writing() as draft:
         draft.write_text(page, encoding="utf-8", errors="replace")

@@ -1,24 +1,34 @@
-"""Where a model's report goes."""
+"""Where a report goes."""
 
-from pathlib import Path
+from collections.abc import Sequence
+from typing import NamedTuple
 
-from cnntrans_tf.data.writing import check_table_target
 from cnntrans_tf.errors import InputError
-from cnntrans_tf.storage.paths import PathLike, check_writable, local_path
+from cnntrans_tf.storage.outputs import OutputFile
+from cnntrans_tf.storage.paths import PathLike, local_path
 
 
-def suspects_path(report: Path) -> Path:
-    return report.with_name(f"{report.stem}-suspects.csv")
+class ReportFiles(NamedTuple):
+    """A model's page, and beside it the rows whose label the model disputes."""
+
+    page: OutputFile
+    suspects: OutputFile
 
 
-def check_report_target(report: PathLike | None, has_rows: bool = True) -> None:
-    if report is None:
-        return
+def page_file(name: PathLike, inputs: Sequence[PathLike], overwrite: bool) -> OutputFile:
+    path = local_path(name)
+    if path.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"Cannot write the report {path}: give a file whose name ends in .html.")
+    return OutputFile(path, inputs, overwrite)
+
+
+def report_files(
+    name: PathLike | None, inputs: Sequence[PathLike], overwrite: bool, has_rows: bool = True
+) -> ReportFiles | None:
+    if name is None:
+        return None
     if not has_rows:
         raise InputError("A report needs labelled rows. Give some with --test, or leave it out.")
-    path = local_path(report)
-    # The ending keeps a slip of the hand from replacing the data.
-    if path.suffix.lower() not in (".html", ".htm") or path.is_dir():
-        raise InputError(f"Cannot write the report {path}: give a file whose name ends in .html.")
-    check_writable(path)
-    check_table_target(suspects_path(path))
+    page = page_file(name, inputs, overwrite)
+    suspects = page.path.with_name(f"{page.path.stem}-suspects.csv")
+    return ReportFiles(page, OutputFile(suspects, inputs, overwrite))

@@ -45,10 +45,10 @@ def settle_backbone(
         return settled_backbone(folder.state, wanted, runtime), Clock(budget, folder.state["spent"])
     rows, stores = join_examples(parts["train"], parts["validation"]), {}
     if is_auto(wanted.backbone):
-        others = open_candidates(wanted, runtime, rows)
+        others = dict(open_candidates(wanted, runtime, rows))
     else:
         stores[str(wanted.backbone)] = own = open_store(wanted, runtime)
-        others = open_candidates(dataclasses.replace(wanted, backbone="auto"), runtime, rows)
+        others = dict(open_candidates(dataclasses.replace(wanted, backbone="auto"), runtime, rows))
         spec = spec_for(rows, own.backbone, rows.classes())
         reads = plan_training(KERNEL, KERNEL.default, spec, own.backbone).reads
         extract_parts(parts, own.backbone, spec.classes, reads)

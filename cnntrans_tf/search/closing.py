@@ -54,6 +54,7 @@ class Closing:
     data: TrainingData
     wanted: Decision
     clock: Clock
+    settings: dict[str, Any] = dataclasses.field(default_factory=dict)  # For the model's record.
     _joins: dict[str, bool] = dataclasses.field(default_factory=dict)
 
     def seconds(self) -> float:
@@ -82,6 +83,9 @@ class Closing:
                 min(s for s in times if s and s > most), most, "The fastest that missed it"
             )
         models, row, is_won = {"baseline": self.baseline.model}, self.baseline.row, False
+        if finalist:
+            facts = {**finalist.model.manifest.training, **self.settings}
+            finalist = dataclasses.replace(finalist, model=finalist.model.updated(training=facts))
         if finalist and (is_won := self._wins(finalist.row, finalist.answers)):
             if self._is_slow(row):
                 log.warning(
@@ -114,8 +118,8 @@ class Closing:
     def _best_trial(self) -> Finalist | None:
         if (best := self.oracle.best()) is None:
             return None
-        row, overlap = self._row(best), self.data.overlap.get("validation", 0)
-        model = lone_trial(self.runner, best, row, self.wanted, overlap)
+        row = self._row(best)
+        model = lone_trial(self.runner, best, row, self.wanted, self.data.seen.get("validation"))
         # Predicted afresh, since a version 1 folder holds no predictions of its trials.
         predictions = Predictions.of(model.head, self.runner.features, None)
         labels = model.decision.choose(predictions.on(self.runner.features["confirmation"]))
@@ -145,7 +149,7 @@ class Closing:
             ensemble.refit(rows, self.clock)
         elif alone and self._wins(alone.row, alone.answers):
             return alone, findings
-        model = ensemble.model(rows, self.data.overlap.get("validation", 0))
+        model = ensemble.model(rows, self.data.seen.get("validation"))
         return Finalist(model, row, answers), {**findings, "blend": ensemble.describe()}
 
     def _wins(self, row: Row, answers: Answers) -> bool:
@@ -167,8 +171,8 @@ class Closing:
     def _tested(self, model: TrainedModel, features: dict[str, Features]) -> TrainedModel:
         if "test" not in features:
             return model
-        held = predictions_for(model.head, features["test"], "test")
-        score = held_out_score(held, model.decision, False, self.data.overlap["test"])
+        held = predictions_for(model.head, features["test"], "test", self.data.seen["test"])
+        score = held_out_score(held, model.decision)
         return model.updated(scores={**model.manifest.scores, "test": score})
 
     def _row(self, trial: Trial) -> Row:

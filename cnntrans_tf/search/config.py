@@ -1,8 +1,6 @@
 """`SearchConfig`: what to search, for how long, and where the winner goes."""
 
 import dataclasses
-from collections.abc import Mapping
-from typing import Any
 
 from cnntrans_tf.backbone.backbone import Backbone
 from cnntrans_tf.errors import check_choice
@@ -51,10 +49,9 @@ class SearchConfig:
         self.latency()
         check_model_target(self.out)
 
-    def with_defaults(self, stored: Mapping[str, Any]) -> "SearchConfig":
-        """Given the state of the search in its folder. One of release 0.1 keeps that one's."""
-        is_old = stored.get("format_version") == 1 and not self.restart
-        space, tuner = ("stack", "random") if is_old else (DEFAULT_SPACE, DEFAULT_TUNER)
+    def with_defaults(self, version: int) -> "SearchConfig":
+        """Given the `version` of the search's folder. The first had other defaults."""
+        space, tuner = ("stack", "random") if version == 1 else (DEFAULT_SPACE, DEFAULT_TUNER)
         space_like = space if self.space is None else self.space
         return dataclasses.replace(self, space=space_like, tuner=self.tuner or tuner)
 

@@ -48,7 +48,7 @@ class Member:
 
 
 def lone_trial(
-    runner: TrialRunner, trial: Trial, row: Row, wanted: Decision, overlap: int
+    runner: TrialRunner, trial: Trial, row: Row, wanted: Decision, seen: np.ndarray | None
 ) -> TrainedModel:
     """One trial, calibrated on the validation rows."""
     train, validation = runner.features["train"], runner.features["validation"]
@@ -61,9 +61,9 @@ def lone_trial(
     }
     calibrate(head := runner.load_model(trial), validation)
     model = TrainedModel.from_head(head, train)
-    held = predictions_for(model.head, validation)
+    held = predictions_for(model.head, validation, seen=seen)
     decision = decide(wanted, train, held)
-    scores = {"validation": held_out_score(held, decision, True, overlap), "test": None}
+    scores = {"validation": held_out_score(held, decision, True), "test": None}
     return model.updated(training=facts, scores=scores, decision=decision)
 
 
@@ -116,10 +116,10 @@ class Ensemble:
             if head := self.runner.refit(member.trial, rows, lambda more: has_time(more, clock)):
                 member.head, member.refitted = head, True
 
-    def model(self, rows: Features, overlap: int) -> TrainedModel:
+    def model(self, rows: Features, seen: np.ndarray | None) -> TrainedModel:
         """`rows` are all those that any member may have been fitted to."""
         validation = self.features["validation"]
-        held = HeldOut(validation, self.mix.predictions.on(validation), "validation")
+        held = HeldOut(validation, self.mix.predictions.on(validation), "validation", seen)
         facts = {
             "rows": len(rows),
             "seconds": sum(member.row["seconds"] for member in self.members),
@@ -132,7 +132,7 @@ class Ensemble:
             head=DEFAULT_HEAD,
             head_module=next(filter(None, modules), None),
             training=facts,
-            scores={"validation": held_out_score(held, self.decision, True, overlap), "test": None},
+            scores={"validation": held_out_score(held, self.decision, True), "test": None},
             decision=self.decision,
         )
 

@@ -15,7 +15,8 @@ from cnntrans_tf.storage.folders import check_replaceable
 
 FORMAT = "cnntrans_tf.search"
 # Version 2 added the space `all`, the race between backbones and each model's predictions.
-FORMAT_VERSION = 2
+# Version 3 keeps near copies within one part of the rows, and applies a checkpoint's own prompt.
+FORMAT_VERSION = 3
 _STATE = "search.json"
 _OURS = ["baseline", "baseline.npz", "frozen", "frozen.npz", "trials", "tensorboard"]
 _OURS += ["best.json", "leaderboard.csv", "report.html"]
@@ -50,6 +51,12 @@ def read_state(path: Path) -> dict[str, Any]:
     except (OSError, ValueError):
         return {}
     return state if isinstance(state, dict) else {}
+
+
+def version_in_use(path: Path, restart: bool) -> int:
+    """The format whose rules the search there goes by, which is that of its first run."""
+    version = read_state(path).get("format_version", FORMAT_VERSION)
+    return version if version in range(1, FORMAT_VERSION) and not restart else FORMAT_VERSION
 
 
 @contextlib.contextmanager
@@ -89,7 +96,7 @@ def open_search(path: Path, identity: dict[str, Any], restart: bool) -> Iterator
 def _check_resumable(folder: SearchFolder, identity: dict[str, Any]) -> None:
     advice = "Use --restart to discard it, or choose another --out."
     version, before = folder.state.get("format_version"), folder.state.get("identity", {})
-    if version not in (1, FORMAT_VERSION):
+    if version not in range(1, FORMAT_VERSION + 1):
         raise InputError(
             f"The search in {folder.path} has the format {version!r}, and this release reads "
             f"up to {FORMAT_VERSION}. Upgrade cnntrans_tf to resume it. {advice}"

@@ -7,6 +7,7 @@ from cnntrans_tf.data.table import Row, Table
 from cnntrans_tf.data.writing import save_table
 from cnntrans_tf.search.keras_tuner.durable_oracles import OBJECTIVE, Trial, fact
 from cnntrans_tf.search.space import Space
+from cnntrans_tf.storage.outputs import OutputFile
 
 
 def describe(trial: Trial, trials: Mapping[str, Trial], space: Space) -> Row:
@@ -44,4 +45,4 @@ def scores_text(row: Row) -> str:
 
 
 def write_leaderboard(rows: list[Row], path: Path) -> None:
-    save_table(Table.of(str(path), "csv", list(rows[0]), rows), path, escape_formulas=True)
+    save_table(Table.of(str(path), "csv", list(rows[0]), rows), OutputFile(path, overwrite=True))

@@ -23,21 +23,29 @@ _SHARE = 0.15
 _MAX_HELD_ROWS = 2000
 
 
-def divide(data: TrainingData, seed: int) -> dict[str, Examples]:
+def split_groups(rows: Examples, version: int) -> np.ndarray:
+    """Before version 3 of its folder, a search kept only equal texts together. It resumes so."""
+    return rows.split_groups if version >= 3 else rows.joined_by_group(rows.keys)
+
+
+def divide(data: TrainingData, seed: int, version: int) -> dict[str, Examples]:
     """`train`, `validation` and `confirmation`, and `test` if that was given."""
     train, parts = data.train, dict(data.held_out)
     count = min(_SHARE * len(train), _MAX_HELD_ROWS)
+    groups = split_groups(train, version)
     for name in ("confirmation", "validation"):
         if name not in parts:
             share = min(count / len(train), 0.5)
             strata = train.task.strata(train.targets(data.classes))
-            kept, held = split_rows(train.split_groups, strata, share, seed)
+            kept, held = split_rows(groups, strata, share, seed)
             if not len(held):
                 raise InputError(
                     f"{train.source} has too few rows to hold some out for a search. Give each "
                     "class at least three different texts or groups, or use train."
                 )
             train, parts[name] = train.take(kept), train.take(held)
+            # Found again among fewer rows, near copies could differ.
+            groups = groups[kept] if version >= 3 else split_groups(train, version)
     # In one order, so that a row's number does not depend on whether test rows were given.
     names = [name for name in ("validation", "confirmation", "test") if name in parts]
     return {"train": train, **{name: parts[name] for name in names}}
@@ -67,10 +75,11 @@ def join(*views: Features) -> Features:
     return dataclasses.replace(views[0], **joined)
 
 
-def rows_digest(data: TrainingData) -> str:
+def rows_digest(data: TrainingData, version: int) -> str:
     """A hash of the rows and labels that trials depend on."""
     sets = [rows for rows in (data.train, data.held_out.get("validation")) if rows]
-    keys = [hashlib.sha256(r.keys.tobytes() + r.split_groups.tobytes()).hexdigest() for r in sets]
+    contents = (rows.keys.tobytes() + split_groups(rows, version).tobytes() for rows in sets)
+    keys = [hashlib.sha256(content).hexdigest() for content in contents]
     if data.train.weights is not None:
         keys.append(hashlib.sha256(data.train.weights.tobytes()).hexdigest())
     return digest([keys, [rows.required_labels.tolist() for rows in sets]])

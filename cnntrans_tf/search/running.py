@@ -5,7 +5,6 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from cnntrans_tf.backbone.config import DEFAULT_BACKBONE
 from cnntrans_tf.classifier import TextClassifier
 from cnntrans_tf.data.examples import Texts
 from cnntrans_tf.data.labels import Labels
@@ -58,7 +57,7 @@ def run(
     Args:
         data: Texts, or a labelled file.
         labels: One for each text.
-        baseline: The estimator to beat. By default, a plain `TextClassifier`.
+        baseline: The estimator to beat. By default, the default head on BERT-base.
         groups: One for each text. A group stays within one part of the rows.
         validation_data: The rows that pick the winner. By default, a share of `data`.
         test_data: Rows that are only scored, at the end.
@@ -72,7 +71,7 @@ def run(
     if plain.classes is not None or plain.target_accuracy is not None:
         raise InputError("`classes` and `target_accuracy` are for `fit`, and not for a search.")
     configs, examples = plain.configs(), plain.examples(data, labels).with_groups(groups)
-    is_named = "backbone" in settings or plain.backbone != DEFAULT_BACKBONE
+    is_named = plain.backbone is not None
     rows = TrainingData(examples, validation_data, test_data)
     summary, models = search_heads(rows, config, *configs, is_named)
     if not models:

@@ -13,12 +13,13 @@ from cnntrans_tf.data.training_data import TrainingData
 from cnntrans_tf.errors import InputError
 from cnntrans_tf.model.config import TrainingConfig
 from cnntrans_tf.model.trained_model import TrainedModel
+from cnntrans_tf.runtime.progress import log
 from cnntrans_tf.runtime.settings import Runtime
 from cnntrans_tf.search import keras_tuner
 from cnntrans_tf.search.assignment import Assignment
 from cnntrans_tf.search.config import SearchConfig
 from cnntrans_tf.search.end_mark import EndMark
-from cnntrans_tf.search.folder import open_search, read_state
+from cnntrans_tf.search.folder import open_search, read_state, version_in_use
 from cnntrans_tf.search.rows import divide, rows_digest
 from cnntrans_tf.search.space import DEFAULT_SPACE, read_space
 from cnntrans_tf.storage.hashing import digest
@@ -44,7 +45,17 @@ def search_heads(
             "or the name multi-worker for several machines."
         )
     path = Path(f"{os.path.abspath(local_path(config.out))}-search")
-    config, parts = config.with_defaults(read_state(path)), divide(data, runtime.seed)
+    version = version_in_use(path, config.restart)
+    config, parts = config.with_defaults(version), divide(data, runtime.seed, version)
+    data.report_overlap()
+    asked = backbone_config
+    if version < 3:
+        backbone_config = dataclasses.replace(asked, prompt=asked.prompt or "")
+        if len(set(data.train.copy_keys)) < len(set(data.train.keys)):
+            log.warning(
+                f"The search in {path} was begun with near copies on both sides of its split, "
+                "which flatters its scores. Use --restart to keep them together."
+            )
     given = None if is_auto(backbone_config.backbone) else Backbone(backbone_config, runtime)
     is_open = not backbone_is_named and read_space(config.space)[0] == DEFAULT_SPACE
     fixed = None if is_open else given
@@ -52,8 +63,8 @@ def search_heads(
         config.space_for(given)  # A mistake in it ends the search before any work.
     (entry, recipe), wanted = baseline.plan(), baseline.decision(data.train, data.classes)
     identity = {
-        "data": rows_digest(data),
-        **_backbone_identity(config, fixed, backbone_config, runtime),
+        "data": rows_digest(data, version),
+        **_backbone_identity(config, fixed, asked, runtime),
         "tuner": config.tuner,
         "seed": runtime.seed,
         "max_latency": config.latency(),

@@ -35,6 +35,7 @@ from cnntrans_tf.search.references import Reference, References
 from cnntrans_tf.search.schedule import Schedule
 from cnntrans_tf.serving.latency import Stopwatch
 from cnntrans_tf.storage.atomic import write_json
+from cnntrans_tf.storage.outputs import OutputFile
 from cnntrans_tf.storage.paths import local_path
 from cnntrans_tf.training import plan_training
 
@@ -91,7 +92,14 @@ class Study:
         self._rate_references()
         wanted = baseline.decision(data.train, data.classes)
         self.closing = Closing(
-            self.runner, self.oracle, self.baseline, self.frozen, data, wanted, self.clock
+            self.runner,
+            self.oracle,
+            self.baseline,
+            self.frozen,
+            data,
+            wanted,
+            self.clock,
+            baseline.recorded(),
         )
         self._page_seconds = 0.0
 
@@ -190,7 +198,7 @@ class Study:
     def _write_page(self, summary: dict[str, Any]) -> None:
         # The processor's time, so that one stall of the disk is not set aside for a second time.
         started = time.thread_time()
-        write_search_page(summary, self.folder.path / "report.html")
+        write_search_page(summary, OutputFile(self.folder.path / "report.html", overwrite=True))
         self._page_seconds = time.thread_time() - started
 
 

@@ -17,7 +17,7 @@ from cnntrans_tf.serving.interface import Interface
 from cnntrans_tf.serving.module import serving_module
 from cnntrans_tf.storage.atomic import publish, scratch, write_json
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # In version 1, `label` joined several labels with commas.
 DESCRIPTION = "assets.extra/cnntrans.json"
 WARM_UP = "assets.extra/tf_serving_warmup_requests"
 
@@ -67,6 +67,11 @@ def _warn_of_changes(previous: Path, description: dict[str, Any]) -> None:
     except (OSError, ValueError, KeyError, TypeError):
         log.warning("Cannot tell whether %s has the same classes and inputs.", previous)
         return
+    if description["decision"]["thresholds"] and before.get("format_version") == 1:
+        log.warning(
+            f"Version {previous.name} joins labels with commas, and this one lists them as JSON. "
+            "Update the clients."
+        )
     for key in changed:
         log.warning(
             f"The {key} differ from version {previous.name}: they were {before[key]}, and are now "

@@ -8,6 +8,7 @@ import tensorflow as tf
 from cnntrans_tf.backbone.backbone import Backbone
 from cnntrans_tf.backbone.lanes import Forward
 from cnntrans_tf.backbone.tokenizers.tokenizer import Tokens
+from cnntrans_tf.data.table import as_json
 from cnntrans_tf.heads import Student
 from cnntrans_tf.heads.inputs import input_names, probabilities
 from cnntrans_tf.metrics import Decision
@@ -97,7 +98,7 @@ def _by_length(
 def _labels(
     scores: tf.Tensor, names: list[bytes], decision: Decision, top_k: int
 ) -> dict[str, tf.Tensor]:
-    """`Decision.predictions` in graph ops. A label that is withheld is the empty string."""
+    """`Decision.predictions` in graph ops. A withheld label is '', and several are a JSON list."""
     weighted = scores * decision.weights if decision.weights else scores
     best, sure = tf.argmax(weighted, axis=1), scores >= decision.min_confidence
     chosen = tf.equal(tf.range(len(names), dtype=tf.int64), best[:, None])
@@ -106,8 +107,9 @@ def _labels(
         reached = scores >= decision.thresholds
         lacking = ~tf.reduce_any(reached, axis=1, keepdims=True) & decision.at_least_one
         outputs["chosen"] = (reached | (chosen & lacking)) & sure
-        parts = tf.where(outputs["chosen"], [b"," + name for name in names], b"")
-        outputs["label"] = tf.strings.regex_replace(tf.strings.reduce_join(parts, axis=1), "^,", "")
+        items = [f", {as_json(name.decode())}" for name in names]
+        listed = tf.strings.reduce_join(tf.where(outputs["chosen"], items, ""), axis=1)
+        outputs["label"] = "[" + tf.strings.regex_replace(listed, "^, ", "") + "]"
     else:
         outputs["label"] = tf.where(tf.reduce_any(chosen & sure, 1), tf.gather(names, best), b"")
     if top_k > 1:

@@ -6,6 +6,7 @@ import re
 import urllib.parse
 from pathlib import Path
 
+import fsspec
 from upath import UPath
 
 from cnntrans_tf.errors import InputError
@@ -21,11 +22,15 @@ def any_path(path: PathLike | UPath) -> AnyPath:
     if not is_remote(name):
         return local_path(name).absolute()
     try:
-        return UPath(re.sub("^ram:", "memory:", name))  # TensorFlow's name for it.
+        address = UPath(re.sub("^ram:", "memory:", name))  # TensorFlow's name for it.
+        fsspec.get_filesystem_class(address.protocol)
+    except ImportError as error:
+        raise InputError(f"Cannot open {path}: {error}. Or give a folder.") from None
     except ValueError as error:
         raise InputError(
             f"Cannot open {path}: {error}. Give a folder or a gs:// address."
         ) from None
+    return address
 
 
 def local_path(path: PathLike) -> Path:
@@ -58,15 +63,15 @@ def _as_written(path: PathLike | UPath) -> str:
     return start(match) + name[match.end() :] if (match := _ADDRESS.match(name)) else name
 
 
-def check_writable(path: AnyPath) -> None:
+def check_writable(path: AnyPath, advice: str = "Choose another place.") -> None:
     """Refuses a path that could not be created, so that no long work ends in that failure."""
     if not isinstance(path, Path):
         return  # Only a write can tell.
     folder = next((parent for parent in path.absolute().parents if parent.exists()), path)
     if not folder.is_dir():
-        raise InputError(f"Cannot write {path}: {folder} is a file. Choose another place.")
+        raise InputError(f"Cannot write {path}: {folder} is a file. {advice}")
     if not os.access(folder, os.W_OK | os.X_OK):
-        raise InputError(f"Cannot write {path}: {folder} is read-only. Choose another place.")
+        raise InputError(f"Cannot write {path}: {folder} is read-only. {advice}")
     check_unprotected(path)
 
 

@@ -122,7 +122,7 @@ class MultiLabel(Task):
         return np.fromiter(rows, object, len(chosen))
 
     def cells(self, labels: np.ndarray) -> list[object]:
-        return [",".join(map(str, row)) for row in labels]
+        return list(map(list, labels))
 
 
 MULTI_LABEL = MultiLabel()

@@ -11,11 +11,21 @@ from cnntrans_tf.records import Features
 
 @dataclasses.dataclass(frozen=True)
 class HeldOut:
-    """Probabilities for `rows` from a model that was not trained on them, and by which `method`."""
+    """Probabilities for `rows` from a model that was not trained on them, and by which `method`.
+
+    Of rows that the user held out, `seen` marks those that copy a training row all the same.
+    """
 
     rows: Features
     probabilities: np.ndarray
     method: str
+    seen: np.ndarray | None = None
+
+    def take(self, mask: np.ndarray) -> "HeldOut":
+        return HeldOut(self.rows.take(mask), self.probabilities[mask], self.method)
+
+    def unseen(self) -> "HeldOut":
+        return self if self.seen is None else self.take(~self.seen)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -7,10 +7,11 @@ from typing import Any
 import keras
 import numpy as np
 
+from cnntrans_tf.errors import InputError
 from cnntrans_tf.heads.inputs import predict
 from cnntrans_tf.metrics import score_probabilities
-from cnntrans_tf.metrics.abstention import floor_for
-from cnntrans_tf.metrics.scores import Scores
+from cnntrans_tf.metrics.abstention import assured_accuracies
+from cnntrans_tf.metrics.scores import Scores, score_apart
 from cnntrans_tf.records import Features
 from cnntrans_tf.runtime.progress import log
 from cnntrans_tf.tasks.decision import Decision
@@ -18,22 +19,24 @@ from cnntrans_tf.training.closed_form.targets import lone_rows
 from cnntrans_tf.training.result import FitResult, HeldOut
 
 
-def predictions_for(head: keras.Model, rows: Features, method: str = "validation") -> HeldOut:
-    return HeldOut(rows, predict(head, rows), method)
+def predictions_for(
+    head: keras.Model, rows: Features, method: str = "validation", seen: np.ndarray | None = None
+) -> HeldOut:
+    return HeldOut(rows, predict(head, rows), method, seen)
 
 
-def held_out_score(
-    held: HeldOut, decision: Decision, selected: bool = False, overlap: int = 0
-) -> Scores:
+def held_out_score(held: HeldOut, decision: Decision, selected: bool = False) -> Scores:
     """`metrics.score_probabilities`, and what flatters it: picking or training on these rows."""
-    rows = held.rows
-    assert rows.labels is not None
-    return {
-        **score_probabilities(rows.labels, held.probabilities, rows.classes, decision),
-        "method": held.method,
-        "used_for_selection": selected,
-        "rows_also_in_training": overlap,
-    }
+
+    def score(mask: np.ndarray) -> Scores:
+        rows = held.rows.take(mask)
+        assert rows.labels is not None
+        return score_probabilities(
+            rows.labels, held.probabilities[mask], rows.classes, decision, groups=rows.split_groups
+        )
+
+    seen = np.zeros(len(held.rows), bool) if held.seen is None else held.seen
+    return {**score_apart(score, seen), "method": held.method, "used_for_selection": selected}
 
 
 def decide(wanted: Decision, train: Features, held: HeldOut | None) -> Decision:
@@ -44,15 +47,25 @@ def decide(wanted: Decision, train: Features, held: HeldOut | None) -> Decision:
 
 
 def with_target(decision: Decision, held: HeldOut | None, target: float) -> Decision:
-    """With the floor on confidence that reaches the `target` accuracy, if there is one."""
-    floor = floor_for(target, held.rows.targets, held.probabilities, decision) if held else None
-    if floor is None:
-        log.warning(
-            f"An accuracy of {target:.1%} cannot be reached with any margin on "
-            f"{len(held.rows) if held else 0:,} held-out rows, so the model answers every row. "
-            "Lower --target-accuracy, or add rows."
+    """With the lowest floor on confidence that assures the `target` accuracy. There must be one."""
+    held = held and held.unseen()
+    if held is None or not len(held.rows):
+        raise InputError(
+            "--target-accuracy needs labelled rows that the model was not trained on. Give some "
+            "with --validation."
         )
-        return decision
+    rows = held.rows
+    floors, assured = assured_accuracies(
+        rows.targets, held.probabilities, decision, rows.split_groups
+    )
+    if assured.max() < target:
+        best = np.floor(100 * assured.max()) / 100
+        raise InputError(
+            f"An accuracy of {target:.1%} cannot be reached with confidence on {len(rows):,} "
+            f"held-out rows, so no model was saved. The best that can be had is --target-accuracy "
+            f"{best:.2f}. For more, add labelled rows."
+        )
+    floor = float(floors[assured >= target][-1])
     return dataclasses.replace(decision, min_confidence=floor)
 
 
@@ -60,7 +73,7 @@ def conclude(
     result: FitResult,
     sets: Mapping[str, Features],
     wanted: Decision,
-    overlap: Mapping[str, int],
+    seen: Mapping[str, np.ndarray],
     target_accuracy: float | None = None,
 ) -> tuple[Decision, dict[str, Any], dict[str, HeldOut]]:
     """The decision rule, the `validation` and `test` scores, and the predictions behind them."""
@@ -68,7 +81,7 @@ def conclude(
     if own and own.method != "validation" and lone_rows(sets["train"]).mean() > 0.5:
         log.warning(
             "Most rows are alone in their class, so the training rows cannot score the model. "
-            "Give each class a second text, or give --test rows."
+            "Give each class a second text that is no near copy, or give --test rows."
         )
         own = None
     if own is None and result.validation is not None:
@@ -78,14 +91,14 @@ def conclude(
     decision = decide(wanted, sets["train"], picking)
     held = {"validation": own} if own else {}
     for name in ("validation", "test"):
-        if name in sets and not (name in held and held[name].rows is sets[name]):
-            held[name] = predictions_for(result.head, sets[name], name)
+        if name in sets:
+            held[name] = predictions_for(result.head, sets[name], name, seen[name])
     selected = {"validation": result.selected or (picking is not None and "validation" not in sets)}
     if target_accuracy is not None:
         decision = with_target(decision, held.get("validation"), target_accuracy)
         selected["validation"] = True
     scores = {
-        name: held_out_score(rows, decision, selected.get(name, False), overlap.get(name, 0))
+        name: held_out_score(rows, decision, selected.get(name, False))
         for name, rows in held.items()
     }
     if "validation" in scores:

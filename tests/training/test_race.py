@@ -18,10 +18,10 @@ def run(*entries, guess=0.69, allowance=math.inf):
             noise = np.random.default_rng(number).normal(0, 0.3, size)
             return loss + noise - noise.mean()
 
-        return Candidate(str(number), score, lambda size: price * size, allowance * price)
+        return Candidate(str(number), score, lambda size: price * size)
 
     candidates = [candidate(number, *entry) for number, entry in enumerate(entries)]
-    winner = race(candidates, SIZES, lambda size: np.full(size, guess))
+    winner = race(candidates, SIZES, lambda size: np.full(size, guess), allowance)
     return int(winner.name), [len(each.losses) for each in candidates]
 
 
@@ -42,7 +42,8 @@ def test_on_a_hard_task_a_small_gap_is_not_level():
     assert run((0.66, 1), (0.65, 8))[0] == 1
 
 
-def test_with_many_rows_a_cheap_one_wins_early_or_not_at_all():
-    assert run((0.305, 1), (0.3, 8), allowance=1500) == (0, [200, 200])
-    assert run((0.32, 1), (0.3, 8), (0.31, 8), allowance=1500) == (1, [200, 600, 600])
-    assert run((0.68, 1), (0.685, 8), allowance=1500)[0] == 1
+def test_within_an_allowance_a_dear_rival_drops_out_and_a_cheap_one_goes_on():
+    entries = (0.32, 1), (0.3, 8), (0.31, 8)
+    assert run(*entries) == (1, [1800, 1800, 1800])
+    assert run(*entries, allowance=2400) == (1, [600, 600, 200])
+    assert run(*entries, allowance=0) == (1, [200, 200, 200])

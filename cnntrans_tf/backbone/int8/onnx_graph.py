@@ -20,6 +20,7 @@ def open_session(
     architecture: Architecture, weights: Arrays, threads: int, extra: Sequence[str] = ()
 ) -> onnxruntime.InferenceSession:
     """Its outputs are `states_0` and on, and the `extra` ones. A matrix may be float32 or int8."""
+    onnxruntime.disable_telemetry_events()  # For a program that had imported it before we did.
     graph = _Graph(architecture, weights)
     outputs = [*graph.encoder(), *extra]
     types = dict.fromkeys(FEEDS, TensorProto.INT32) | {"attention_bias": TensorProto.FLOAT}

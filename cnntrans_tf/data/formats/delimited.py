@@ -8,7 +8,7 @@ import logging
 import re
 from collections.abc import Iterable, Iterator, Set
 
-from cnntrans_tf.data import limits
+from cnntrans_tf.data import formulas, limits
 from cnntrans_tf.data.column_names import is_prose, repeats
 from cnntrans_tf.data.content import Content
 from cnntrans_tf.data.dialect import Dialect
@@ -77,6 +77,8 @@ def open_delimited(content: Content, dialect: Dialect, expected: Set[str]) -> Ta
         reading = _read_head(head, separator, quoted, dialect.header, expected)
         layout = reading.layout
     labels = {} if dialect.quotes else reading.labels
+    if is_ours := formulas.may_be_escaped(layout.cells):
+        layout = dataclasses.replace(layout, cells=list(map(formulas.unescaped, layout.cells)))
 
     def records() -> Iterator[Record]:
         splitter = _Splitter(separator, quoted, reading.spaced, layout, content.source)
@@ -87,7 +89,7 @@ def open_delimited(content: Content, dialect: Dialect, expected: Set[str]) -> Ta
                     "look like a row. Use --quotes literal if they are rows, or --quotes standard "
                     "if they are one text."
                 )
-            yield line, cells
+            yield line, list(map(formulas.unescaped, cells)) if is_ours else cells
         if splitter.strays:
             where = list_places("line", splitter.strays)
             content.guesses.report(f"kept stray quotes as part of the text, on {where}.")

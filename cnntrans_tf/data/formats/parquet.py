@@ -64,21 +64,32 @@ def _errors(source: str) -> Iterator[None]:
 def write_parquet(
     path: Path, columns: list[str], rows: Iterator[Row], schema: Iterable[pa.Field]
 ) -> None:
-    """Columns in `schema` keep their types. Of the others, floats stay so and the rest are text."""
+    """Columns in `schema` keep their types. Of the others, floats stay so and the rest are text.
+
+    A column whose first rows are all lists is one of lists of texts.
+    """
     batch = list(itertools.islice(rows, _BATCH_ROWS))
     kept = {field.name: field.type for field in schema}
     for name in columns:
         if name not in kept and batch and isinstance(batch[0].get(name), float):
             kept[name] = pa.float64()
-    types = pa.schema([(name, kept.get(name, pa.string())) for name in columns])
+    lists = {n for n in columns if batch and all(isinstance(row.get(n), list) for row in batch)}
+    plain = {name: pa.list_(pa.string()) if name in lists else pa.string() for name in columns}
+    types = pa.schema([(name, kept.get(name, plain[name])) for name in columns])
 
     def cell(name: str, value: object) -> object:
         if name in kept or value is None:
             return value
-        return as_text(value).encode("utf-8", "backslashreplace")
+        if name in lists:
+            return list(map(_encoded, value if isinstance(value, list) else [value]))
+        return _encoded(value)
 
     with parquet.ParquetWriter(path, types) as writer:
         while batch:
             values = {name: [cell(name, row.get(name)) for row in batch] for name in columns}
             writer.write_table(pa.table(values, types))
             batch = list(itertools.islice(rows, _BATCH_ROWS))
+
+
+def _encoded(value: object) -> bytes:
+    return as_text(value).encode("utf-8", "backslashreplace")

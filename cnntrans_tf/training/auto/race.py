@@ -1,6 +1,7 @@
 """Racing candidates on growing samples, until one is clearly the one to have."""
 
 import dataclasses
+import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -19,16 +20,19 @@ class Candidate:
     name: str
     score: Callable[[int], np.ndarray]
     cost: Callable[[int], float]
-    allowance: float  # The most work that may go into the others, if this one wins.
     losses: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(0))
 
 
 def race(
-    candidates: Sequence[Candidate], sizes: Sequence[int], guess: Callable[[int], np.ndarray]
+    candidates: Sequence[Candidate],
+    sizes: Sequence[int],
+    guess: Callable[[int], np.ndarray],
+    allowance: float = math.inf,
 ) -> Candidate:
     """The one with the least loss, or a cheaper one that is level with it.
 
-    `guess` scores rows by the classes' frequencies alone.
+    `guess` scores rows by the classes' frequencies alone. `allowance` is the most work that may go
+    into all but the dearest of those still running. To keep within it, dear ones drop out early.
     """
     running = list(candidates)
     for size, next_size in zip(sizes, [*sizes[1:], None], strict=True):
@@ -39,17 +43,19 @@ def race(
         cheapest = min(level, key=lambda each: each.cost(size))
         leader = cheapest if cheapest.cost(size) < _CHEAPER * best.cost(size) else best
         running = [c for c in running if c in level or not _is_worse(c.losses, best.losses)]
-        if len(running) == 1 or next_size is None:
-            break
-        work = {c: c.cost(next_size if c in running else len(c.losses)) for c in candidates}
-        running = [c for c in running if sum(work.values()) - work[c] <= c.allowance]
-        # One that cannot afford to go on wins now or never. To lead is not enough for that while
-        # it is no better than a guess.
-        if not running or (leader not in running and _is_worse(blind, leader.losses)):
-            break
+        while next_size and len(running) > 1:
+            if _extra_work(candidates, running, next_size) <= allowance:
+                break
+            others = [each for each in running if each is not leader]
+            running.remove(max(others, key=lambda each: each.cost(size)))
         if len(running) == 1:
-            return running[0]
+            break
     return leader
+
+
+def _extra_work(candidates: Sequence[Candidate], running: list[Candidate], size: int) -> float:
+    work = {c: c.cost(size if c in running else len(c.losses)) for c in candidates}
+    return sum(work.values()) - max(work[each] for each in running)
 
 
 def _is_worse(losses: np.ndarray, others: np.ndarray) -> bool:

@@ -5,13 +5,19 @@ from typing import Any
 
 import numpy as np
 
+from cnntrans_tf.backbone.backbone import Backbone
 from cnntrans_tf.heads import Centroids
 from cnntrans_tf.metrics.calibration import Calibration, fit_calibration, neutral_weight
 from cnntrans_tf.records import Features, FeatureSpec
 from cnntrans_tf.runtime.budget import Clock
 from cnntrans_tf.runtime.progress import log
 from cnntrans_tf.training.closed_form.centres import Centres, find_centres
-from cnntrans_tf.training.closed_form.hints import Hints, name_vectors, sentence_vectors
+from cnntrans_tf.training.closed_form.hints import (
+    Hints,
+    name_vectors,
+    sentence_pooling,
+    sentence_vectors,
+)
 from cnntrans_tf.training.closed_form.targets import Targets, lone_rows, scored_rows
 from cnntrans_tf.training.closed_form.trainer import ClosedFormTrainer, solved
 from cnntrans_tf.training.result import FitResult, HeldOut
@@ -52,7 +58,8 @@ class CentroidTrainer(ClosedFormTrainer):
             else:
                 best = tried
         centres = find_centres(rows.sums, rows.counts, names, unlabelled)
-        head = centroid_head(self.spec, centres, best.calibration.weights[0], best.calibration.bias)
+        weights, bias = best.calibration.weights[0], best.calibration.bias
+        head = centroid_head(self.spec, self.backbone, centres, weights, bias)
         probabilities = best.calibration.probabilities([best.scores])
         held_out = HeldOut(rows.scored, probabilities, "cross-validation")
         used = {
@@ -63,9 +70,13 @@ class CentroidTrainer(ClosedFormTrainer):
 
 
 def centroid_head(
-    spec: FeatureSpec, centres: Centres, weights: np.ndarray | float, bias: np.ndarray | float = 0
+    spec: FeatureSpec,
+    backbone: Backbone | None,
+    centres: Centres,
+    weights: np.ndarray | float,
+    bias: np.ndarray | float = 0,
 ) -> Centroids:
-    head = Centroids(spec)
+    head = Centroids(spec, sentence_pooling(backbone))
     values = [centres.directions * weights, centres.offsets * weights + bias]
     head.get_layer("scores").set_weights(values)
     return head

@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.preprocessing import normalize
 
 from cnntrans_tf.backbone.backbone import Backbone
+from cnntrans_tf.backbone.declared import declared_by
 from cnntrans_tf.data import Examples
 from cnntrans_tf.data.class_names import as_words
 from cnntrans_tf.data.labels import Label
@@ -27,11 +28,17 @@ class Hints:
         return self.descriptions is not None or self.unlabelled is not None
 
 
+def sentence_pooling(backbone: Backbone | None) -> str:
+    """The stack whose last layer was trained to stand for a sentence."""
+    return declared_by(backbone.checkpoint).pooling if backbone else "mean"
+
+
 def sentence_vectors(rows: Features) -> np.ndarray:
-    """The last layer's token means, at unit length."""
+    """At unit length."""
+    pooling = sentence_pooling(rows.backbone)
     vectors = np.empty((len(rows), rows.spec.hidden_dim), np.float32)
-    for places, batch in rows.batches(["mean"]):
-        vectors[places] = normalize(batch["mean"][:, -1].astype(np.float32))
+    for places, batch in rows.batches([pooling]):
+        vectors[places] = normalize(batch[pooling][:, -1].astype(np.float32))
     return vectors
 
 
@@ -50,8 +57,9 @@ def name_vectors(descriptions: Mapping[Label, str], backbone: Backbone) -> np.nd
     if not texts:
         return None
     vectors = np.zeros((len(descriptions), backbone.shape[1]), np.float32)
-    for batch in backbone.engine.run(Examples(texts), ["mean"]):
-        units = normalize(batch.features["mean"][:, -1].astype(np.float32))
+    pooling = sentence_pooling(backbone)
+    for batch in backbone.engine.run(Examples(texts), [pooling]):
+        units = normalize(batch.features[pooling][:, -1].astype(np.float32))
         np.add.at(
             vectors, np.take(owners, batch.rows), np.take(shares, batch.rows)[:, None] * units
         )

@@ -6,8 +6,9 @@ import numpy as np
 from scipy import sparse
 from sklearn.preprocessing import normalize
 
+from cnntrans_tf.data.near_copies import MIN_TEXTS_TO_STORE, count_texts
 from cnntrans_tf.heads import NGrams
-from cnntrans_tf.layers.ngram_scores import ngram_keys
+from cnntrans_tf.layers.hashed_ngram_scores import bucket_of, ngram_keys
 from cnntrans_tf.records import Features
 from cnntrans_tf.runtime.budget import Clock
 from cnntrans_tf.training.closed_form.sparse_ridge import solve_sparse
@@ -17,8 +18,9 @@ from cnntrans_tf.training.result import FitResult, HeldOut
 
 _FOLDS = 5
 _RIDGES = [0.1, 0.4, 1.5]
-_MAX_WEIGHTS = 2_400_000  # With the keys, under 12 MB.
-_MAX_NGRAMS = 200_000
+_MAX_WEIGHTS = 2_400_000  # Under 10 MB, and the table takes as much at most.
+_MAX_NGRAMS = 100_000
+_BUCKETS_FOR_EACH = 24  # So one unknown n-gram in 24 is taken for a known one.
 
 
 class NGramTrainer(ClosedFormTrainer):
@@ -26,7 +28,7 @@ class NGramTrainer(ClosedFormTrainer):
 
     def run(self, train: Features, validation: Features | None = None, **kwargs: Any) -> FitResult:
         clock, wanted = Clock(), Targets(train)
-        keys, idf, bags = _bags(train, min(_MAX_NGRAMS, _MAX_WEIGHTS // train.spec.num_classes))
+        places, idf, bags = _bags(train, min(_MAX_NGRAMS, _MAX_WEIGHTS // train.spec.num_classes))
         roots = np.sqrt(wanted.weights)[:, None]  # Scaling a row by this weighs its error.
         bags, targets = sparse.csr_array(bags * roots), wanted[:] * roots
         scores, ridges = np.zeros_like(targets), _RIDGES
@@ -39,29 +41,38 @@ class NGramTrainer(ClosedFormTrainer):
         calibration = calibrate_left_out(train, scored, scores[scored])
         weights = solve_sparse(bags, targets, ridges[0]) * calibration.weights[0]
 
-        head = NGrams(train.spec, len(keys))
-        layer = head.get_layer("scores")
-        stop, kernel = layer.keys.numpy()[-1:], np.pad(weights, [(0, 1), (0, 0)])
-        layer.set_weights([np.append(keys, stop), np.append(idf, 0), kernel, calibration.bias])
+        head = NGrams(train.spec, len(idf) - 1, len(places))
+        head.get_layer("scores").set_weights([places, idf, weights, calibration.bias])
         probabilities = calibration.probabilities([scores[scored]])
         held_out = HeldOut(train.take(scored), probabilities, "cross-validation")
-        return solved(head, held_out, len(train), clock, ngrams=len(keys), ridge=ridges[0])
+        return solved(head, held_out, len(train), clock, ngrams=len(idf) - 1, ridge=ridges[0])
 
 
 def _bags(train: Features, most: int) -> tuple[np.ndarray, np.ndarray, sparse.csr_array]:
-    """The `most` n-grams that most rows have, their inverse frequencies, and each row's bag."""
+    """The layer's `places` and `idf` for the `most` n-grams that most texts have, and the bags."""
+    rows, keys = _ngrams(train)
+    distinct, numbers = np.unique(keys, return_inverse=True)
+    texts = count_texts(train.copy_keys, rows, numbers, len(distinct))
+    commonest = np.argsort(-texts, kind="stable")[:most]
+    kept = distinct[commonest[texts[commonest] >= MIN_TEXTS_TO_STORE]]
+
+    places = np.zeros(_BUCKETS_FOR_EACH * len(kept) + 1, np.int32)
+    filled = np.unique(bucket_of(kept, len(places)))
+    places[filled] = 1 + np.arange(len(filled))
+    columns = places[bucket_of(keys, len(places))]
+    shape = len(train), len(filled) + 1
+    has = sparse.csr_array((np.ones(len(rows), bool), (rows, columns)), shape)
+    idf = (1 + np.log((1 + len(train)) / (1 + has.sum(axis=0)))).astype(np.float32)
+    idf[0] = 0
+    return places, idf, sparse.csr_array(normalize(has * idf))
+
+
+def _ngrams(train: Features) -> tuple[np.ndarray, np.ndarray]:
+    """Row numbers and keys, with each of a row's n-grams once."""
     rows, found = [], []
     for places, batch in train.batches(["ids"]):
         keys = np.sort(np.asarray(ngram_keys(batch["ids"])), axis=1)
         new = (keys > 0) & (np.diff(keys, axis=1, prepend=0) != 0)
         rows.append(np.repeat(places, new.sum(axis=1)).astype(np.int32))
         found.append(keys[new])
-    keys, columns, counts = np.unique(
-        np.concatenate(found), return_inverse=True, return_counts=True
-    )
-    idf = (1 + np.log((1 + len(train)) / (1 + counts))).astype(np.float32)
-    bags = sparse.csr_array(
-        (idf[columns], (np.concatenate(rows), columns)), (len(train), len(keys))
-    )
-    kept = np.sort(np.argsort(-counts, kind="stable")[:most])
-    return keys[kept], idf[kept], sparse.csr_array(normalize(bags[:, kept]))
+    return np.concatenate(rows), np.concatenate(found)
