@@ -68,7 +68,12 @@ def abstaining(arguments: Arguments) -> None:
         for target in (0.9, 0.95):
             cells = []
             for seed in range(arguments.seeds):
-                scores = fit(arguments, whole, seed, target_accuracy=target).evaluate(test)
+                try:
+                    classifier = fit(arguments, whole, seed, target_accuracy=target)
+                except ct.InputError:
+                    cells.append("refused")
+                    continue
+                scores = classifier.evaluate(test)
                 if answered := scores.get("answered"):
                     cells.append(f"{100 * answered['accuracy']:.1f} ({answered['share']:.0%})")
                 else:

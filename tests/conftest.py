@@ -64,6 +64,7 @@ def hub(tmp_path, monkeypatch):
         monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "hub"))
         monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", False)
         monkeypatch.setenv("no_proxy", "127.0.0.1")
+        monkeypatch.setenv("CNNTRANS_WEIGHTS", str(tmp_path / "weights"))
         threading.Thread(target=server.serve_forever, args=[0.01]).start()
         yield server
         server.shutdown()

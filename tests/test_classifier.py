@@ -4,13 +4,15 @@ import pandas as pd
 import pytest
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
-from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.metrics import get_scorer
+from sklearn.model_selection import GridSearchCV, cross_val_predict, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 import cnntrans_tf as ct
 
 import tiny_bert
+from helpers import serve
 
 
 @pytest.fixture
@@ -139,3 +141,46 @@ def test_one_hot_labels(corpus, settings_for_bert, multi_label, tmp_path):
     assert loaded.score(corpus[0], one_hot) == 1
     if not multi_label:
         assert loaded.predict(["", "unknown words"]).sum(axis=1).tolist() == [1, 1]
+
+
+@pytest.mark.parametrize("are_numbers", [False, True])
+def test_scorers_take_withheld_labels(are_numbers, corpus, settings_for_bert):
+    texts = [*corpus[0], "my", "one"]
+    labels = np.array([*corpus[1], "NA", "NA"])
+    if are_numbers:
+        labels = np.unique(labels, return_inverse=True)[1]
+    model = ct.TextClassifier("ngrams", min_confidence=0.95, **settings_for_bert).fit(texts, labels)
+    assert model.predict(["my"]).tolist() == [model.no_answer_] == [-1 if are_numbers else ""]
+    assert 0.5 < get_scorer("f1_macro")(model, texts, labels) < 1
+
+    wrong, weights = np.roll(labels, 20), np.arange(len(texts))
+    likeliest = model.classes_[model.predict_proba(texts).argmax(axis=1)]
+    expected = np.average(likeliest == wrong, weights=weights)
+    assert model.score(texts, wrong, sample_weight=weights) == pytest.approx(expected)
+
+
+def test_cross_val_predict_with_listed_classes(corpus, settings_for_bert):
+    model = ct.TextClassifier("centroids", classes=sorted(set(corpus[1])), **settings_for_bert)
+    found = cross_val_predict(model, *corpus, cv=2, method="predict_proba")
+    assert np.mean(np.unique(corpus[1])[found.argmax(axis=1)] == corpus[1]) > 0.7
+
+
+def test_a_loaded_models_clone_has_its_settings(corpus, settings_for_bert, tmp_path):
+    settings = {"class_weight": {"NA": 3.0}, "classes": dict.fromkeys(tiny_bert.TOPICS, "a saw")}
+    ct.TextClassifier("centroids", **settings, **settings_for_bert).fit(*corpus).save(
+        tmp_path / "m"
+    )
+    assert clone(ct.TextClassifier.load(tmp_path / "m")).get_params().items() >= settings.items()
+
+
+@pytest.mark.slow
+def test_a_head_trained_on_labelled_records_is_exported(cnntrans, data, corpus, bert, tmp_path):
+    cnntrans("extract", data, "--backbone", bert, "--out", tmp_path / "records")
+    features = ct.records.read_labelled(tmp_path / "records")
+    head = ct.heads.Softmax(features.spec)
+    head.adapt(features)
+    head.compile("adam", "sparse_categorical_crossentropy")
+    head.fit(features.dataset(batch_size=32), epochs=2, verbose=0)
+    export = ct.TextClassifier.from_head(head, features).export(tmp_path / "serving")
+    expected = head.predict(features.dataset(), verbose=0)
+    np.testing.assert_allclose(serve(export, corpus[0])["probabilities"], expected, atol=2e-3)

@@ -71,6 +71,17 @@ def test_a_student_with_several_labels(corpus, settings_for_bert):
     assert teacher.distill(corpus[0]).score(corpus[0], labels) > 0.9
 
 
+@pytest.mark.slow
+def test_a_student_does_not_show_a_rare_token(corpus, settings_for_bert, monkeypatch):
+    monkeypatch.setattr(fitting, "_ROWS", 40)  # Too few for the vocabulary, as with a real one.
+    teacher = ct.TextClassifier("ngrams", **settings_for_bert).fit(*corpus)
+    student = teacher.distill([*corpus[0], "my pear ~ ^", "FW my pear ~ ^"]).head_
+    (bag,) = (layer for layer in student.layers if isinstance(layer, TrigramBag))
+    pear, *rare = bag.places.numpy()[list(map(tiny_bert.VOCABULARY.index, ["pear", "~", "^"]))]
+    assert pear > 0
+    assert rare == [0, 0]
+
+
 def test_pairs_are_refused(corpus, settings_for_bert):
     pairs = [(text, text) for text in corpus[0]]
     teacher = ct.TextClassifier("ngrams", **settings_for_bert).fit(pairs, corpus[1])

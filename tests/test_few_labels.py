@@ -184,7 +184,7 @@ def test_the_unlabelled_sample_is_bounded_and_ignores_the_order(monkeypatch, wri
         ({"classes": ["fees"]}, {}, "only one class"),
         ({"classes": ["fees", "post"], "head": "softmax"}, {}, "labelled rows alone"),
         ({"classes": ["fees", "post"]}, {"report": "a.html"}, "needs labelled rows"),
-        ({"classes": ["fees", "post"]}, {"X": ["a", "b"], "y": [0, 1]}, "None of the listed"),
+        ({"classes": ["fees", "post"]}, {"X": ["a", "b"], "y": [7, 8]}, "None of the listed"),
         ({}, {"X": ["a", "b"], "y": [0, 1], "unlabelled": ["a", " "]}, "has a label already"),
         ({}, {"X": [("a", "b"), ("c", "d")], "y": [0, 1], "unlabelled": ["e"]}, "not for pairs"),
     ],

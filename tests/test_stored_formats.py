@@ -13,6 +13,7 @@ import cnntrans_tf as ct
 from cnntrans_tf.comparison.runs import RunStore
 from cnntrans_tf.records import write_labelled
 from cnntrans_tf.reports import write_comparison_page
+from cnntrans_tf.storage.outputs import OutputFile
 
 import tiny_bert
 from helpers import FIXTURES
@@ -33,13 +34,21 @@ def test_cache_v1(stored, bert):
     np.testing.assert_allclose(stored.to_numpy("mean"), [s.mean(1) for s in states], atol=2e-3)
 
 
-def test_labelled_records_v1(stored, tmp_path):
+@pytest.mark.parametrize("version", ["v1", "v2"])
+def test_labelled_records(stored, version):
+    read = ct.records.read_labelled(FIXTURES / f"records-{version}")
+    assert (read.classes, read.labels.tolist()) == (tuple(LABELS), [0, 1])
+    for name in ("cls", "mean"):
+        np.testing.assert_array_equal(read.to_numpy(name), stored.to_numpy(name))
+
+
+def test_labelled_records_are_written_as_version_2(stored, tmp_path):
     def records(folder):
         dataset = tf.data.TFRecordDataset(str(folder / "part-00000.tfrecord"))
         return [tf.train.Example.FromString(record.numpy()) for record in dataset]
 
     folder = shutil.copytree(FIXTURES / "records-v1", tmp_path / "records")
-    assert records(write_labelled(stored, folder)) == records(FIXTURES / "records-v1")
+    assert records(write_labelled(stored, folder)) == records(FIXTURES / "records-v2")
 
 
 def test_model_v1(bert):
@@ -53,7 +62,7 @@ def test_comparison_v1(tmp_path):
     run = RunStore(FIXTURES / "comparison-v1").load("run", rows=3)
     assert (run.predictions.tolist(), run.parameters, run.seconds) == ([1, 0, 2], 99, 1.5)
     result = json.loads((FIXTURES / "comparison-v1" / "comparison.json").read_text())
-    write_comparison_page(result, tmp_path / "page.html")
+    write_comparison_page(result, OutputFile(tmp_path / "page.html"))
     assert result["verdict"] in (tmp_path / "page.html").read_text(encoding="utf-8")
 
 
@@ -65,7 +74,10 @@ def test_model_v1_with_a_blend_and_tuned_layers(bert):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("version", "tuner"), [("v1", "hyperband"), ("v2", "bayesian-hyperband")])
+@pytest.mark.parametrize(
+    ("version", "tuner"),
+    [("v1", "hyperband"), ("v2", "bayesian-hyperband"), ("v3", "bayesian-hyperband")],
+)
 def test_a_search_resumes(bert, corpus, tmp_path, version, tuner):
     shutil.copytree(FIXTURES / f"search-{version}", tmp_path / "model-search")
     summary = ct.search.run(
@@ -96,6 +108,14 @@ def test_model_v2_with_a_prompt_and_projected_landmarks(bert):
     expected = json.loads((FIXTURES / "model-v2-probabilities.json").read_text())
     np.testing.assert_allclose(classifier.predict_proba(TEXTS), expected, atol=1e-3)
     assert classifier.prompt == "old saw: "
+
+
+def test_model_v3_with_hashed_ngrams_and_passages(bert, corpus):
+    classifier = ct.TextClassifier.load(FIXTURES / "model-v3", backbone=bert)
+    expected = json.loads((FIXTURES / "model-v3-probabilities.json").read_text())
+    np.testing.assert_allclose(classifier.predict_proba(TEXTS), expected, atol=1e-3)
+    scores = classifier.evaluate([f"FW: {corpus[0][0]}", "a new saw"], LABELS)
+    assert scores["rows_also_in_training"] == 1
 
 
 def test_model_v2_of_a_student():

@@ -1,12 +1,13 @@
 """Finding a checkpoint's folder by name, and downloading it once."""
 
 import contextlib
+import json
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 import huggingface_hub
-from huggingface_hub.errors import GatedRepoError, RemoteEntryNotFoundError
+from huggingface_hub.errors import GatedRepoError
 
 import cnntrans_tf as ct
 from cnntrans_tf.backbone.config import DEFAULT_BACKBONE
@@ -21,8 +22,9 @@ from cnntrans_tf.backbone.files import (
 from cnntrans_tf.errors import InputError
 from cnntrans_tf.runtime.progress import log
 from cnntrans_tf.runtime.startup import import_tensorflow
+from cnntrans_tf.storage.notes import Note
 
-# Without tokenizer.json, these change the ids. The hub's cache remembers which are not to be had.
+# Without tokenizer.json, these change the ids.
 _SETTINGS, _ADDED = "tokenizer_config.json", "added_tokens.json"
 _SMALL_FILES = [
     *("config.json", "metadata.json", "model.*.json"),
@@ -58,9 +60,8 @@ def locate(address: str, check: Callable[[Path], object]) -> Location:
         config = huggingface_hub.hf_hub_download(repository, "config.json", revision=revision)
         folder = Path(config).parent  # It is named after its commit.
         # File by file, since `snapshot_download` answers a refusal with what the cache has.
-        files = huggingface_hub.list_repo_files(repository, revision=folder.name)
-        unlisted = [] if "tokenizer.json" in files else [_SETTINGS, _ADDED]
-        _download(repository, folder.name, [*matching(files, *_SMALL_FILES), *unlisted])
+        files = _list_files(repository, folder.name)
+        _download(repository, folder.name, matching(files, *_SMALL_FILES))
     check(folder)
     if missing_weights(folder):
         check_not_pickled(address, files)
@@ -76,13 +77,13 @@ def fetch_if_it_exists(name: str, folder: Path, file: str) -> None:
     The hub's cache goes by file, and other libraries fetch only the ones that they read.
     """
     repository, commit = _parse(name)[1], folder.name
-    if huggingface_hub.try_to_load_from_cache(repository, file, revision=commit) is None:
+    if not _is_settled(repository, commit, file):
         advice = (
             f"The cache does not say whether it has a {file}, which decides how it is used. Run "
             f"this once with a network, or to use just the cached files, give the folder {folder}"
         )
         with _download_errors(name, advice):
-            _download(repository, commit, [file])
+            _download(repository, commit, matching(_list_files(repository, commit), file))
 
 
 def needs_download(address: str) -> bool:
@@ -114,28 +115,45 @@ def _parse(address: str) -> tuple[str, str, str | None]:
 
 
 def _cached(repository: str, revision: str | None) -> Path | None:
-    def look_up(file: str) -> object:
-        return huggingface_hub.try_to_load_from_cache(repository, file, revision=revision)
-
-    config = look_up("config.json")
+    config = huggingface_hub.try_to_load_from_cache(repository, "config.json", revision=revision)
     if not isinstance(config, str) or missing_weights(folder := Path(config).parent):
         return None
     if (folder / "tokenizer.json").exists():
         return folder
-    if (folder / "vocab.txt").exists() and look_up(_SETTINGS):
+    if (folder / "vocab.txt").exists() and _is_settled(repository, folder.name, _SETTINGS):
         size = (folder / "vocab.txt").read_bytes().rstrip(b"\n").count(b"\n") + 1
     elif (folder / "vocab.json").exists() and (folder / "merges.txt").exists():
         size = len(load_json(folder / "vocab.json"))
     else:
         return None
-    has_all_tokens = size >= load_json(Path(config)).get("vocab_size", 0) or look_up(_ADDED)
-    return folder if has_all_tokens else None
+    has_all_tokens = size >= load_json(Path(config)).get("vocab_size", 0)
+    return folder if has_all_tokens or _is_settled(repository, folder.name, _ADDED) else None
+
+
+def _is_settled(repository: str, commit: str, file: str) -> bool:
+    """Whether the file is on this machine, or is known not to exist."""
+    if huggingface_hub.try_to_load_from_cache(repository, file, revision=commit):
+        return True
+    listed = _listing(repository, commit).read()
+    return listed is not None and file not in json.loads(listed)
+
+
+def _list_files(repository: str, commit: str) -> list[str]:
+    """Asking for a file does not do: the hub's client takes a mirror's 404 for a broken network."""
+
+    def ask() -> str:
+        return json.dumps(huggingface_hub.HfApi().list_repo_files(repository, revision=commit))
+
+    return json.loads(_listing(repository, commit).read_or(ask))
+
+
+def _listing(repository: str, commit: str) -> Note:
+    return Note("hub-files", f"{repository}@{commit}")
 
 
 def _download(repository: str, commit: str, files: list[str]) -> None:
     for file in files:
-        with contextlib.suppress(RemoteEntryNotFoundError):
-            huggingface_hub.hf_hub_download(repository, file, revision=commit)
+        huggingface_hub.hf_hub_download(repository, file, revision=commit)
 
 
 @contextlib.contextmanager

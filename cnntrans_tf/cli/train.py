@@ -117,7 +117,5 @@ def _text(result: dict[str, Any]) -> str:
         f"{steps}{facts['seconds']:.0f} s, with {result['backbone']}",
         *(printing.held_out(result) or ["It has no measured score."]),
     ]
-    if (target := facts.get("target_accuracy")) and not result["min_confidence"]:
-        lines.append(f"No threshold is needed: it reaches {target:.1%} while answering every row.")
     lines.append(f"Saved to {result['path']}\n")
     return "\n".join(lines) + (f"Report: {result['report']}\n" if result["report"] else "")

@@ -25,7 +25,9 @@ def summarize(examples: Examples) -> dict[str, Any]:
         "paired": examples.pairs is not None,
         "label_column": examples.columns.label,
         "multi_label": examples.multi_label,
-        "groups": None if examples.groups is None else len(np.unique(examples.split_groups)),
+        "groups": None
+        if examples.groups is None
+        else len(set(examples.joined_by_group(examples.keys))),
         "words": {
             "shortest": int(words.min()),
             "median": int(np.median(words)),

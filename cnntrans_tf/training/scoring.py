@@ -66,6 +66,8 @@ def with_target(decision: Decision, held: HeldOut | None, target: float) -> Deci
             f"{best:.2f}. For more, add labelled rows."
         )
     floor = float(floors[assured >= target][-1])
+    if not floor:
+        log.info(f"No threshold is needed: it reaches {target:.1%} while answering every row.")
     return dataclasses.replace(decision, min_confidence=floor)
 
 

@@ -3,12 +3,14 @@
 import json
 import shutil
 
+import huggingface_hub
 import numpy as np
 import pytest
 from safetensors.numpy import load_file, save_file
 
 import cnntrans_tf as ct
 from cnntrans_tf.backbone.checkpoint import find_checkpoint
+from cnntrans_tf.backbone.declared import Declared, declared_by
 
 import tiny_bert
 import tiny_families
@@ -16,14 +18,18 @@ from fake_hub import NAME
 
 
 @pytest.mark.parametrize("files", ["tokenizer.json", "vocab.txt"])
-def test_a_second_load_needs_no_network(hub, files, tmp_path):
+@pytest.mark.parametrize("mirror", [False, True])
+def test_a_second_load_needs_no_network(hub, files, mirror, tmp_path):
+    hub.mirror = mirror
     folder = tmp_path / "up"
     tiny_bert.write(folder) if files == "vocab.txt" else tiny_families.write(folder, "bert")
     (folder / "tokenizer_config.json").unlink(missing_ok=True)
     commit = hub.push(folder)
     first = find_checkpoint(NAME)
     assert (first.revision, first.fingerprint) == (commit, find_checkpoint(folder).fingerprint)
+    assert declared_by(first) == Declared()
     hub.requests.clear()
+    assert declared_by(first) == Declared()
     assert find_checkpoint(NAME) == find_checkpoint(f"{NAME}@{commit}") == first
     assert hub.requests == []
 
@@ -50,6 +56,39 @@ def test_one_shard_of_two_is_not_a_download(hub, tmp_path):
     (folder / shards[1]).unlink()
     with pytest.raises(ct.InputError, match=f"lacks {shards[1]}"):
         find_checkpoint(folder)
+
+
+def test_a_cache_that_transformers_filled_gives_the_same_backbone(hub, tmp_path, monkeypatch):
+    settings = {"prompts": {"query": "a: "}, "default_prompt_name": "query"}
+    hub.push(tiny_bert.write_sentence_encoder(tmp_path / "up", "cls_token", **settings))
+    for file in ("config.json", "model.safetensors", "vocab.txt", "tokenizer_config.json"):
+        huggingface_hub.hf_hub_download(NAME, file)
+    with monkeypatch.context() as offline:
+        offline.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+        with pytest.raises(ct.InputError, match="once with a network"):
+            declared_by(find_checkpoint(NAME))
+    assert declared_by(find_checkpoint(NAME)) == Declared(8, "a: ", "cls", True)
+
+
+def test_pickled_weights_are_named_and_never_fetched(hub, tmp_path):
+    folder = tiny_bert.write(tmp_path / "up")
+    (folder / "model.safetensors").rename(folder / "pytorch_model.bin")
+    hub.push(folder)
+    for name in (NAME, folder):
+        with pytest.raises(ct.InputError, match=r"only in pytorch_model\.bin.*save_pretrained"):
+            find_checkpoint(name)
+    assert "pytorch_model.bin" not in hub.requests
+
+
+@pytest.mark.parametrize("file", ["config.json", "vocab.txt", "model.safetensors"])
+def test_a_rate_limit_says_so(hub, bert, file, monkeypatch):
+    monkeypatch.setattr("time.sleep", lambda seconds: None)
+    hub.push(bert)
+    hub.limited = [file]
+    with pytest.raises(ct.InputError, match=r"(?s)status 429.*Wait and run this again"):
+        find_checkpoint(NAME)
+    hub.limited = []
+    assert find_checkpoint(NAME).fingerprint == find_checkpoint(bert).fingerprint
 
 
 def test_a_gated_repository_says_so(hub):

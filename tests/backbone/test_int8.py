@@ -1,10 +1,12 @@
+import os
+
 import numpy as np
 import pytest
 
 import cnntrans_tf as ct
 from cnntrans_tf.backbone.int8.encoder import quantize_columns
 
-from helpers import cosines
+from helpers import cosines, python
 
 
 def test_int8_columns_cannot_overflow_sixteen_bits():
@@ -43,3 +45,17 @@ def test_a_head_trained_in_int8_is_checked_in_float32(cnntrans, data, bert, tmp_
         "float32"
     ]["source"] == str(data)
     assert "trained in int8. In float32 it gives the same label" in cnntrans.stderr
+
+
+def test_telemetry_is_off_before_onnx_runtime_loads():
+    script = """
+import os, sys
+def report(event, arguments):
+    if event == "import" and arguments[0] == "onnxruntime":
+        print(os.environ.get("ORT_DISABLE_TELEMETRY"), flush=True)
+        os._exit(0)
+sys.addaudithook(report)
+import cnntrans_tf.backbone.int8
+"""
+    unset = {key: value for key, value in os.environ.items() if key != "ORT_DISABLE_TELEMETRY"}
+    assert python("-c", script, env=unset).stdout == "1\n"

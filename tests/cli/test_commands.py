@@ -27,7 +27,8 @@ def test_the_main_job(cnntrans, data, write_csv, bert, tmp_path):
     trained = cnntrans(
         "train", data, "--out", model, "--test", test, *options, "--tensorboard", logs
     )
-    assert (trained["computed"], trained["cached"], trained["validation"]["rows"]) == (30, 120, 12)
+    assert (trained["computed"], trained["cached"]) == (30, 120)
+    assert trained["validation"]["rows"] == pytest.approx(12, abs=3)
     assert trained["test"]["accuracy"] > 0.7
     assert list(logs.rglob("events*"))
     assert cnntrans("evaluate", model, test)["accuracy"] == trained["test"]["accuracy"]

@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+import cnntrans_tf as ct
 from cnntrans_tf.cli import main
 
 ESCAPE = "\x1b]0;title\x07\x9b2J\r"
@@ -39,8 +40,26 @@ def test_escaping_formulas(cnntrans, light_model, write_csv, tmp_path):
         with command[-1].open(newline="") as stream:
             return [row["text"] for row in csv.DictReader(stream)]
 
-    assert written() == texts
-    assert "4 cell(s)" in cnntrans.stderr
-    assert "--escape-formulas" in cnntrans.stderr
-    assert written("--escape-formulas") == [*(f"'{text}" for text in texts[:4]), *texts[4:]]
-    assert "formula" not in cnntrans.stderr
+    assert written() == [*(f"'{text}" for text in texts[:4]), *texts[4:]]
+    assert written("--no-escape-formulas") == texts
+
+
+def test_only_a_file_on_standard_output_is_escaped(light_model, tmp_path, monkeypatch, capsys):
+    command = ["predict", str(light_model), "--input", "=1+1"]
+    assert main(command) == 0
+    assert "\n=1+1," in capsys.readouterr().out
+    with (tmp_path / "out.csv").open("w") as file:
+        monkeypatch.setattr(sys, "stdout", file)
+        assert main(command) == 0
+    assert "\n'=1+1," in (tmp_path / "out.csv").read_text()
+
+
+def test_what_suggest_escapes_is_read_back_as_it_was(cnntrans, light_model, write_csv, tmp_path):
+    texts, out = ["@shop my saw", "'@shop a pear", "'tis utah", "-5", "=ohio"], tmp_path / "out.csv"
+    cnntrans("suggest", light_model, write_csv("pool.csv", text=texts), "--out", out)
+    with out.open(newline="") as stream:
+        rows = list(csv.DictReader(stream))
+    assert "'@shop my saw" in [row["text"] for row in rows]
+    columns = {name: [row[name] for row in rows] for name in rows[0]}
+    filled = write_csv("filled.csv", **{**columns, "label": list("ababa")})
+    assert sorted(ct.read_examples(filled).texts) == sorted(texts)

@@ -14,6 +14,7 @@ from cnntrans_tf.comparison.comparing import ComparisonConfig, _contenders
 from cnntrans_tf.comparison.contenders import HeadContender
 from cnntrans_tf.comparison.runs import Run, RunStore
 from cnntrans_tf.reports import write_comparison_page
+from cnntrans_tf.storage.outputs import OutputFile
 
 import tiny_bert
 
@@ -182,7 +183,7 @@ def test_the_command(cnntrans, data, bert, tmp_path):
     [
         ({"heads": "softmax,bert"}, "Unknown head 'bert'"),
         ({"heads": ["softmax", "softmax"]}, "once"),
-        ({"folds": 41}, "the class .* has 40. Use 40 folds"),
+        ({"folds": 41}, r"the class .* has (\d+). Use \1 folds"),
         ({"folds": 1}, "at least 2 folds"),
         ({"seeds": 0}, "seeds must be 1 or more"),
         ({"heads": "softmax", "options": {"kim-cnn.steps": 1}}, "not among"),
@@ -199,7 +200,8 @@ def test_mistakes_are_found_before_extraction(corpus, bert, cache, options, mess
 def test_the_page_is_self_contained_and_names_stay_text(tmp_path):
     name = '<script>alert("$x^$")</script>'
     one = outcome(layers_of_quality([0.2, 1.2], 0), **{name: Centroids(0), "b": Centroids(1)})
-    write_comparison_page(judge({name: one, "other": one}).to_dict(), tmp_path / "page.html")
+    result = judge({name: one, "other": one}).to_dict()
+    write_comparison_page(result, OutputFile(tmp_path / "page.html"))
     page = (tmp_path / "page.html").read_text(encoding="utf-8")
     assert "<script" not in page
     assert "&lt;script&gt;" in page

@@ -22,6 +22,7 @@ from cnntrans_tf.data.checks import training_classes
 from cnntrans_tf.data.opening import open_table
 from cnntrans_tf.data.table import Table
 from cnntrans_tf.data.writing import save_table
+from cnntrans_tf.storage.outputs import OutputFile
 
 LABELS = ["NA", "None", "007", "1.10", "=SUM", "no way"]
 TEXTS = ["Où est mon café, s’il vous plaît ?", "The box was crushed", "Très déçu du résultat"]
@@ -137,7 +138,7 @@ def test_parquet_workbooks_fasttext_and_folders(tmp_path_factory, rows):
 @given(_rows, st.sampled_from(["csv", "tsv.gz", "json", "jsonl.xz", "parquet", "xlsx"]))
 def test_what_we_write_reads_back_in_pandas_and_here(folder, rows, ending):
     path, records = folder / f"out.{ending}", [{"text": x, "label": y} for x, y in rows]
-    save_table(Table.of("rows", "csv", ["text", "label"], records), path)
+    save_table(Table.of("rows", "csv", ["text", "label"], records), OutputFile(path), False)
     assert quoted_rows_of(path) == rows
     as_written = {"dtype": str, "keep_default_na": False}
     theirs = {
@@ -267,24 +268,31 @@ def test_workbook_cells_read_as_they_show_and_sheets_are_chosen(tmp_path):
     assert rows_of(path, dialect=Dialect(sheet=2)) == [("c", "d")]
 
 
-def test_formulas_stay_text_in_a_workbook_and_are_reported_in_csv(tmp_path, caplog):
+@given(st.lists(st.text("'=@+-1. a", min_size=1).filter(str.strip), min_size=1, max_size=5))
+def test_escaped_cells_read_back_unchanged(folder, texts):
+    rows = [{"text": text, "prediction": "a"} for text in texts]
+    save_table(Table.of("rows", "csv", ["text", "prediction"], rows), OutputFile(folder / "e.csv"))
+    assert read_examples(folder / "e.csv", Columns(label="prediction")).texts == texts
+
+
+def test_formulas_stay_text_in_a_workbook_and_in_csv(tmp_path):
+    workbook = OutputFile(tmp_path / "a.xlsx")
     texts = ["=1+1", "@SUM(A1)", "#N/A", "007", "-5"]
     table = Table.of("rows", "csv", ["=text"], [{"=text": text} for text in texts])
-    save_table(table, tmp_path / "a.xlsx")
+    save_table(table, workbook)
     cells = openpyxl.load_workbook(tmp_path / "a.xlsx").active["A"]
     assert [(c.value, c.data_type) for c in cells] == [(t, "s") for t in ["=text", *texts]]
-    save_table(table, tmp_path / "a.csv")
-    assert (tmp_path / "a.csv").read_text().split()[1:] == texts
-    assert "3 cell(s) start like a formula" in caplog.text
+    save_table(table, OutputFile(tmp_path / "a.csv"))
+    assert (tmp_path / "a.csv").read_text().split() == ["'=text", "'=1+1", "'@SUM(A1)", *texts[2:]]
     with pytest.raises(InputError, match="32,767"):
-        save_table(Table.of("rows", "csv", ["a"], [{"a": "x" * 40_000}]), tmp_path / "a.xlsx")
+        save_table(Table.of("rows", "csv", ["a"], [{"a": "x" * 40_000}]), workbook)
     assert openpyxl.load_workbook(tmp_path / "a.xlsx").active["A2"].value == "=1+1"
 
 
 @pytest.mark.parametrize("name", ["a.csv", "a.tsv", "a.json"])
 def test_a_very_long_text(tmp_path, name):
     rows = [{"text": "word, and more\n" * 100_000, "label": "a"}, {"text": "short", "label": "b"}]
-    save_table(Table.of("rows", "csv", ["text", "label"], rows), tmp_path / name)
+    save_table(Table.of("rows", "csv", ["text", "label"], rows), OutputFile(tmp_path / name))
     assert rows_of(tmp_path / name) == [tuple(row.values()) for row in rows]
 
 

@@ -44,7 +44,7 @@ def test_groups_stay_on_one_side(write_csv, corpus, settings_for_bert, cnntrans,
     options = ["--backbone", settings_for_bert["backbone"], "--head", "ngrams", "--group", "thread"]
     cnntrans("train", path, "--test", path, "--out", tmp_path / "model", *options)
     assert "120 of the 120 rows of" in cnntrans.stderr
-    assert "share a group with training rows" in cnntrans.stderr
+    assert "or in their groups" in cnntrans.stderr
     # A repeated text joins its groups, and a row with no group is alone.
     groups = as_examples(list("abacde")).with_groups([1, 1, 2, 2, None, float("nan")]).split_groups
     assert len(set(groups[:4])) == 1 and len(set(groups)) == 3

@@ -1,8 +1,11 @@
+import re
+
 import numpy as np
 import pytest
+from scipy.stats import binomtest
 
 import cnntrans_tf as ct
-from cnntrans_tf.metrics.abstention import coverage, floor_for, score_with_unknown
+from cnntrans_tf.metrics.abstention import assured_accuracies, coverage, score_with_unknown
 from cnntrans_tf.tasks.decision import Decision
 
 import tiny_bert
@@ -22,22 +25,32 @@ def test_coverage_by_hand():
     ]
 
 
-def test_a_floor_holds_on_new_rows():
-    reached = []
-    for seed in range(40):
-        random = np.random.default_rng(seed)
-        confidence = 1 - random.random(1000) ** 2 / 2
-        truth = (random.random(1000) > confidence).astype(int)
-        floor = floor_for(0.95, truth, answers(confidence), Decision())
-        fresh = 1 - np.linspace(0, 1, 10_000) ** 2 / 2
-        reached.append(fresh[fresh >= floor].mean())
-    assert min(reached) > 0.94
-    assert np.mean(reached) < 0.975
+@pytest.mark.parametrize("rows", [50, 100, 1000])
+@pytest.mark.parametrize(
+    "chance",
+    [lambda c: c, lambda c: c**3, lambda c: np.full_like(c, 0.89), lambda c: 0.87 + c / 30],
+    ids=["calibrated", "overconfident", "flat", "nearly flat"],
+)
+def test_every_target_holds_in_19_of_20_runs(rows, chance):
+    """`chance` is that of a right answer at each confidence. A run fails if any bound is wrong."""
+    random, runs = np.random.default_rng(rows), 400
+    fresh = 1 - np.linspace(0, 1, 10_000) ** 2 / 2  # From the most confident.
+    accuracies = np.cumsum(chance(fresh)) / np.arange(1, len(fresh) + 1)
+    failures, best = 0, []
+    for _ in range(runs):
+        confidence = random.choice(fresh, rows)
+        truth = (random.random(rows) > chance(confidence)).astype(int)
+        floors, assured = assured_accuracies(truth, answers(confidence), Decision())
+        answered = np.searchsorted(-fresh, -floors).clip(1)
+        failures += np.any(assured > accuracies[answered - 1])
+        best.append(assured.max())
+    assert binomtest(failures, runs, 0.05, "greater").pvalue > 0.05
+    assert np.mean(best) > accuracies[len(fresh) // 2] - 1.5 / rows**0.5  # Nor is it idle.
 
 
-def test_few_rows_promise_nothing():
-    few, many = ((np.zeros(n, int), answers([0.9] * n), Decision()) for n in (20, 60))
-    assert (floor_for(0.95, *few), floor_for(0.95, *many)) == (None, 0)
+def test_few_rows_promise_little():
+    _, assured = assured_accuracies(np.zeros(20, int), answers([0.9] * 20), Decision())
+    assert assured.max() == pytest.approx(0.05 ** (1 / 20))
 
 
 def test_no_answer_is_right_for_an_unknown_row_alone():
@@ -52,20 +65,24 @@ def test_no_answer_is_right_for_an_unknown_row_alone():
 
 def test_a_target_accuracy_is_saved_with_the_model(cnntrans, write_csv, bert, tmp_path):
     texts, labels = tiny_bert.rows(300)
-    vague = [f"my {'new ' * (n % 7)}{'old ' * (n // 7)}" for n in range(63)]
+    vague = [f"my {n}" for n in range(63)]
     data = write_csv("a.csv", text=[*texts, *vague], label=[*labels, *sorted(set(labels)) * 21])
     command = ["train", data, "--backbone", bert, "--head", "ngrams", "--out", tmp_path / "m"]
-    floor = cnntrans(*command, "--target-accuracy", 0.97)["min_confidence"]
+    floor = cnntrans(*command, "--target-accuracy", 0.93)["min_confidence"]
     loaded = ct.TextClassifier.load(tmp_path / "m")
     assert loaded.decision_.min_confidence == floor > 0.34
-    assert loaded.predict(["my new", texts[0]]).tolist() == [None, labels[0]]
+    assert loaded.predict(["my new", texts[0]]).tolist() == ["", labels[0]]
 
     test = write_csv("b.csv", text=[*texts[:6], "my new", "my old"], label=[*labels[:6], *"??"])
     assert cnntrans("evaluate", tmp_path / "m", test)["accuracy"] == 0.75
     assert cnntrans("evaluate", tmp_path / "m", test, "--unknown-label", "?")["accuracy"] == 1
 
-    assert cnntrans(*command, "--target-accuracy", 0.999)["min_confidence"] == 0
-    assert "cannot be reached" in cnntrans.stderr
+    error = cnntrans(*command, "--target-accuracy", 0.999, status=2)["error"]
+    assert ct.TextClassifier.load(tmp_path / "m").decision_.min_confidence == floor
+    (best,) = re.findall(r"best that can be had is --target-accuracy ([\d.]+\d)", error)
+    assert cnntrans(*command, "--target-accuracy", best)["min_confidence"] >= floor
+    assert cnntrans(*command, "--target-accuracy", 0.5)["min_confidence"] == 0
+    assert "No threshold is needed" in cnntrans.stderr
 
 
 @pytest.mark.parametrize(

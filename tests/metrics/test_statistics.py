@@ -2,10 +2,12 @@ import itertools
 
 import numpy as np
 import pytest
+from scipy.stats import binomtest
+from sklearn.metrics import f1_score
 
 from cnntrans_tf import InputError
 from cnntrans_tf.metrics import aso, paired_interval, score, violation_ratio
-from cnntrans_tf.metrics.intervals import bootstrap_interval
+from cnntrans_tf.metrics.intervals import accuracy_interval, f1_interval
 from cnntrans_tf.tasks.single_label import SINGLE_LABEL
 
 
@@ -77,5 +79,33 @@ def test_the_paired_interval_matches_the_normal_one():
 
 def test_rows_that_are_all_right_still_leave_doubt():
     labels = np.arange(60) % 3
-    interval = bootstrap_interval(SINGLE_LABEL.agreement(labels, labels, 3), "macro-f1")
-    assert interval == pytest.approx([0.9398, 1], abs=1e-4)  # Wilson's, for 60 of 60.
+    interval = f1_interval(SINGLE_LABEL.agreement(labels, labels, 3), "macro-f1")
+    # Wilson's bound for 20 of 20 is 0.8389, which is an F1 of 0.9124 for each of three classes.
+    assert interval == pytest.approx([1 - (1 - 0.9124) / 3**0.5, 1], abs=1e-4)
+
+
+def test_a_rare_class_that_is_always_missed_leaves_doubt():
+    truth = np.repeat([0, 1], [995, 5])
+    low, high = score(truth, np.zeros(1000, int), "ab")["macro_f1_interval"]
+    # Wilson's bound for 0 of 5 is 0.4345, which is an F1 of 0.606 for one of two classes.
+    assert (low, high) == pytest.approx((0.4975, 0.4987 + 0.606 / 2), abs=2e-3)
+
+
+@pytest.mark.parametrize("shares", [[0.97, 0.03], [0.5, 0.3, 0.15, 0.05]])
+def test_the_macro_f1_interval_covers_the_truth(shares):
+    random, count = np.random.default_rng(0), len(shares)
+
+    def draw(rows):
+        truth = random.choice(count, rows, p=shares)
+        guesses = random.choice(count, rows, p=shares)
+        return truth, np.where(random.random(rows) < 0.6, truth, guesses)
+
+    true = f1_score(*draw(300_000), average="macro")
+    ends = [f1_interval(SINGLE_LABEL.agreement(*draw(200), count), "macro-f1") for _ in range(900)]
+    assert np.mean([low <= true <= high for low, high in ends]) > 0.92
+
+
+def test_copies_of_a_row_are_no_more_evidence_than_it():
+    right = np.arange(50) < 35
+    copies = accuracy_interval(np.tile(right, 3), np.tile(np.arange(50), 3))
+    assert copies == pytest.approx(tuple(binomtest(35, 50).proportion_ci(method="wilson")))

@@ -41,11 +41,13 @@ def test_predict_file_keeps_parquet_types_and_a_bad_row_writes_nothing(classifie
 def test_evaluate_scores_unseen_rows_apart(cnntrans, model, classifier, corpus, write_csv):
     texts, labels = tiny_bert.rows(9, seed=5)
     labels = [*labels[:-1], "never seen"]
-    data = write_csv("a.csv", text=[*corpus[0][:4], *texts], label=[*corpus[1][:4], *labels])
+    first, second, third, fourth = corpus[0][:4]
+    copies = [first, second.upper(), f"FW: {third}", f"{fourth} [ticket 1007]"]
+    data = write_csv("a.csv", text=[*copies, *texts], label=[*corpus[1][:4], *labels])
     result = cnntrans("evaluate", model, data)
     assert (result["rows"], result["rows_also_in_training"], result["unseen"]["rows"]) == (13, 4, 9)
     assert result["unseen"]["accuracy"] == np.mean(classifier.predict(texts) == labels) < 1
-    assert "trained on 4 of the 13" in cnntrans.stderr
+    assert "4 of the 13 rows" in cnntrans.stderr
     assert "training never saw ('never seen')" in cnntrans.stderr
 
 

@@ -1,7 +1,5 @@
 """Warnings about a backbone that does not suit the texts, and prompts."""
 
-import logging
-
 import numpy as np
 import pytest
 
@@ -49,16 +47,32 @@ def test_a_language_that_the_backbone_does_not_cover(texts, minilm, caplog):
     assert ("covers only English. Try --backbone auto" in caplog.text) == (texts != ENGLISH)
 
 
-@pytest.mark.parametrize(("prompt", "text"), [(None, "a pear"), ("", "a b c d e f g h")])
-def test_what_a_checkpoint_declares(prompt, text, tmp_path, caplog):
-    folder = tiny_bert.write(tmp_path / "declaring")
-    (folder / "sentence_bert_config.json").write_text('{"max_seq_length": 8}')
-    (folder / "config_sentence_transformers.json").write_text('{"prompts": {"query": "q: "}}')
-    with caplog.at_level(logging.INFO, "cnntrans_tf"):
-        ct.extract([text], backbone=folder, prompt=prompt, features="ids")
-    assert ("declares the prompt 'q: ', which is not in use" in caplog.text) == (prompt is None)
-    (length,) = (r for r in caplog.records if "maximum length of 8 tokens, and 64" in r.message)
-    assert length.levelname == ("INFO" if prompt is None else "WARNING")
+@pytest.mark.parametrize("text", ["a pear", "a b c d e f g h"])
+def test_a_declared_length_is_named_only_if_a_row_passes_it(text, tmp_path, caplog):
+    caplog.set_level("INFO", "cnntrans_tf")
+    ct.extract([text], backbone=tiny_bert.write_sentence_encoder(tmp_path / "b"), features="ids")
+    assert ("maximum length of 8 tokens, and 64" in caplog.text) == (text != "a pear")
+
+
+@pytest.mark.parametrize(("prompt", "read"), [(None, "old: a pear"), ("", "a pear")])
+def test_a_declared_prompt_is_used(prompt, read, tmp_path):
+    settings = {"prompts": {"passage": "new: ", "query": "old: "}, "default_prompt_name": "query"}
+    folder = tiny_bert.write_sentence_encoder(tmp_path / "b", **settings)
+    found = ct.extract(["a pear"], backbone=folder, prompt=prompt, precision="float32").to_numpy()
+    np.testing.assert_allclose(found[0], tiny_bert.reference_states(folder, read)[:, 0], atol=3e-3)
+
+
+@pytest.mark.parametrize("pooling", ["cls_token", "mean_tokens"])
+def test_class_names_are_compared_by_the_declared_pooling(pooling, tmp_path, monkeypatch):
+    monkeypatch.setattr("cnntrans_tf.training.closed_form.hints._TEMPLATES", ["{}"])
+    folder = tiny_bert.write_sentence_encoder(tmp_path / "b", pooling)
+    names, texts = ["apple", "saw"], tiny_bert.rows(12)[0]
+    model = ct.TextClassifier(backbone=folder, classes=names, precision="float32").fit()
+    states = [tiny_bert.reference_states(folder, text)[-1] for text in [*names, *texts]]
+    vectors = np.array([s[0] if pooling == "cls_token" else s.mean(0) for s in states])
+    vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
+    odds = np.log(model.predict_proba(texts)) @ [1, -1]
+    assert np.corrcoef(odds, vectors[2:] @ (vectors[0] - vectors[1]))[0, 1] > 0.999
 
 
 def test_a_prompt_goes_before_each_text_and_has_its_own_cache(bert):

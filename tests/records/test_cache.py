@@ -1,6 +1,7 @@
 import hashlib
 import os
 import shutil
+import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -160,7 +161,21 @@ def test_the_cache_is_listed_and_freed(cnntrans, bert, cache, tmp_path, monkeypa
     cnntrans("cache", "--free", "--unused-for", "30d")
     assert left() == [("9-float32", {"cls": 2, "mean": 2})]
     cnntrans("cache", "--free", "--all")
-    assert [path.name for path in cache.rglob("*") if path.is_file()] == ["mine.txt"]
+    assert [path.name for path in cache.rglob("[!.]*") if path.is_file()] == ["mine.txt"]
+
+
+@pytest.mark.parametrize("folder", ["tfrecords", "."])
+def test_git_sees_none_of_the_cache_and_all_else(folder, bert, tmp_path):
+    (tmp_path / "mine.txt").write_text("not ours")
+    ct.extract(["a"], backbone=bert, cache=tmp_path / folder)
+    subprocess.run(["git", "init", "--quiet"], cwd=tmp_path, check=True)
+    assert subprocess.check_output(["git", "status", "--short"], cwd=tmp_path) == b"?? mine.txt\n"
+
+
+def test_a_read_only_cache_names_the_option(bert, monkeypatch):
+    monkeypatch.setattr(os, "access", lambda *_: False)  # Root could write to any real folder.
+    with pytest.raises(ct.InputError, match=r"read-only.*--cache"):
+        ct.extract(["a"], backbone=bert)
 
 
 @pytest.mark.slow

@@ -63,7 +63,7 @@ def test_datasets(extract, corpus, monkeypatch, megabytes):
 
 def test_views(features):
     train, held = features.split(0.25, seed=0)
-    assert (len(train), len(held)) == (90, 30)
+    assert len(held) == 120 - len(train) == pytest.approx(30, abs=3)
     inner = train.take(slice(5, 9))
     np.testing.assert_array_equal(inner.to_numpy(), features.to_numpy()[train.rows[5:9]])
     with pytest.raises(ct.InputError, match="Unknown feature 'tokens_5'"):

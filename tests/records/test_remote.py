@@ -1,7 +1,10 @@
 """Apache Beam, and caches that are not on the local disk."""
 
+import sys
+
 import numpy as np
 import pytest
+from fsspec.implementations.memory import MemoryFileSystem
 from upath import UPath
 
 import cnntrans_tf as ct
@@ -44,7 +47,7 @@ def test_a_retried_bundle_leaves_no_duplicates(bert, corpus, cache, monkeypatch)
         publish(draft, path)
 
     monkeypatch.setattr(shards, "publish", flaky)
-    with pytest.raises(OSError, match="gone"):
+    with pytest.raises(ct.InputError, match="gone"):
         beam.run_bundle(bundle, *address)
     for _ in range(2):
         beam.run_bundle(bundle, *address)
@@ -69,3 +72,17 @@ def test_a_remote_cache(bert, corpus, features):
 def test_docker_workers_need_a_remote_cache(cnntrans, data, bert, options):
     result = cnntrans("extract", data, "--backbone", bert, "--runner", *options, status=2)
     assert "Docker workers cannot see the cache" in result["error"]
+
+
+def test_a_bucket_that_cannot_be_used_names_the_cause(cnntrans, data, bert, monkeypatch):
+    def refuse(*arguments, **options):
+        raise PermissionError("Access denied")
+
+    command = ["extract", data, "--backbone", bert, "--cache"]
+    monkeypatch.setitem(sys.modules, "s3fs", None)
+    assert "Install s3fs" in cnntrans(*command, "s3://bucket/cache", status=2)["error"]
+    for method in ("info", "ls", "exists", "_open"):
+        monkeypatch.setattr(MemoryFileSystem, method, refuse)
+    error = cnntrans(*command, "ram://refusing/cache", status=2)["error"]
+    assert "Access denied" in error
+    assert "--cache" in error

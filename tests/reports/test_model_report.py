@@ -75,8 +75,10 @@ def test_evaluate_reports_and_writes_no_features(cnntrans, model, write_csv, cac
     data = write_csv("new.csv", text=texts, label=["new class", *labels[1:]])
     score = cnntrans("evaluate", model, data, "--report", tmp_path / "page.html")
     text = "".join(Page((tmp_path / "page.html").read_text(encoding="utf-8")).texts)
-    assert f"This model{score['accuracy']:.1%}" in text
-    assert "Largest class33.3%" in text
+    assert score["rows_also_in_training"] == 45 - score["unseen"]["rows"] > 0
+    assert f"This model{score['unseen']['accuracy']:.1%}" in text
+    largest = max(each["rows"] for each in score["unseen"]["per_class"].values())
+    assert f"Largest class{largest / score['unseen']['rows']:.1%}" in text
     assert "1 row(s) have a label that training never saw" in text
     assert not cache.exists()
     assert "ends in .html" in cnntrans("evaluate", model, data, "--report", data, status=2)["error"]

@@ -12,6 +12,7 @@ import tensorflow as tf
 import cnntrans_tf as ct
 from cnntrans_tf.data import as_examples
 from cnntrans_tf.data.training_data import TrainingData
+from cnntrans_tf.search.folder import FORMAT_VERSION
 from cnntrans_tf.search.rows import divide
 from cnntrans_tf.serving import latency
 
@@ -44,15 +45,14 @@ def search(corpus, settings_for_bert, tmp_path):
 
 def test_rows_are_kept_apart():
     texts, labels = tiny_bert.rows(300)
-    parts = divide(TrainingData(as_examples(texts * 2, labels * 2)), seed=0)
-    assert {name: len(part) for name, part in parts.items()} == {
-        "train": 420,
-        "confirmation": 90,
-        "validation": 90,
-    }
-    assert sum(len(set(part.texts)) for part in parts.values()) == 300
+    rows = as_examples([*texts, *(f"{text.upper()} [1007]" for text in texts)], labels * 2)
+    parts = divide(TrainingData(rows), 0, FORMAT_VERSION)
+    sizes = {name: len(part) for name, part in parts.items()}
+    assert sizes == pytest.approx({"train": 420, "confirmation": 90, "validation": 90}, rel=0.15)
+    forms = [{text.lower().removesuffix(" [1007]") for text in p.texts} for p in parts.values()]
+    assert sum(map(len, forms)) == 300
     with pytest.raises(ct.InputError, match="too few rows"):
-        divide(TrainingData(as_examples(list("abcd"), list("xxyy"))), seed=0)
+        divide(TrainingData(as_examples(list("abcd"), list("xxyy"))), 0, FORMAT_VERSION)
 
 
 @pytest.mark.slow
@@ -62,6 +62,7 @@ def test_a_confirmed_winner_is_saved(search, corpus, tmp_path):
         {**LINEAR_SPACE, "learning_rate": [0.01, 0.02], "layer": 3},
         head="kernel",
         options={"max_landmarks": 2},
+        seed=1,
         max_trials=9,
         test_data=test,
     )

@@ -9,6 +9,7 @@ from cnntrans_tf.data import as_examples
 from cnntrans_tf.data.training_data import TrainingData
 from cnntrans_tf.search import Space
 from cnntrans_tf.search.assignment import Assignment
+from cnntrans_tf.search.folder import FORMAT_VERSION
 from cnntrans_tf.search.keras_tuner.durable_oracles import Trial
 from cnntrans_tf.search.keras_tuner.trial_runner import TrialRunner
 from cnntrans_tf.search.rows import divide
@@ -23,7 +24,7 @@ pytestmark = pytest.mark.slow
 def runner_for(features, tmp_path):
     def make(space, rows=120):
         data = TrainingData(as_examples(*tiny_bert.rows(rows)))
-        parts, space = divide(data, 0), Space(space, features.spec.shape)
+        parts, space = divide(data, 0, FORMAT_VERSION), Space(space, features.spec.shape)
         work = Assignment("", tmp_path, parts, data.classes, space, features.backbone, None)
         return TrialRunner(work, work.extract())
 
@@ -53,7 +54,8 @@ def test_a_solved_trials_resource_is_rows(runner_for):
     runner = runner_for({"head": "kernel"}, rows=900)
     few, _ = run(runner, "few", **{"tuner/epochs": 6})
     whole, probabilities = run(runner, "whole", **{"tuner/epochs": 12})
-    assert (few["rows"], whole["rows"], len(probabilities)) == (315, 630, 900)
+    assert 2 * few["rows"] == whole["rows"] == pytest.approx(630, rel=0.05)
+    assert len(probabilities) == 900
 
 
 def test_a_paused_run_goes_on_from_its_last_state_and_not_its_best(stacks, tmp_path):

@@ -134,7 +134,7 @@ def test_a_full_disk_is_named_and_changes_nothing(run, data, bert, model, cache,
     for command in [
         ["extract", data, "--backbone", bert, "--layers", 1],
         ["train", data, "--backbone", bert, "--head", "ngrams", "--out", model],
-        ["predict", model, data, "--out", tmp_path / "out.csv"],
+        ["predict", model, data, "--out", tmp_path / "out.csv", "--overwrite"],
     ]:
         result = run(*command, file_size=2000)
         assert result["status"] == 2, result["stderr"]

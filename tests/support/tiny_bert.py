@@ -136,6 +136,20 @@ def forward(weights, ids, segments, layers=LAYERS, num_heads=HEADS, first_positi
     return np.stack(states)
 
 
+def write_sentence_encoder(folder, pooling="mean_tokens", **settings):
+    """With sentence-transformers' files. `settings` go into config_sentence_transformers.json."""
+    (write(folder) / "1_Pooling").mkdir()
+    files = {
+        "sentence_bert_config.json": {"max_seq_length": 8},
+        "config_sentence_transformers.json": settings,
+        "modules.json": [{"path": "1_Pooling", "type": "sentence_transformers.models.Pooling"}],
+        "1_Pooling/config.json": {f"pooling_mode_{pooling}": True},
+    }
+    for name, content in files.items():
+        (folder / name).write_text(json.dumps(content))
+    return folder
+
+
 def write_blind(folder):
     """A checkpoint to which every word is unknown."""
     tokens = [word if word.startswith("[") else f"zz{n}" for n, word in enumerate(VOCABULARY)]

@@ -45,7 +45,7 @@ def test_several_labels_by_hand():
     decision = Decision(thresholds=[0.5, 0.3, 0.5], at_least_one=True)
     probabilities = P * np.float32([[1], [0.5], [1]])
     columns = prediction_columns(["a", "b", "c"], decision, probabilities)
-    assert columns == {"prediction": ["a", "a", "b,c"], "confidence": [0.7, 0.2, 0.3]}
+    assert columns == {"prediction": [["a"], ["a"], ["b", "c"]], "confidence": [0.7, 0.2, 0.3]}
     truth = np.array([[1, 0, 0, 0], [1, 0, 0, 1], [0, 0, 1, 0]])
     score = score_probabilities(truth, probabilities, "abc", decision)
     assert (score["accuracy"], score["micro_f1"], score["unseen_label_rows"]) == (1 / 3, 0.75, 1)
@@ -106,7 +106,8 @@ def test_a_task_encodes_labels_and_undoes_its_activation(labels, task, matrix):
     targets = rows.targets(["a", "b"])
     assert rows.task is task
     assert task.matrix(targets, 2).toarray().tolist() == matrix
-    assert task.cells(task.decode(targets, np.array(["a", "b"], object)))[:2] == ["b", "a"]
+    cells = task.cells(task.decode(targets, np.array(["a", "b"], object)))
+    assert cells[:2] == ([["b"], ["a"]] if task.multi_label else ["b", "a"])
     np.testing.assert_allclose(task.probabilities(task.logits(P)), P, atol=1e-6)
 
 

@@ -53,12 +53,37 @@ def test_several_labels_in_every_command(cnntrans, write_csv, bert, tmp_path):
     assert "Micro-F1" in page.read_text()
     assert cnntrans("evaluate", model, files[1])["micro_f1"] == result["test"]["micro_f1"]
     rows = cnntrans("predict", model, files[1])["predictions"]
-    assert (
-        np.mean([row["prediction"] == row["label"] for row in rows]) == result["test"]["accuracy"]
-    )
+    right = [row["prediction"] == row["label"].split(",") for row in rows]
+    assert np.mean(right) == result["test"]["accuracy"]
     outputs = serve(ct.TextClassifier.load(model).export(tmp_path / "serving"), texts)
-    assert [label.decode() for label in outputs["label"]] == [row["prediction"] for row in rows]
-    assert outputs["chosen"].sum() == sum(len(row["prediction"].split(",")) for row in rows)
+    assert list(map(json.loads, outputs["label"])) == [row["prediction"] for row in rows]
+    assert outputs["chosen"].sum() == sum(len(row["prediction"]) for row in rows)
+
+
+def test_a_comma_in_one_of_several_labels_comes_back(settings_for_bert, write_csv, tmp_path):
+    texts, labels = tagged(150)
+    names = {"Fruit": "Food, drink", "NA": 'N "A"', "tools & more": "a|b; c"}
+    labels = [[names[label] for label in row] for row in labels]
+    model = ct.TextClassifier("ngrams", **settings_for_bert).fit(texts, labels)
+    expected = [tuple(row) for row in model.predict(texts)]
+    assert ("Food, drink",) in expected
+    for name in ("a.csv", "a.jsonl", "a.parquet", "a.xlsx"):
+        model.predict_file(write_csv("new.csv", text=texts), tmp_path / name)
+        read = ct.read_examples(tmp_path / name, ct.Columns(label="prediction"))
+        assert read.labels.tolist() == expected
+    served = serve(model.export(tmp_path / "serving"), texts)["label"]
+    assert [tuple(json.loads(cell)) for cell in served] == expected
+
+
+def test_exact_labels_keeps_spellings_apart(cnntrans, write_csv, corpus, bert, tmp_path):
+    names = {"Fruit": "US", "NA": "us", "tools & more": "them"}
+    data = write_csv("a.csv", text=corpus[0], label=[names[label] for label in corpus[1]])
+    assert len(cnntrans("inspect", data)["classes"]) == 2
+    assert "--exact-labels" in cnntrans.stderr
+    options = ["--backbone", bert, "--head", "ngrams", "--exact-labels"]
+    cnntrans("train", data, "--out", tmp_path / "m", *options)
+    scores = cnntrans("evaluate", tmp_path / "m", data)  # The model remembers.
+    assert (sorted(scores["per_class"]), scores["accuracy"]) == (["US", "them", "us"], 1)
 
 
 def test_several_labels_in_python(settings_for_bert):
@@ -93,7 +118,7 @@ def test_weights_a_floor_and_top_k(cnntrans, data, write_csv, bert, tmp_path):
     )
     assert "answered" not in cnntrans("evaluate", model, new, "--min-confidence", 0)
     classifier = ct.TextClassifier.load(model)
-    assert classifier.predict(texts).tolist() == ["Fruit", None, "NA"]
+    assert classifier.predict(texts).tolist() == ["Fruit", "", "NA"]
     outputs, (labels, chances) = (
         serve(classifier.export(tmp_path / "serving", top_k=2), texts),
         classifier.predict_top(texts, 2),

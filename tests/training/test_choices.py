@@ -1,13 +1,12 @@
 """`--backbone auto` and `--layers auto`."""
 
-import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import cnntrans_tf as ct
-from cnntrans_tf.backbone.config import DEFAULT_BACKBONE
-from cnntrans_tf.cli import main
+from cnntrans_tf.backbone.config import DEFAULT_BACKBONE, MPNET, SIMILARITY_BACKBONE
 from cnntrans_tf.data import Examples
 from cnntrans_tf.training.auto.depth_choice import depth_scores
 from cnntrans_tf.training.auto.short_list import short_list
@@ -51,20 +50,30 @@ def test_auto_says_what_it_downloads_and_keeps_the_winners_rows(
     ]
     data = write_csv("data.csv", text=texts, label=several)
     result = cnntrans("train", data, "--out", tmp_path / "m", "--backbone", f"auto:no/such,{NAME}")
-    assert f"will download no/such, {NAME}." in cnntrans.stderr
+    assert f"will download {NAME}." in cnntrans.stderr
     assert "warning: Leaving no/such out." in cnntrans.stderr
     assert (result["backbone"], result["revision"], result["computed"]) == (NAME, hub.main, 40)
 
 
 @pytest.mark.slow
-def test_train_suggests_auto_only_when_no_backbone_is_named(
-    data, bert, tmp_path, monkeypatch, capsys
-):
-    monkeypatch.chdir(tmp_path)
-    shutil.copytree(bert, DEFAULT_BACKBONE)
-    for named in ([], ["--backbone", DEFAULT_BACKBONE]):
-        assert main(["train", str(data), "--out", "model", "--head", "ngrams", *named]) == 0
-        assert ("--backbone auto" in capsys.readouterr().out.splitlines()[-1]) == (not named)
+def test_the_default_backbone_of_those_on_this_machine(hub, cnntrans, data, tmp_path, monkeypatch):
+    def chosen(*arguments):
+        name = cnntrans("train", *arguments, "--out", "model")["backbone"]
+        return Path(name).relative_to(tmp_path).as_posix()
+
+    monkeypatch.chdir(tmp_path)  # A folder stands in for the name that it has.
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    assert "Cannot get any" in cnntrans("train", data, "--out", "model", status=2)["error"]
+    tiny_bert.write(Path(DEFAULT_BACKBONE))
+    assert chosen(data) == DEFAULT_BACKBONE
+
+    tiny_bert.write_blind(Path(SIMILARITY_BACKBONE))
+    tiny_bert.write(Path(MPNET))
+    Path("classes.csv").write_text("label\napple\nsaw\n")
+    assert chosen(data) == MPNET
+    assert chosen(data, "--head", "ngrams") == DEFAULT_BACKBONE
+    assert chosen("--classes", "classes.csv") == SIMILARITY_BACKBONE
+    assert ct.TextClassifier().fit(data).backbone_.checkpoint.name.endswith(MPNET)
 
 
 def test_the_depth_that_the_classes_need(settings_for_bert, corpus):

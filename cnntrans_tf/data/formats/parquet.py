@@ -35,7 +35,7 @@ def open_parquet(content: Content, dialect: Dialect, expected: Set[str]) -> Tabl
         # As dictionaries, rows that share one long text do not each get a copy before the check.
         number, size = 1, 0
         with _errors(source):
-            file = parquet.ParquetFile(stream, read_dictionary=schema.names)
+            file = parquet.ParquetFile(stream, read_dictionary=[leaf.path for leaf in facts.schema])
             for batch in file.iter_batches(_BATCH_ROWS, use_threads=False):
                 columns = [python_values(column) for column in batch.columns]
                 sizes = [len(cell) for cell in itertools.chain(*columns) if isinstance(cell, str)]
