@@ -15,7 +15,7 @@ from harness import BERT, MINILM, Arguments, header, row
 
 import cnntrans_tf as ct
 from cnntrans_tf.data import Examples
-from cnntrans_tf.data.near_copies import copy_groups
+from cnntrans_tf.splits.near_copies import copy_groups
 
 EDITS = {
     "none": None,

@@ -14,7 +14,7 @@ import numpy as np
 import cnntrans_tf as ct
 from cnntrans_tf.backbone.checkpoint import find_checkpoint
 from cnntrans_tf.data import Examples
-from cnntrans_tf.data.splits import turns
+from cnntrans_tf.splits.stratified import turns
 
 SETS = ["banking77", "ag_news", "dbpedia14"]
 UNLABELLED, POOL, ROUND, RANDOM_ROWS = 2000, 5000, 100, 1000

@@ -18,14 +18,12 @@ from cnntrans_tf.backbone.config import BackboneConfig
 from cnntrans_tf.catalogue import DEFAULT_HEAD, HeadEntry
 from cnntrans_tf.data import Columns, Dialect, Examples, as_examples, load_examples
 from cnntrans_tf.data.checks import scorable
-from cnntrans_tf.data.class_names import ClassList
 from cnntrans_tf.data.examples import Texts
 from cnntrans_tf.data.labels import Label, Labels, as_labels
 from cnntrans_tf.data.opening import Source, is_source
 from cnntrans_tf.data.reading import Labelled, load_labelled, source_paths
 from cnntrans_tf.data.rows_to_predict import RowsToPredict
 from cnntrans_tf.data.table import Table
-from cnntrans_tf.data.training_data import TrainingData
 from cnntrans_tf.data.writing import save_table, table_file
 from cnntrans_tf.distillation.inputs import read_inputs
 from cnntrans_tf.metrics.decision import ClassWeight
@@ -46,6 +44,8 @@ from cnntrans_tf.runtime.validation import Count, check_value, pick
 from cnntrans_tf.storage.paths import PathLike
 from cnntrans_tf.tasks.decision import Decision
 from cnntrans_tf.tasks.task import UNSEEN
+from cnntrans_tf.training.class_names import ClassList
+from cnntrans_tf.training.data import TrainingData
 
 if TYPE_CHECKING:
     import keras
@@ -68,6 +68,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
     Attributes:
         model_: The `TrainedModel`.
         classes_: The classes, in the order of the columns of `predict_proba`.
+        feature_names_in_: The texts' columns, if they had names. A frame to predict needs them.
         no_answer_: What `predict` gives below `min_confidence`: '' or, among numbers, -1.
         head_: The Keras model, in float32.
         scores_: `validation` and `test`, each as `evaluate` gives it, or None.
@@ -185,7 +186,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         if X is None and self.classes is not None:
             return Examples([], columns=columns or Columns(), source="the list of classes")
         rows = load_examples(X, y, columns, whole_rows=whole_rows)
-        return dataclasses.replace(rows, matrix_width=None) if y is None else rows
+        return dataclasses.replace(rows, matrix_classes=None) if y is None else rows
 
     def configs(self) -> tuple[TrainingConfig, BackboneConfig, Runtime]:
         """The settings, checked without TensorFlow."""
@@ -264,6 +265,12 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
     manifest_ = property(lambda self: self._model.manifest)
     scores_ = property(lambda self: self.manifest_.scores)
     decision_ = property(lambda self: self._model.decision)
+
+    @property
+    def feature_names_in_(self) -> np.ndarray:
+        if not self.manifest_.columns.texts:
+            raise AttributeError("feature_names_in_ needs training texts in named columns.")
+        return np.array(self.manifest_.columns.texts, object)
 
     @property
     def no_answer_(self) -> Label:

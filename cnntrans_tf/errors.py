@@ -1,12 +1,41 @@
 """The errors that stand for something which the user can fix."""
 
+import contextlib
 import difflib
 import importlib.util
-from collections.abc import Collection, Iterable
+import shlex
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 
 class InputError(ValueError):
     """Bad input. The message names the cause and the fix, and needs no traceback."""
+
+
+class ColumnError(InputError):
+    """A table's columns are in doubt. Each of the `choices` lists options that settle it."""
+
+    def __init__(self, problem: str, choices: Sequence[Sequence[str]] = ()) -> None:
+        super().__init__(problem)
+        self.problem = problem
+        self.choices = choices
+
+    def __str__(self) -> str:
+        return self.message()
+
+    def message(self, *command: str) -> str:
+        lines = "".join(f"\n  {shlex.join([*command, *options])}" for options in self.choices)
+        return f"{self.problem} Name the columns that you mean, as in:{lines}"
+
+
+@contextlib.contextmanager
+def without_column_options() -> Iterator[None]:
+    """For a table whose columns no option names."""
+    try:
+        yield
+    except ColumnError as error:
+        raise InputError(
+            f"{error.problem} Rename its columns to match the training data."
+        ) from None
 
 
 class DivergenceError(InputError):

@@ -7,9 +7,9 @@ import pandas as pd
 import pytest
 
 import cnntrans_tf as ct
-from cnntrans_tf.data import unlabelled
-from cnntrans_tf.data.class_names import read_classes
+from cnntrans_tf.training import unlabelled
 from cnntrans_tf.training.auto import trainer as auto
+from cnntrans_tf.training.class_names import read_classes
 from cnntrans_tf.training.closed_form import find_centres
 from cnntrans_tf.training.closed_form.hints import Hints
 

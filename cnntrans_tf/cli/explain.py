@@ -7,6 +7,7 @@ from cnntrans_tf import explanation, reports
 from cnntrans_tf.cli import options, printing
 from cnntrans_tf.data import read_examples
 from cnntrans_tf.data.checks import check_pairing
+from cnntrans_tf.errors import without_column_options
 from cnntrans_tf.model.folder import read_model
 
 SUMMARY = "show which words gave each row its label"
@@ -29,7 +30,8 @@ def run(arguments: Namespace) -> printing.Output:
     page = arguments.report and reports.page_file(arguments.report, inputs, arguments.overwrite)
     pool = options.read_rows_to_predict(arguments, stored.manifest)
     if arguments.examples:
-        examples = read_examples(arguments.examples, preferred=stored.manifest.columns)
+        with without_column_options():
+            examples = read_examples(arguments.examples, preferred=stored.manifest.columns)
         check_pairing(examples, stored.manifest.paired)
     model, found = options.load_model(arguments, stored), explanation.Explanations()
     for _, rows in pool.chunks():

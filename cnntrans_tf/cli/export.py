@@ -5,6 +5,7 @@ from argparse import ArgumentParser, Namespace
 from cnntrans_tf import serving
 from cnntrans_tf.cli import options, printing
 from cnntrans_tf.data.reading import read_texts
+from cnntrans_tf.errors import without_column_options
 from cnntrans_tf.model.folder import read_model
 from cnntrans_tf.runtime.progress import format_size
 from cnntrans_tf.serving.interface import check_export_target
@@ -24,7 +25,8 @@ def run(arguments: Namespace) -> printing.Output:
     check_export_target(arguments.dir, arguments.precision)
     stored = read_model(arguments.model)
     manifest = stored.manifest
-    texts = read_texts(arguments.check, preferred=manifest.columns) if arguments.check else None
+    with without_column_options():
+        texts = read_texts(arguments.check, preferred=manifest.columns) if arguments.check else None
     model = options.load_model(arguments, stored)
     if texts is not None:
         model = model.with_precision_check(texts, arguments.precision)

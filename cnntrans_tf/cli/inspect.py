@@ -1,6 +1,6 @@
 """`cnntrans inspect`."""
 
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
 
 from cnntrans_tf.cli import options, printing
 from cnntrans_tf.data import summarize
@@ -8,11 +8,13 @@ from cnntrans_tf.data.columns import parts
 
 SUMMARY = "show how the data will be read"
 
-add_arguments = options.add_data
+
+def add_arguments(parser: ArgumentParser) -> None:
+    options.add_data(parser, nargs="+", help=f"{options.DATA}. Several are joined")
 
 
 def run(arguments: Namespace) -> printing.Output:
-    result = summarize(options.read_data(arguments))
+    result = summarize(options.read_files(arguments))
     texts, labels = result["text_columns"], parts(result["label_column"])
     label = ", ".join(labels)
     others = [name for name in result["columns"] if name not in (*texts, *labels)]

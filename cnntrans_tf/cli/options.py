@@ -11,10 +11,9 @@ from cnntrans_tf.catalogue.entry import RECIPES
 from cnntrans_tf.data import Columns, Dialect, Examples, read_examples
 from cnntrans_tf.data.checks import check_paired
 from cnntrans_tf.data.dialect import FORMAT_NAMES, QUOTES
-from cnntrans_tf.data.guesses import Guesses
+from cnntrans_tf.data.reading import read_several
 from cnntrans_tf.data.rows_to_predict import RowsToPredict
-from cnntrans_tf.data.table import Table
-from cnntrans_tf.data.training_data import TrainingData
+from cnntrans_tf.data.table import Guesses, Table
 from cnntrans_tf.errors import InputError
 from cnntrans_tf.model.folder import StoredModel
 from cnntrans_tf.model.manifest import Manifest
@@ -24,6 +23,7 @@ from cnntrans_tf.runtime.precision import PRECISIONS
 from cnntrans_tf.runtime.settings import Runtime
 from cnntrans_tf.runtime.validation import Count, check_value, pick
 from cnntrans_tf.tasks.decision import METRICS, Probability
+from cnntrans_tf.training.data import TrainingData
 
 DATA = "a file, a folder of classes, tfds:NAME, or - for standard input"
 
@@ -34,7 +34,9 @@ def add_data(parser: ArgumentParser, **more: Any) -> None:
     several: dict[str, Any] = {"metavar": "COLUMN", "action": "append"}
     group.add_argument("--text", **several, help="the text; several, as in A,B, are joined")
     group.add_argument("--text-pair", **several, help="the second text of a pair")
-    group.add_argument("--label", **several, help="the label, or a 0/1 column for each, as A,B,C")
+    group.add_argument(
+        "--label", **several, help="the label; several, as in A,B, hold labels or 0/1"
+    )
     group.add_argument("--group", metavar="COLUMN", help="rows that share it are held out together")
     group.add_argument("--weight", metavar="COLUMN", help="how much a row counts in training")
     form = group.add_mutually_exclusive_group()
@@ -43,7 +45,7 @@ def add_data(parser: ArgumentParser, **more: Any) -> None:
         ("--single-label", False, "a label cell is one label, whatever it holds"),
     ]:
         form.add_argument(flag, dest="multi_label", action="store_const", const=value, help=meaning)
-    exact = "keep spellings such as US and us apart, which are otherwise one class"
+    exact = "take labels as they are spelt: US is not us, and a rare -1 is a class"
     group.add_argument("--exact-labels", action="store_true", help=exact)
     group = parser.add_argument_group("the file, guessed unless given")
     group.add_argument("--format", choices=(*FORMAT_NAMES, "jsonl"))
@@ -52,13 +54,18 @@ def add_data(parser: ArgumentParser, **more: Any) -> None:
     group.add_argument(
         "--header", action=argparse.BooleanOptionalAction, help="whether a row names the columns"
     )
-    group.add_argument("--quotes", choices=QUOTES, help="literal: a quote is a plain character")
+    group.add_argument("--quotes", choices=QUOTES, help="how a quote in a text is written")
     group.add_argument("--sheet", metavar="NAME", help="a workbook's sheet, by name or number")
 
 
 def read_data(arguments: Namespace, data: str | None = None, **more: Any) -> Examples:
     columns, dialect = pick(Columns, vars(arguments)), pick(Dialect, vars(arguments))
     return read_examples(data or arguments.data, columns, dialect=dialect, **more)
+
+
+def read_files(arguments: Namespace, whole_rows: bool = False) -> Examples:
+    columns, dialect = pick(Columns, vars(arguments)), pick(Dialect, vars(arguments))
+    return read_several(arguments.data, columns, dialect, whole_rows)
 
 
 def add_texts(parser: ArgumentParser) -> None:

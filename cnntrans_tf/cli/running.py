@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 
 from cnntrans_tf.catalogue import import_heads
 from cnntrans_tf.cli.arguments import parse_arguments
-from cnntrans_tf.errors import InputError
+from cnntrans_tf.errors import ColumnError, InputError
 from cnntrans_tf.runtime.placement import Placement
 from cnntrans_tf.runtime.progress import log
 from cnntrans_tf.runtime.startup import import_tensorflow
@@ -48,9 +48,11 @@ def main(argv: Sequence[str] | None = None) -> int:
         print("cnntrans: interrupted. Run it again to reuse what was finished.", file=sys.stderr)
         return 130
     except (InputError, OSError) as error:
-        print(f"cnntrans: error: {escape_controls(str(error))}", file=sys.stderr)
+        command = ["cnntrans", *(sys.argv[1:] if argv is None else argv)]
+        message = error.message(*command) if isinstance(error, ColumnError) else str(error)
+        print(f"cnntrans: error: {escape_controls(message)}", file=sys.stderr)
         if arguments.json:
-            print(to_json({"error": str(error)}), flush=True)
+            print(to_json({"error": message}), flush=True)
         return 2
     return 0
 

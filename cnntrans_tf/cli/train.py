@@ -8,8 +8,6 @@ from cnntrans_tf import reports, training
 from cnntrans_tf.catalogue import DEFAULT_HEAD, head_names
 from cnntrans_tf.cli import options, printing
 from cnntrans_tf.data import Columns, Dialect, Examples
-from cnntrans_tf.data.reading import read_several
-from cnntrans_tf.data.training_data import TrainingData
 from cnntrans_tf.errors import InputError
 from cnntrans_tf.model.config import TrainingConfig
 from cnntrans_tf.model.folder import check_model_target
@@ -17,6 +15,7 @@ from cnntrans_tf.model.precision_check import sample_for_export
 from cnntrans_tf.model.training_run import train_model
 from cnntrans_tf.model.zero_shot import model_from_names
 from cnntrans_tf.runtime.validation import pick
+from cnntrans_tf.training.data import TrainingData
 
 SUMMARY = "train a head, score it and save it"
 
@@ -95,7 +94,7 @@ def _read(arguments: Namespace) -> TrainingData:
         raise InputError("Give DATA with labelled rows, or --classes FILE to start from names.")
     rows = Examples([], columns=columns, source="the list of classes")
     if arguments.data:
-        rows = read_several(arguments.data, columns, dialect, bool(arguments.report))
+        rows = options.read_files(arguments, whole_rows=bool(arguments.report))
     held_out = arguments.validation, arguments.test
     return TrainingData(rows, *held_out, None, dialect, arguments.classes, arguments.unlabelled)
 

@@ -8,10 +8,10 @@ import numpy as np
 
 from cnntrans_tf.comparison.runs import Run, RunStore
 from cnntrans_tf.data.checks import distinct_texts
-from cnntrans_tf.data.splits import check_fold_count
 from cnntrans_tf.errors import InputError
 from cnntrans_tf.records import Features, FeatureSpec
 from cnntrans_tf.runtime.progress import progress_bar
+from cnntrans_tf.splits.stratified import check_fold_count
 from cnntrans_tf.storage.hashing import digest
 
 

@@ -3,11 +3,17 @@
 from collections.abc import Iterable
 from typing import Any
 
+from cnntrans_tf.data import limits
+from cnntrans_tf.data.column_names import stem
 from cnntrans_tf.data.columns import Columns, parts
 from cnntrans_tf.data.examples import as_weight
-from cnntrans_tf.data.table import Row, Table, as_text
+from cnntrans_tf.data.label_lists import NO, YES
+from cnntrans_tf.data.labels import folded, no_label_marks
+from cnntrans_tf.data.table import Row, Table, as_text, cell
 from cnntrans_tf.errors import InputError
 from cnntrans_tf.runtime.progress import log
+
+_RARE = 0.2
 
 
 class Cells:
@@ -31,6 +37,8 @@ class Cells:
         self.others: list[Row] = []
         self.skipped: list[int] = []
         self.empty = self.unlabelled = 0
+        self._blanks = {"", "{}", *self._no_label_marks()}
+        self._are_marks = self._has_marks()
         first, second, group = parts(columns.text), parts(columns.text_pair), parts(columns.group)
         read = [*columns.texts, *parts(columns.label)]
         others = [name for name in table.columns if name not in read]
@@ -54,7 +62,7 @@ class Cells:
             if whole_rows:
                 self.others.append({name: row.get(name) for name in others})
             if columns.weight:
-                self.weights.append(as_weight(row.get(columns.weight), self.place(-1)))
+                self.weights.append(as_weight(cell(row, columns.weight), self.place(-1)))
 
     def report(self) -> None:
         """Says which rows were left out, and refuses a table that has no others."""
@@ -62,10 +70,7 @@ class Cells:
         if self.columns.label is not None:
             wanted += f" and a label in {self.columns.label!r}"
         if not self.numbers:
-            problem = f"has no row with {wanted}" if self.skipped else "is empty below its header"
-            raise InputError(
-                f"{source} {problem}. Add some, or name other columns with --text and --label."
-            )
+            raise InputError(f"{source} has no row with {wanted}. Add some.")
         if self.skipped:
             count, where = len(self.skipped), self.table.places(self.skipped)
             log.warning("%s: skipped %d row(s) without %s, on %s.", source, count, wanted, where)
@@ -83,21 +88,43 @@ class Cells:
             return has_text
         if row.get(names[0]) == names[0] and text.endswith(parts(self.columns.text)[-1]):
             return False
-        return any(as_text(row.get(name)).strip() not in ("", "{}") for name in names)
+        return any(as_text(cell(row, name)).strip() not in self._blanks for name in names)
+
+    def _no_label_marks(self) -> list[str]:
+        """Such as a rare `-1` beside class numbers, for a row on which annotators did not agree."""
+        if not isinstance(self.columns.label, str) or self.columns.exact_labels:
+            return []
+        values = self.table.values(self.columns.label)
+        marks = [m for m in no_label_marks(set(values)) if values.count(m) < _RARE * len(values)]
+        if marks:
+            self.table.guesses.report(f"taking {marks} for no label. --exact-labels says not.")
+        elif set(values) == {"-1", "0", "1"} and values.count("-1") < _RARE * len(values) / 2:
+            self.table.guesses.report("-1 is a rare class. If it means no label, blank it out.")
+        return marks
+
+    def _has_marks(self) -> bool:
+        """Whether several label columns say yes or no to a class each, and do not name labels."""
+        names = parts(self.columns.label)
+        seen = {folded(value) for name in names for value in set(self.table.values(name))}
+        are_numbered = len(set(map(stem, names))) == 1
+        return seen <= YES | NO or not (are_numbered or seen.isdisjoint(YES | NO))
 
     def _label(self, row: Row) -> object:
-        """Several columns make one cell, with each column's mark under its name."""
-        names = parts(self.columns.label)
-        return row[names[0]] if len(names) == 1 else {name: row.get(name) for name in names}
+        """Several columns make one cell: a list of their labels, or each one's mark by its name."""
+        cells = {name: cell(row, name) for name in parts(self.columns.label)}
+        if len(cells) == 1:
+            return cells.popitem()[1]
+        return cells if self._are_marks else list(cells.values())
 
     def _text(self, number: int, row: Row, names: tuple[str, ...]) -> str:
-        if len(names) == 1 and type(text := row.get(names[0])) is str:
-            return text
-        for name in names:
-            self._check(number, name, row.get(name))
-        return " ".join(text for name in names if (text := as_text(row.get(name))))
+        values = [cell(row, name) for name in names]
+        for name, value in zip(names, values, strict=True):
+            self._check(number, name, value)
+        return " ".join(filter(None, map(as_text, values)))
 
     def _check(self, number: int, name: str, value: object) -> None:
+        if isinstance(value, str) and len(value) > limits.MAX_FIELD:
+            limits.check_field(len(value), f"{self.table.source}, {self.table.places([number])}")
         if isinstance(value, list | dict | bytes):
             kind = "bytes that are not UTF-8" if isinstance(value, bytes) else "a list or an object"
             raise InputError(

@@ -61,7 +61,7 @@ def training_classes(
 
 def scorable(examples: Examples, task: Task, classes: Sequence[Label]) -> Examples:
     """The rows, with their labels in the task's form. It reports those not among `classes`."""
-    examples = _in_written_classes(examples, classes)
+    examples = _in_written_classes(_in_matrix_classes(examples, classes), classes)
     labels = examples.every_label()
     if examples.multi_label and not task.multi_label:
         raise InputError(
@@ -92,15 +92,22 @@ def scorable(examples: Examples, task: Task, classes: Sequence[Label]) -> Exampl
     return dataclasses.replace(examples, labels=as_tuples([[label] for label in labels]))
 
 
-def _in_written_classes(examples: Examples, classes: Sequence[Label]) -> Examples:
-    """A model of release 0.1 may have classes such as `[0, 1]` or `["a"]`, now read as 1 and a."""
-    if examples.multi_label or not all(str(name).startswith("[") for name in classes):
+def _in_matrix_classes(examples: Examples, classes: Sequence[Label]) -> Examples:
+    """A matrix's columns go by their names if they and the classes have some, and else by place."""
+    own = examples.matrix_classes
+    if own is None or set(own) == set(classes):
         return examples
-    lists = cell_lists(list(classes), False, str)
-    pairs = zip(lists, classes, strict=True)
-    written = {str(row[0]): name for row, name in pairs if row and len(row) == 1}
-    labels = [written.get(str(label), label) for label in examples.every_label()]
-    return dataclasses.replace(examples, labels=np.array(labels, object))
+    if len(own) != len(classes) or (isinstance(own[0], str) and isinstance(classes[0], str)):
+        raise InputError(f"The labels need the columns {classes!r:.200}, and have {own!r:.200}.")
+    return examples.relabelled(dict(zip(own, classes, strict=True)))
+
+
+def _in_written_classes(examples: Examples, classes: Sequence[Label]) -> Examples:
+    """An older model may have classes such as `[0, 1]` or `__label__a`, now read as 1 and a."""
+    if examples.multi_label or not all(str(name).startswith(("[", "__")) for name in classes):
+        return examples
+    pairs = zip(cell_lists(list(classes), False, str), classes, strict=True)
+    return examples.relabelled({str(row[0]): name for row, name in pairs if row and len(row) == 1})
 
 
 def report_seen(seen: np.ndarray, source: str) -> None:

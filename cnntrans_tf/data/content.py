@@ -16,7 +16,7 @@ import chardet
 from xopen import xopen
 
 from cnntrans_tf.data import limits
-from cnntrans_tf.data.guesses import Guesses
+from cnntrans_tf.data.table import Guesses
 from cnntrans_tf.errors import InputError
 
 COMPRESSIONS = (".gz", ".bz2", ".xz")

@@ -26,7 +26,7 @@ FORMATS = {
     "lines": Format("plain:open_plain"),
 }
 FORMAT_NAMES = (*FORMATS, *TOOLS)
-QUOTES = ("standard", "literal")
+QUOTES = ("standard", "backslash", "literal")
 _SEPARATORS = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";", "space": " "}
 
 
@@ -39,7 +39,7 @@ class Dialect:
         separator: One character, or `tab`.
         encoding: Any that Python knows, such as `cp1252`.
         header: Whether a row names the columns.
-        quotes: `standard`, or `literal` if a quote is a plain character.
+        quotes: `standard`, `backslash` if one escapes a quote, or `literal` if a quote is plain.
         sheet: A workbook's sheet, by name or by number from 1.
     """
 

@@ -11,10 +11,18 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cnntrans_tf.data.columns import Columns
-from cnntrans_tf.data.frames import is_frame, open_frame
-from cnntrans_tf.data.labels import Label, Labels, as_indicator, as_labels, as_list, class_numbers
-from cnntrans_tf.data.near_copies import connected, copy_groups
+from cnntrans_tf.data.frames import is_frame, open_frame, own_names
+from cnntrans_tf.data.labels import (
+    Label,
+    Labels,
+    as_indicator,
+    as_labels,
+    as_list,
+    as_tuples,
+    class_numbers,
+)
 from cnntrans_tf.errors import InputError
+from cnntrans_tf.splits.near_copies import connected, copy_groups
 from cnntrans_tf.tasks.decision import find_task
 from cnntrans_tf.tasks.task import Task
 
@@ -27,9 +35,9 @@ class Examples:
 
     Where a row may have several labels, each item of `labels` is a tuple. `facts` are what
     reading found out, and `splits` names a data set's official validation and test rows.
-    `task_stated` says that the user gave `multi_label`. `matrix_width` is set where the labels
-    came as a 0/1 matrix, whose every column is a class. `other_cells` has the rest of each row, if
-    that was asked for. `paths` are the files or folders that the rows were read from.
+    `task_stated` says that the user gave `multi_label`. `matrix_classes` are set where the labels
+    came as a 0/1 matrix: the names of its columns, or else their places. `other_cells` has the
+    rest of each row, if that was asked for. `paths` are what the rows were read from.
     """
 
     texts: list[str]
@@ -41,9 +49,9 @@ class Examples:
     groups: np.ndarray | None = None
     lines: np.ndarray | None = None
     facts: Mapping[str, Any] = dataclasses.field(default_factory=dict)
-    splits: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    splits: Mapping[str, "str | Examples"] = dataclasses.field(default_factory=dict)
     task_stated: bool = False
-    matrix_width: int | None = None
+    matrix_classes: tuple[Label, ...] | None = None
     weights: np.ndarray | None = None
     other_cells: np.ndarray | None = None
     paths: tuple[str, ...] = ()
@@ -85,9 +93,15 @@ class Examples:
         return self.task.flatten(self.required_labels)[1].tolist()
 
     def classes(self) -> tuple[Label, ...]:
-        if self.matrix_width:
-            return tuple(range(self.matrix_width))
-        return tuple(sorted(set(self.every_label())))
+        return self.matrix_classes or tuple(sorted(set(self.every_label())))
+
+    def relabelled(self, names: Mapping[Label, Label]) -> "Examples":
+        """With each label that is among the keys replaced."""
+        if self.multi_label:
+            labels = as_tuples([[names.get(x, x) for x in row] for row in self.required_labels])
+        else:
+            labels = as_labels([names.get(label, label) for label in self.every_label()])
+        return dataclasses.replace(self, labels=labels)
 
     def targets(self, classes: Sequence[Label]) -> np.ndarray:
         """The labels as the task encodes them."""
@@ -117,11 +131,6 @@ class Examples:
         groups = len(self) + np.unique(self.groups[rows], return_inverse=True)[1]
         return connected(2 * len(self), texts[rows], groups)[texts]
 
-    @property
-    def units(self) -> np.ndarray:
-        """`split_groups`, by its name in release 0.1."""
-        return self.split_groups
-
     def named_texts(self, row: int) -> dict[str, str]:
         return dict(zip(("text", "text_pair"), (c[row] for c in self.text_columns), strict=False))
 
@@ -134,26 +143,25 @@ class Examples:
         if groups is None:
             return self
         names = []
-        for value in as_list(groups, "groups"):
+        for value in self._one_for_each(groups, "groups"):
             missing = not isinstance(value, str) and str(value) in ("None", "nan", "<NA>")
             names.append("" if missing else str(value).strip())
-        if len(names) != len(self):
-            raise InputError(
-                f"Received {len(self)} texts and {len(names)} groups. Give one for each."
-            )
         return dataclasses.replace(self, groups=np.array(names, object))
 
     def with_weights(self, weights: ArrayLike | None) -> "Examples":
         """How much each row counts in training, beside the others."""
         if weights is None:
             return self
-        values = [weights] * len(self) if np.isscalar(weights) else as_list(weights, "weights")
-        if len(values) != len(self):
-            raise InputError(
-                f"Received {len(self)} texts and {len(values)} weights. Give one for each."
-            )
+        given = [weights] * len(self) if np.isscalar(weights) else weights
+        values = self._one_for_each(given, "weights")
         numbers = [as_weight(value, f"Row {row}") for row, value in enumerate(values)]
         return dataclasses.replace(self, weights=np.array(numbers))
+
+    def _one_for_each(self, given: object, name: str) -> list[Any]:
+        values = as_list(given, name)
+        if len(values) != len(self):
+            raise InputError(f"Received {len(self)} texts and {len(values)} {name}. Give one each.")
+        return values
 
     def take(self, rows: Iterable[int]) -> "Examples":
         rows = list(rows)
@@ -202,15 +210,19 @@ def as_examples(texts: Texts, labels: Labels = None, multi_label: bool | None = 
         return examples
     labels = list(labels) if isinstance(labels, Iterator) else labels
     matrix = as_indicator(labels)
+    names = own_names(labels) if is_frame(labels) else None
     labels = as_labels(labels if matrix is None else matrix, multi_label)
     if len(labels) != len(examples):
         raise InputError(
             f"Received {len(examples)} texts and {len(labels)} labels. Give one label for each "
             "row. Pairs go in as rows: list(zip(first_texts, second_texts))."
         )
-    width = None if matrix is None else matrix.shape[1]
+    examples = dataclasses.replace(examples, labels=labels, task_stated=multi_label is not None)
+    if matrix is None:
+        return examples
+    classes: tuple[Label, ...] = tuple(names) if names else tuple(range(matrix.shape[1]))
     return dataclasses.replace(
-        examples, labels=labels, task_stated=multi_label is not None, matrix_width=width
+        examples.relabelled(dict(enumerate(classes))), matrix_classes=classes
     )
 
 

@@ -23,6 +23,12 @@ def is_frame(data: object) -> bool:
     return is_arrow or _is_pandas(data) or _is_hugging_face(data)
 
 
+def own_names(frame: Frame) -> list[str] | None:
+    """None for pandas's numbered columns, which scikit-learn takes by their places."""
+    is_numbered = _is_pandas(frame) and not all(isinstance(name, str) for name in frame.columns)
+    return None if is_numbered else column_names(frame)
+
+
 def column_names(frame: Frame) -> list[str]:
     if _is_pandas(frame) or not hasattr(frame, "column_names"):
         return list(map(str, frame.columns))

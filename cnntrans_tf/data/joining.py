@@ -1,13 +1,15 @@
 """Several sets of rows as one."""
 
+import collections
 import dataclasses
 
 import numpy as np
 
 from cnntrans_tf.data.examples import Examples
 from cnntrans_tf.data.label_cells import merge_spellings
-from cnntrans_tf.data.labels import as_tuples
+from cnntrans_tf.data.labels import Label, as_tuples
 from cnntrans_tf.errors import InputError
+from cnntrans_tf.runtime.progress import log
 
 
 def join_examples(*parts: Examples) -> Examples:
@@ -27,11 +29,25 @@ def join_examples(*parts: Examples) -> Examples:
     )
 
 
+def with_one_row_for_each_text(rows: Examples) -> Examples:
+    """For several labels that were given as a row for each."""
+    if any(len(row) != 1 for row in rows.required_labels):
+        return rows
+    labels: dict[bytes, list[Label]] = collections.defaultdict(list)
+    for key, row in zip(rows.keys, rows.required_labels, strict=True):
+        labels[key] += row
+    if all(len(set(row)) == 1 for row in labels.values()):
+        return rows
+    log.warning(f"{rows.source}: {len(rows):,} rows give the labels of {len(labels):,} texts.")
+    firsts = np.sort(np.unique(rows.keys, return_index=True)[1])
+    return dataclasses.replace(rows.take(firsts), labels=as_tuples(list(labels.values())))
+
+
 def merge_sources(*parts: Examples) -> Examples:
-    """Files that were read apart, and so may differ in their labels' spelling or number."""
+    """Files that were read apart. Where they disagree about a text, the later one wins."""
     source = " and ".join(part.source for part in parts)
     if len({part.pairs is None for part in parts}) > 1:
-        raise InputError(f"Only some of {source} have pairs of texts. See --text and --text-pair.")
+        raise InputError(f"Only some of {source} have pairs of texts. Give files that are alike.")
     joined = join_examples(*parts)
     rows = [row if isinstance(row, tuple) else (row,) for row in joined.required_labels]
     spellings = [str(name) for row in rows for name in row]
@@ -39,7 +55,7 @@ def merge_sources(*parts: Examples) -> Examples:
     labels = as_tuples([[next(names) for _ in row] for row in rows])
     others = [np.array([{}] * len(p)) if p.other_cells is None else p.other_cells for p in parts]
     multi_label = any(part.multi_label for part in parts)
-    return dataclasses.replace(
+    merged = dataclasses.replace(
         joined,
         labels=labels if multi_label else np.array([row[0] for row in labels], object),
         columns=dataclasses.replace(joined.columns, multi_label=multi_label),
@@ -47,5 +63,30 @@ def merge_sources(*parts: Examples) -> Examples:
         groups=joined.groups if any(part.groups is not None for part in parts) else None,
         lines=np.concatenate([part.lines for part in parts]),
         other_cells=None if parts[0].other_cells is None else np.concatenate(others),
-        facts={**joined.facts, "unlabelled": sum(part.facts["unlabelled"] for part in parts)},
+        skipped=tuple(line for part in parts for line in part.skipped),
     )
+    kept = _standing_rows(merged, np.repeat(np.arange(len(parts)), list(map(len, parts))))
+    overruled = len(merged) - len(kept)
+    if overruled:
+        log.warning(f"{source}: a later file changes the label of {overruled:,} row(s), and wins.")
+    unlabelled = sum(part.facts["unlabelled"] for part in parts)
+    facts = {**joined.facts, "unlabelled": unlabelled, "overruled": overruled}
+    splits = dict(parts[0].splits)
+    for use in ("validation", "test"):
+        held = [each for part in parts if isinstance(each := part.splits.get(use), Examples)]
+        if held:
+            splits[use] = merge_sources(*held)
+    return dataclasses.replace(merged.take(kept), facts=facts, splits=splits)
+
+
+def _standing_rows(rows: Examples, files: np.ndarray) -> list[int]:
+    """Those whose label is one that the last file with their text gives it."""
+    texts = [
+        tuple(" ".join(t.split()) for t in row) for row in zip(*rows.text_columns, strict=True)
+    ]
+    last_file = dict(zip(texts, files, strict=True))
+    claims = list(zip(texts, rows.required_labels, strict=True))
+    final = {
+        claim for claim, file in zip(claims, files, strict=True) if last_file[claim[0]] == file
+    }
+    return [row for row, claim in enumerate(claims) if claim in final]

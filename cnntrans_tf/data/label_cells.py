@@ -15,8 +15,11 @@ from cnntrans_tf.data.table import as_text
 from cnntrans_tf.errors import InputError
 from cnntrans_tf.runtime.progress import log
 
-# A `#` only joins where it stands between two names, so that "C#" stays whole.
-_SEPARATORS = {",": ",", "|": r"\|", ";": ";", "#": r"(?<=\S)#(?=[^#\s])"}
+# `#` and `+` only join where they stand between two names, so that "C#" and "C++" stay whole.
+_SEPARATORS = {",": ",", "|": r"\|", ";": ";", "\n": r"[\r\n]+", "#": r"(?<=\S)#(?=[^#\s])"}
+# Names often hold these, as "not spam" does. So nearly all their parts must also stand alone.
+_IN_NAMES = {"+": r"(?<=\S) ?\+ ?(?=[^+\s])", " ": r"\s+"}
+_BRACKETED = re.compile(r"\[[^\[\]]*\]|\{[^{}]*\}")
 Lists = list[list[Any] | None]  # For each row, what its cell lists.
 
 
@@ -51,6 +54,12 @@ def cell_lists(cells: list[Any], multi_label: bool | None, place: Callable[[int]
                     "or a 1 for each name, or choose another column with --label."
                 ) from None
             lists.append(None)
+    plain = [row for row in range(len(cells)) if lists[row] is None]
+    texts = [as_text(cells[row]).strip() for row in plain]
+    if all(map(_BRACKETED.fullmatch, texts)):  # Lists without quotes, as in [fees, post].
+        separator = _separator([text[1:-1] for text in texts], required=True)
+        for row, text in zip(plain, texts, strict=True):
+            lists[row] = _split(text[1:-1], separator)
     matrix = vectors_as_matrix(lists, place)
     return lists if matrix is None else [np.flatnonzero(row).tolist() for row in matrix]
 
@@ -64,7 +73,8 @@ def _named_labels(cells: Cells, lists: Lists) -> np.ndarray:
         return np.array(merged(list(map(_whole, values, lists))), object)
     if separator is None and all(row is None for row in lists):
         texts = list(map(as_text, values))
-        if (separator := _separator(texts, bool(multi_label))) is None:
+        separator = _separator(texts, bool(multi_label))
+        if separator is None and not multi_label:
             return np.array(merged(texts), object)
     rows = [
         _split(as_text(cell), separator) if row is None else list(map(as_text, row))
@@ -107,31 +117,33 @@ def merge_spellings(labels: list[str], source: str, exact: bool) -> list[str]:
 
 
 def _split(text: str, separator: str | None) -> list[str]:
-    parts = re.split(_SEPARATORS[separator], text) if separator else [text]
+    parts = re.split((_SEPARATORS | _IN_NAMES)[separator], text) if separator else [text]
     return [part.strip() for part in parts if part.strip()]
 
 
 def _separator(texts: list[str], required: bool) -> str | None:
-    """The mark that joins labels. Unless that is `required`, the parts must recur apart.
+    """The mark that joins labels. Unless one is `required`, the parts must recur apart.
 
     So "Arts, Culture" stays one label, while "joy,love" beside "joy" and "love" is two.
     """
     distinct = {text.strip() for text in texts}
-    uses = {
-        mark: sum(bool(re.search(pattern, text)) for text in distinct)
-        for mark, pattern in _SEPARATORS.items()
-    }
+    uses = {mark: sum(len(_split(text, mark)) > 1 for text in distinct) for mark in _SEPARATORS}
     mark = max(uses, key=uses.__getitem__)
-    if required:
-        return mark
+    if uses[mark]:
+        return mark if required or _joins(mark, distinct, 0.5) else None
+    share = 0.5 if required else 0.9
+    return next((mark for mark in _IN_NAMES if _joins(mark, distinct, share)), None)
+
+
+def _joins(mark: str, distinct: set[str], share: float) -> bool:
+    """Whether that `share` of the parts between the marks are whole labels in other rows."""
     rows = [_split(text, mark) for text in distinct]
     joined = {part for row in rows if len(row) > 1 for part in row}
     # Half marks with a decimal comma, such as "1,5" beside "1" and "5", are not lists.
     halves = all(row[1:] in ([], ["0"], ["5"]) for row in rows)
     if not joined or (halves and all(part.isdecimal() for part in joined)):
-        return None
+        return False
     alone = {row[0] for row in rows if len(row) == 1}
     later = {part for row in rows for part in row[1:]}
     # In a hierarchy such as "sport|tennis", a later part never stands alone.
-    shared = sum(part in alone for part in later) >= len(later) / 2
-    return mark if shared and len(joined & alone) >= len(joined) / 2 else None
+    return all(len(parts & alone) >= share * len(parts) for parts in (later, joined))

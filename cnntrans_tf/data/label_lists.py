@@ -10,7 +10,6 @@ from cnntrans_tf.data.labels import folded
 from cnntrans_tf.data.table import as_text
 
 YES, NO = {"1", "true", "yes", "y", "x", "✓", "✔"}, {"0", "false", "no", "n", ""}
-CONTROLS = ("choices", "taxonomy", "rating")  # Label Studio's, for a whole text.
 _ITEM = re.compile(r"""'([^']*)'|"([^"]*)"|(-?\d++(?:\.\d*+)?(?:e[-+]?\d+)?|True|False)""")
 # As Python or NumPy prints a list, a tuple or a set. NumPy leaves the commas out.
 _PRINTED = re.compile(rf"[\[({{]\s*(?:(?:{_ITEM.pattern})(?:[\s,]++|(?=.$)))*+[\])}}]")
@@ -27,7 +26,7 @@ def listed_labels(cell: object) -> list[Any] | None:
     >>> listed_labels("['a' 'b']"), listed_labels({"a": 1.0, "b": 0.0}), listed_labels("[none]")
     (['a', 'b'], ['a'], None)
     """
-    value = _decoded(cell.strip()) if isinstance(cell, str) else cell
+    value = decoded(cell)
     if not isinstance(value, list | dict | bytes):
         return None
     labels = []
@@ -39,12 +38,13 @@ def listed_labels(cell: object) -> list[Any] | None:
     return [label for label in labels if as_text(label).strip()]
 
 
-def opposite(label: str) -> str:
-    """The other class of a yes-or-no question."""
-    return f"not {label}"
-
-
-def _decoded(text: str) -> object:
+def decoded(cell: object) -> object:
+    """The list or object that a cell holds, also where that is written as text."""
+    if not isinstance(cell, str):
+        return cell
+    text = cell.strip()
+    if text.startswith("__label__"):
+        return [label.strip(" ,") for label in text.split("__label__")]
     if _BARE_VECTOR.fullmatch(text):
         return re.findall("[01]", text)
     if not text.startswith(("[", "{", "(")) or (text[0] == "(" and "," not in text):
@@ -71,5 +71,4 @@ def _from_object(value: dict[str, Any]) -> list[Any]:
     for name, mark in marks.items():
         if mark not in YES and mark not in NO:
             raise UnreadableObject(f"{mark!r:.40} for {name!r:.40}, which is neither 0 nor 1")
-    chosen = [name for name, mark in marks.items() if mark in YES]
-    return [opposite(*marks)] if len(marks) == 1 and not chosen else chosen
+    return [name for name, mark in marks.items() if mark in YES]

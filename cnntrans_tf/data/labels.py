@@ -125,6 +125,20 @@ def class_numbers(labels: list[Label], classes: Sequence[Label], exact: bool = F
     return np.fromiter(map(found.__getitem__, labels), np.int32, len(labels))
 
 
+def no_label_marks(classes: Iterable[Label]) -> list[str]:
+    """Those that do not belong with the others, and are the usual ways to write "no label".
+
+    >>> no_label_marks([0, 1, 2, -1]), no_label_marks([0, 1, -1]), no_label_marks(["+", "-"])
+    (['-1'], [], [])
+    """
+    names = set(map(str, classes))
+    others = names - {"-1", "-1.0", "-", "?"}
+    if not all(re.search(r"^[^-+]*\w", name) and name[0] != "-" for name in others):
+        return []
+    is_scale = set(map(folded, others)) <= {"0", "1"}
+    return sorted((names - others) & {"-", "?"} if is_scale else names - others)
+
+
 def folded(label: Label) -> str:
     """What labels share that differ only in case, outer spaces, Unicode form or a last `.0`."""
     text = unicodedata.normalize("NFC", str(label).strip().casefold())

@@ -3,7 +3,7 @@
 from cnntrans_tf.errors import InputError
 
 MAX_FIELD = 10_000_000  # Characters in a field, or in a line of a text table.
-MAX_JSON_VALUE = 250_000_000  # Characters in one JSON value that is not the top-level list.
+MAX_JSON = 1_000_000_000  # Characters in a file that is not JSON Lines.
 MAX_NESTING = 64
 MAX_COLUMNS = 20_000
 MAX_EXPANSION = 200

@@ -17,8 +17,7 @@ from cnntrans_tf.data.dialect import FORMATS, Dialect
 from cnntrans_tf.data.formats import delimited, plain
 from cnntrans_tf.data.formats.folder import open_folder
 from cnntrans_tf.data.frames import is_frame, open_frame
-from cnntrans_tf.data.guesses import empty_error
-from cnntrans_tf.data.table import Table
+from cnntrans_tf.data.table import Table, empty_error
 from cnntrans_tf.data.tools import TOOLS, read_as_export
 from cnntrans_tf.errors import InputError, require_extra
 from cnntrans_tf.runtime.startup import import_tensorflow
@@ -27,7 +26,16 @@ from cnntrans_tf.storage.paths import local_path
 # A file, a folder, `-`, `tfds:NAME`, a frame or a `tf.data` data set.
 Source: TypeAlias = Any
 
-_OLD_WORKBOOK = b"\xd0\xcf\x11\xe0"
+# Formats that are not read: their endings, how they start, and what to do.
+_REFUSED = [
+    ((), rb"\xd0\xcf\x11\xe0", "an old or encrypted Excel workbook. Save it as .xlsx or CSV"),
+    (
+        (".yml", ".yaml"),
+        rb"(?ms)version:.*^nlu:",
+        "YAML. Write its texts and labels as CSV or JSON",
+    ),
+    ((".arff",), rb"(?i)(?:%.*+|\s++)*+@relation ", "Weka's ARFF. Save it from Weka as CSV"),
+]
 _JSON = re.compile(r'\s*(\{\s*"[^\n]*"\s*:|\[\s*(\{|\[\s*["\d]|"[^\n]*"\s*[,\]]))')
 
 
@@ -89,13 +97,15 @@ def _open(data: Source, dialect: Dialect, expected: Set[str], use: str) -> Table
 
 def _declared_format(content: Content) -> str | None:
     """What the first bytes say, or else the name."""
-    if content.start.startswith(_OLD_WORKBOOK):
-        raise InputError(
-            f"{content.source} is an old or encrypted Excel workbook. Save it as .xlsx or CSV."
-        )
+    ending = suffix(content.path)
+    for endings, start, advice in _REFUSED:
+        if ending in endings or re.match(start, content.start):
+            raise InputError(f"{content.source} is not read, since it is {advice}.")
     signed = (name for name, kind in FORMATS.items() if kind.signature == content.start[:4])
-    named = (name for name, kind in FORMATS.items() if suffix(content.path) in kind.endings)
-    return next(itertools.chain(signed, named), None)
+    named = (name for name, kind in FORMATS.items() if ending in kind.endings)
+    name = next(itertools.chain(signed, named), None)
+    is_fasttext = name in ("csv", "tsv") and plain.is_fasttext(delimited.head_lines(content))
+    return "fasttext" if is_fasttext else name
 
 
 def _guess_format(content: Content, dialect: Dialect, expected: Set[str]) -> str | None:

@@ -1,23 +1,27 @@
 """The one path from a source to `Examples`."""
 
+import contextlib
 import dataclasses
 import functools
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeAlias
 
 import numpy as np
 
 from cnntrans_tf.data.cells import Cells
 from cnntrans_tf.data.checks import report_odd_labels
-from cnntrans_tf.data.columns import Columns, expected_names, find_columns, has_label_name
+from cnntrans_tf.data.column_names import LABELS, PLAIN_LABELS, SPLITS, say_the_same, simple
+from cnntrans_tf.data.columns import Columns, expected_names, find_columns
 from cnntrans_tf.data.dialect import Dialect
 from cnntrans_tf.data.examples import Examples, Texts, as_examples
-from cnntrans_tf.data.joining import merge_sources
+from cnntrans_tf.data.frames import Frame, is_frame, open_frame, own_names
+from cnntrans_tf.data.joining import merge_sources, with_one_row_for_each_text
 from cnntrans_tf.data.label_cells import read_labels
-from cnntrans_tf.data.labels import Labels
+from cnntrans_tf.data.labels import Labels, as_labels
 from cnntrans_tf.data.opening import Source, is_dataset, is_source, open_table
-from cnntrans_tf.errors import InputError
+from cnntrans_tf.data.table import Row, Table, as_text
+from cnntrans_tf.errors import InputError, without_column_options
 
 Labelled: TypeAlias = Source | tuple[Texts, Labels]
 
@@ -39,21 +43,64 @@ def read_examples(
         preferred: A model's training columns, which are taken where the source has them.
         need_labels: If False, labels are not read. If None, a frame or data set may lack them.
         dialect: What should not be guessed about a file.
-        use: Picks a TFDS split: `train`, `validation` or `test`.
+        use: `train`, `validation` or `test`. It picks a TFDS split, or the rows marked so.
         whole_rows: Keeps the other columns too, for a report's list of suspects.
     """
     table = open_table(data, dialect, expected_names(columns, preferred), use)
-    is_named = columns is not None and columns.are_named
-    if need_labels is None and table.typed and not (has_label_name(table) or is_named):
-        return as_examples(data) if table.format == "frame" else read_texts(data)
+    is_named = columns is not None and bool(columns.names)
+    if need_labels is None and table.typed and not (is_named or _has_labels(table)):
+        return _frame_texts(data) if table.format == "frame" else read_texts(data)
+    split = _split_column(table, columns) if need_labels is not False else None
+    if split:
+        table = dataclasses.replace(table, bookkeeping=[*table.bookkeeping, split])
     columns = find_columns(table, columns, preferred, labelled=need_labels is not False)
-    cells = Cells(table, columns, table.stream(), usable_only=True, whole_rows=whole_rows)
+    if split is None:
+        return _read_rows(table, columns, table.stream(), preferred is None, whole_rows)
+
+    def read(wanted: str) -> Examples:
+        marks = ((n, row, as_text(row.get(split)).strip().lower()) for n, row in table.read())
+        rows = ((n, row) for n, row, mark in marks if SPLITS.get(mark, "train") == wanted)
+        return _read_rows(table, columns, rows, preferred is None and wanted == use, whole_rows)
+
+    uses = {SPLITS[value.lower()] for value in table.values(split)}
+    use = use if use in uses else max(uses - {"train"})
+    examples, splits = read(use), {}
+    for other in sorted(uses - {use}) if use == "train" else ():
+        with contextlib.suppress(InputError):  # Test rows often have no labels.
+            splits[other] = read(other)
+    held = "".join(f" It holds out {len(rows):,} for {name}." for name, rows in splits.items())
+    table.guesses.report(f"reading the rows that {split!r} marks as {use}.{held}")
+    facts = {**examples.facts, "guesses": list(table.guesses)}
+    return dataclasses.replace(examples, splits=splits, facts=facts)
+
+
+def _has_labels(table: Table) -> bool:
+    return bool(table.roles.get("label")) or any(simple(name) in LABELS for name in table.columns)
+
+
+def _split_column(table: Table, named: Columns | None) -> str | None:
+    """A column that says only which split each row is in, and names several."""
+    taken = [*map(simple, named.names if named else ()), *PLAIN_LABELS]
+    for name in table.columns:
+        uses = {SPLITS.get(value.lower()) for value in table.values(name)}
+        if len(uses) > 1 and None not in uses and simple(name) not in taken:
+            return name
+    return None
+
+
+def _read_rows(
+    table: Table, columns: Columns, rows: Iterable[tuple[int, Row]], is_new: bool, whole_rows: bool
+) -> Examples:
+    """`is_new` says that no model has been trained on this label column."""
+    cells = Cells(table, columns, rows, usable_only=True, whole_rows=whole_rows)
     cells.report()
     if columns.label is None:
         return from_cells(cells)
     examples = from_cells(cells, read_labels(cells))
     examples = dataclasses.replace(examples, task_stated=columns.multi_label is not None)
-    if preferred is None:
+    if columns.multi_label:
+        examples = with_one_row_for_each_text(examples)
+    if is_new:
         report_odd_labels(examples)
     columns = dataclasses.replace(columns, multi_label=examples.multi_label)
     return dataclasses.replace(examples, columns=columns)
@@ -69,7 +116,12 @@ def read_several(
     read = functools.partial(read_examples, dialect=dialect, whole_rows=whole_rows)
     first = read(sources[0], columns)
     preferred = dataclasses.replace(first.columns, multi_label=None)
-    others = [read(each, columns, preferred) for each in sources[1:]]
+    others = []
+    for source in sources[1:]:
+        table = open_table(source, dialect, expected_names(columns, preferred))
+        has_texts = set(preferred.texts) <= set(table.fields)
+        with without_column_options():
+            others.append(read(table, columns, preferred if has_texts else None))
     return merge_sources(first, *others) if others else first
 
 
@@ -119,9 +171,31 @@ def load_examples(
     if labels is None and is_source(data):
         return read_examples(data, columns, need_labels=need_labels, whole_rows=whole_rows)
     columns = columns or Columns()
-    if is_dataset(data) or (is_source(data) and columns.are_named):
+    labels = list(labels) if isinstance(labels, Iterator) else labels
+    if is_dataset(data) or (is_source(data) and columns.names):
         data = read_texts(data, columns)
+    elif is_frame(data):
+        data = _frame_texts(data, labels)
     return as_examples(data, labels, columns.multi_label)
+
+
+def _frame_texts(frame: Frame, labels: Labels = None) -> Examples:
+    """One column is a text and two are a pair, unless one only repeats the labels."""
+    table, answers = open_frame(frame), [] if labels is None else as_labels(labels).tolist()
+    cells = {name: [as_text(row[name]) for _, row in table.read()] for name in table.columns}
+    leaks = [name for name in cells if say_the_same(cells[name], answers)]
+    leaks += [name for name in cells if name == getattr(labels, "name", None)]
+    if len(cells) > 2 or set() < set(leaks) < set(cells):
+        return read_texts(dataclasses.replace(table, bookkeeping=leaks))
+    names = own_names(frame) or []
+    columns = Columns(tuple(names[:1]), tuple(names[1:]))
+    return dataclasses.replace(as_examples(frame), columns=columns)
+
+
+def texts_by_name(data: Texts, preferred: Columns) -> Texts:
+    """A frame with names is read by a model's columns, in whatever order it has them."""
+    is_named = is_frame(data) and preferred.texts and own_names(data)
+    return read_texts(data, preferred=preferred) if is_named else data
 
 
 def source_paths(*sources: Labelled) -> list[str]:
@@ -150,5 +224,5 @@ def load_labelled(
     if is_source(data):
         return read_examples(data, None, preferred, True, dialect, use, whole_rows)
     if isinstance(data, tuple | list) and len(data) == 2:
-        return as_examples(*data)
+        return as_examples(texts_by_name(data[0], preferred), data[1])
     raise InputError("Give texts with their labels, as (texts, labels) or as a labelled file.")

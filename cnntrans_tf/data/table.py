@@ -1,15 +1,17 @@
 """Rows with named cells, read from their source as they are needed."""
 
+import collections
 import dataclasses
 import functools
 import itertools
 import json
+import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from cnntrans_tf.data.guesses import Guesses, list_places
+from cnntrans_tf.data.column_names import placed_name
 from cnntrans_tf.errors import InputError
 from cnntrans_tf.runtime.progress import log
 
@@ -18,10 +20,24 @@ if TYPE_CHECKING:
 
 Row = dict[str, Any]
 SAMPLE_ROWS = 2000
+_NESTED_ROWS, _NESTED_FIELDS = 200, 10_000
 
 
 class Number(str):
     """A number as it was spelt: the label `1.10` is not `1.1`."""
+
+
+class Guesses(list[str]):
+    """Each guess is logged once, however often its source is read."""
+
+    def __init__(self, source: str) -> None:
+        super().__init__()
+        self.source = source
+
+    def report(self, guess: str, level: int = logging.WARNING) -> None:
+        if guess not in self:
+            self.append(guess)
+            log.log(level, "%s: %s", self.source, guess)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -63,14 +79,14 @@ class Table:
     @classmethod
     def of_cells(cls, names: list[str], rows: Iterable[Iterable[Any]]) -> Self:
         """A frame's rows."""
-        if len(set(names)) < len(names):
-            raise InputError("The frame has two columns of one name. Rename one of them.")
+        names = distinct_names(names)
         return cls.of("the frame", "frame", names, [dict(zip(names, r, strict=True)) for r in rows])
 
     @classmethod
     def of_texts(cls, *columns: Sequence[str]) -> Self:
         """One column of texts, or the two of pairs."""
-        return cls.of_cells(["text", "text_pair"][: len(columns)], zip(*columns, strict=True))
+        table = cls.of_cells(["text", "text_pair"][: len(columns)], zip(*columns, strict=True))
+        return table if len(columns) == 2 else dataclasses.replace(table, roles={"text": ["text"]})
 
     def mapped(self, change: Callable[[Row], Row] = dict, **fields: Any) -> Self:
         """A table with each row changed, and with other `fields`."""
@@ -111,6 +127,16 @@ class Table:
                 rows, stride = rows[::2], 2 * stride
         return rows
 
+    @functools.cached_property
+    def fields(self) -> list[str]:
+        """The columns, and the fields of the objects in them, such as `meta.source`."""
+        nested = (name for row in self.sample[:_NESTED_ROWS] for name in _nested_names(row))
+        return list(dict.fromkeys([*self.columns, *itertools.islice(nested, _NESTED_FIELDS)]))
+
+    def values(self, column: str) -> list[str]:
+        """Those in the sample that are not blank."""
+        return [text for row in self.sample if (text := as_text(cell(row, column)).strip())]
+
     def stream(self) -> Iterator[tuple[int, Row]]:
         """`read`, for the last time."""
         if self.release:
@@ -120,6 +146,35 @@ class Table:
     def places(self, numbers: Sequence[int], count: int | None = None) -> str:
         names = [self.names[number - 1] for number in numbers] if self.names else numbers
         return list_places(self.unit, names, count)
+
+
+def cell(row: Row, name: str) -> Any:
+    """
+    >>> cell({"meta": {"team": "a"}}, "meta.team"), cell({"meta": None}, "meta.team")
+    ('a', None)
+    """
+    if name in row:
+        return row[name]
+    outer, _, inner = name.partition(".")
+    return cell(row[outer], inner) if isinstance(row.get(outer), dict) else None
+
+
+def _nested_names(row: Row) -> Iterator[str]:
+    for outer, value in row.items():
+        if isinstance(value, dict):
+            yield from (f"{outer}.{inner}" for inner in [*value, *_nested_names(value)])
+
+
+def distinct_names(names: list[str]) -> list[str]:
+    """
+    >>> distinct_names(["id", "Tag", "Tag", "", ""])
+    ['id', 'Tag (column 2)', 'Tag (column 3)', 'column 4', 'column 5']
+    """
+    counts = collections.Counter(names)
+    placed = [
+        f"{name} ({placed_name(n)})" if name else placed_name(n) for n, name in enumerate(names)
+    ]
+    return [name if counts[name] == 1 else other for name, other in zip(names, placed, strict=True)]
 
 
 def as_cell(value: Any) -> Any:
@@ -135,10 +190,10 @@ def as_cell(value: Any) -> Any:
 
 
 def class_name(number: Any, names: Sequence[str]) -> object:
-    """For a data set's class number, or a list of them. A negative one is no label."""
+    """For a data set's class number, or a list of them. Any other, such as -1, is no label."""
     if isinstance(number, list):
         return [class_name(item, names) for item in number]
-    return None if number is None or number < 0 else names[number]
+    return None if number is None or not 0 <= number < len(names) else names[number]
 
 
 def as_text(value: object) -> str:
@@ -159,3 +214,18 @@ def as_json(value: object) -> str:
     if isinstance(value, list):
         return "[" + ", ".join(map(as_json, value)) + "]"
     return json.dumps(None if value != value else value, ensure_ascii=False, default=str)
+
+
+def list_places(unit: str, places: Sequence[int | str], count: int | None = None) -> str:
+    """The first places of `count`, for a message.
+
+    >>> list_places("line", [4, 5]), list_places("row", [7], count=30)
+    ('lines 4, 5', 'rows 7 and 29 more')
+    """
+    count, shown = count or len(places), places[:20]
+    more = f" and {count - len(shown):,} more" if count > len(shown) else ""
+    return f"{unit}{'s' if count > 1 else ''} {', '.join(map(str, shown))}{more}"
+
+
+def empty_error(source: str) -> InputError:
+    return InputError(f"{source} is empty. It needs one row for each text.")

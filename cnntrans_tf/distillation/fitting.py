@@ -9,12 +9,12 @@ from sklearn.decomposition import PCA
 from cnntrans_tf.backbone.backbone import Backbone
 from cnntrans_tf.backbone.tokenizers.tokenizer import Tokens
 from cnntrans_tf.data import Examples
-from cnntrans_tf.data.near_copies import MIN_TEXTS_TO_STORE, count_texts
 from cnntrans_tf.heads import Student
 from cnntrans_tf.layers import TrigramBag
 from cnntrans_tf.records import FeatureSpec
 from cnntrans_tf.records.datasets import batch_places
 from cnntrans_tf.runtime.progress import progress_bar
+from cnntrans_tf.splits.near_copies import MIN_TEXTS_TO_STORE, count_texts
 from cnntrans_tf.training.building import seeded
 from cnntrans_tf.training.callbacks import StepCounter
 from cnntrans_tf.training.gradient.optimizers import FusedAdam

@@ -6,9 +6,9 @@ from cnntrans_tf.data.examples import Texts
 from cnntrans_tf.data.opening import Source, is_source
 from cnntrans_tf.data.reading import Labelled, load_labelled
 from cnntrans_tf.data.rows_to_predict import RowsToPredict
-from cnntrans_tf.data.unlabelled import read_unlabelled
 from cnntrans_tf.errors import InputError
 from cnntrans_tf.model.manifest import Manifest
+from cnntrans_tf.training.unlabelled import read_unlabelled
 
 
 def read_inputs(

@@ -91,7 +91,7 @@ def describe_model(head: str, features: Features, backbone: Backbone) -> Manifes
     if features.origin:
         examples = features.origin.examples.take(features.rows)
         columns, hashes = examples.columns, training_hashes(examples)
-        indicator = examples.matrix_width is not None
+        indicator = examples.matrix_classes is not None
     else:
         assert features.stored is not None
         columns, hashes = features.stored.columns, np.unique(short_keys(features.keys))

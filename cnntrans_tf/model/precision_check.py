@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from cnntrans_tf.data import Examples
-from cnntrans_tf.data.training_data import TrainingData
 from cnntrans_tf.metrics import Decision
 from cnntrans_tf.runtime.progress import log
+from cnntrans_tf.training.data import TrainingData
 
 CHECKED_ROWS = 256
 MIN_AGREEMENT = 0.95

@@ -10,7 +10,6 @@ from cnntrans_tf.data import Examples
 from cnntrans_tf.data.column_names import placed_name
 from cnntrans_tf.data.columns import parts
 from cnntrans_tf.data.rows_to_predict import RowsToPredict
-from cnntrans_tf.data.splits import turns
 from cnntrans_tf.data.table import Row, Table, as_text
 from cnntrans_tf.errors import InputError
 from cnntrans_tf.model.predictions import prediction_columns
@@ -19,6 +18,7 @@ from cnntrans_tf.model.training_hashes import were_trained_on
 from cnntrans_tf.records.prediction_pass import PredictionPass
 from cnntrans_tf.runtime.progress import log
 from cnntrans_tf.runtime.validation import Count, check_value
+from cnntrans_tf.splits.stratified import turns
 
 _CANDIDATES = 4  # For each row that is wanted, this many of the least certain are clustered.
 

@@ -14,13 +14,13 @@ from cnntrans_tf import serving
 from cnntrans_tf.backbone.backbone import Backbone
 from cnntrans_tf.backbone.weightless import open_tokenizer
 from cnntrans_tf.catalogue import entry_for
-from cnntrans_tf.data import Columns, Examples, as_examples
+from cnntrans_tf.data import Examples, as_examples
 from cnntrans_tf.data.checks import check_pairing, report_seen, scorable
 from cnntrans_tf.data.examples import Texts
 from cnntrans_tf.data.frames import column_names, is_frame
 from cnntrans_tf.data.labels import Label, class_numbers
 from cnntrans_tf.data.opening import Source, is_dataset
-from cnntrans_tf.data.reading import read_texts
+from cnntrans_tf.data.reading import read_texts, texts_by_name
 from cnntrans_tf.data.rows_to_predict import RowsToPredict
 from cnntrans_tf.data.table import Row, Table
 from cnntrans_tf.errors import InputError
@@ -127,17 +127,12 @@ class TrainedModel:
         return self.updated(precision_checks=checks)
 
     def texts(self, data: Texts | Source) -> Examples:
-        """A frame that has just the texts needs no names. Another is read by the model's."""
+        """A frame is read by the model's columns. Without those, it may have just the texts."""
         columns = self.manifest.columns
-        if is_dataset(data) or isinstance(data, os.PathLike):
+        is_wide = is_frame(data) and len(column_names(data)) > (2 if self.manifest.paired else 1)
+        if is_wide or is_dataset(data) or isinstance(data, os.PathLike):
             return read_texts(data, preferred=columns)
-        if is_frame(data):
-            names = column_names(data)
-            if len(names) > (2 if self.manifest.paired else 1):
-                return read_texts(data, preferred=columns)
-            if set(columns.texts) == set(names):
-                return read_texts(data, Columns(columns.text, columns.text_pair))
-        return as_examples(data)
+        return as_examples(texts_by_name(data, columns))
 
     def predict_proba(self, examples: Examples) -> np.ndarray:
         """Probabilities, `[rows, classes]`."""

@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from cnntrans_tf.data import Examples
-from cnntrans_tf.data.near_copies import words_of
+from cnntrans_tf.splits.near_copies import words_of
 
 _PASSAGE_WORDS = 8
 _MIN_WORDS = 3

@@ -8,7 +8,6 @@ import cnntrans_tf as ct
 from cnntrans_tf import training
 from cnntrans_tf.backbone.config import SIMILARITY_BACKBONE, BackboneConfig, is_auto
 from cnntrans_tf.backbone.declared import is_for_similarity
-from cnntrans_tf.data.training_data import TrainingData
 from cnntrans_tf.model import precision_check
 from cnntrans_tf.model.config import TrainingConfig
 from cnntrans_tf.model.manifest import describe_model
@@ -18,6 +17,7 @@ from cnntrans_tf.records.extraction import extract_examples, mean_length, spec_f
 from cnntrans_tf.records.store import open_store
 from cnntrans_tf.runtime.progress import log
 from cnntrans_tf.runtime.settings import Runtime
+from cnntrans_tf.training.data import TrainingData
 
 if TYPE_CHECKING:
     from keras.callbacks import Callback

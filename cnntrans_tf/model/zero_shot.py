@@ -8,8 +8,6 @@ from cnntrans_tf import training
 from cnntrans_tf.backbone.config import BackboneConfig, is_auto
 from cnntrans_tf.catalogue.solved_heads import CENTROIDS
 from cnntrans_tf.data import Examples
-from cnntrans_tf.data.class_names import as_words
-from cnntrans_tf.data.training_data import TrainingData
 from cnntrans_tf.errors import InputError
 from cnntrans_tf.metrics.calibration import neutral_weight
 from cnntrans_tf.model.config import TrainingConfig
@@ -22,6 +20,8 @@ from cnntrans_tf.records.store import open_store
 from cnntrans_tf.runtime.budget import Clock
 from cnntrans_tf.runtime.progress import log
 from cnntrans_tf.runtime.settings import Runtime
+from cnntrans_tf.training.class_names import as_words
+from cnntrans_tf.training.data import TrainingData
 
 
 def model_from_names(

@@ -14,13 +14,13 @@ from cnntrans_tf.backbone.batching import length_batches
 from cnntrans_tf.data.columns import Columns
 from cnntrans_tf.data.examples import Examples
 from cnntrans_tf.data.labels import Label, as_labels
-from cnntrans_tf.data.splits import fold_rows, split_rows
 from cnntrans_tf.errors import InputError, unknown_name
 from cnntrans_tf.records.filling import ExtractionReport, fill
 from cnntrans_tf.records.sources import FeatureSource, StackSource, TokenSource, open_sources
 from cnntrans_tf.records.spec import FeatureSpec
 from cnntrans_tf.records.store import FeatureStore
 from cnntrans_tf.runtime.validation import Count, check_value
+from cnntrans_tf.splits.stratified import fold_rows, split_rows
 from cnntrans_tf.storage.hashing import digest
 from cnntrans_tf.tasks.task import UNSEEN, Task
 

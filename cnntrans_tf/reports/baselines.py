@@ -7,7 +7,7 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 
 from cnntrans_tf.data import Examples
 from cnntrans_tf.data.labels import Label
-from cnntrans_tf.data.splits import fold_rows
+from cnntrans_tf.splits.stratified import fold_rows
 from cnntrans_tf.tasks.decision import Decision
 from cnntrans_tf.tasks.task import Task
 from cnntrans_tf.training.closed_form.kernel_tuning import layer_distances, left_out_untuned

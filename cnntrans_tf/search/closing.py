@@ -4,7 +4,6 @@ import dataclasses
 from typing import Any
 
 from cnntrans_tf.data.table import Row
-from cnntrans_tf.data.training_data import TrainingData
 from cnntrans_tf.errors import InputError
 from cnntrans_tf.model.trained_model import TrainedModel
 from cnntrans_tf.recipe import VALIDATIONS
@@ -29,6 +28,7 @@ from cnntrans_tf.search.predictions import Predictions
 from cnntrans_tf.search.references import Reference
 from cnntrans_tf.search.rows import join
 from cnntrans_tf.tasks.decision import Decision
+from cnntrans_tf.training.data import TrainingData
 from cnntrans_tf.training.scoring import held_out_score, predictions_for
 
 _REFIT_SHARE = 0.4  # Of the budget, at most, is set aside for refitting one trial.

@@ -6,7 +6,6 @@ import numpy as np
 
 from cnntrans_tf.data import Examples
 from cnntrans_tf.data.table import Row
-from cnntrans_tf.data.training_data import TrainingData
 from cnntrans_tf.model.config import TrainingConfig
 from cnntrans_tf.model.trained_model import TrainedModel
 from cnntrans_tf.model.training_run import train_model
@@ -19,6 +18,7 @@ from cnntrans_tf.search.leaderboard import scores_text
 from cnntrans_tf.search.predictions import Predictions
 from cnntrans_tf.search.ranking import Ranking
 from cnntrans_tf.training.callbacks import Deadline
+from cnntrans_tf.training.data import TrainingData
 
 # It is trained again on all rows if that takes no more than this share of the budget.
 _REFIT_SHARE = 0.2

@@ -12,12 +12,12 @@ from cnntrans_tf.backbone.feature_names import DEFAULT_FEATURES
 from cnntrans_tf.data import Examples
 from cnntrans_tf.data.joining import join_examples
 from cnntrans_tf.data.labels import Label
-from cnntrans_tf.data.splits import split_rows
-from cnntrans_tf.data.training_data import TrainingData
 from cnntrans_tf.errors import InputError
 from cnntrans_tf.records import Features, FeatureStore
 from cnntrans_tf.records.extraction import extract_examples
+from cnntrans_tf.splits.stratified import split_rows
 from cnntrans_tf.storage.hashing import digest
+from cnntrans_tf.training.data import TrainingData
 
 _SHARE = 0.15
 _MAX_HELD_ROWS = 2000

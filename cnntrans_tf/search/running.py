@@ -10,12 +10,12 @@ from cnntrans_tf.data.examples import Texts
 from cnntrans_tf.data.labels import Labels
 from cnntrans_tf.data.opening import Source
 from cnntrans_tf.data.reading import Labelled
-from cnntrans_tf.data.training_data import TrainingData
 from cnntrans_tf.errors import InputError
 from cnntrans_tf.search.config import SearchConfig
 from cnntrans_tf.search.space import FineTuneChoices, SpaceLike
 from cnntrans_tf.search.starting import search_heads
 from cnntrans_tf.storage.paths import PathLike
+from cnntrans_tf.training.data import TrainingData
 
 
 @dataclasses.dataclass(frozen=True)

@@ -9,7 +9,6 @@ import cnntrans_tf as ct
 from cnntrans_tf.backbone.backbone import Backbone
 from cnntrans_tf.backbone.config import BackboneConfig, is_auto
 from cnntrans_tf.catalogue import user_heads
-from cnntrans_tf.data.training_data import TrainingData
 from cnntrans_tf.errors import InputError
 from cnntrans_tf.model.config import TrainingConfig
 from cnntrans_tf.model.trained_model import TrainedModel
@@ -24,6 +23,7 @@ from cnntrans_tf.search.rows import divide, rows_digest
 from cnntrans_tf.search.space import DEFAULT_SPACE, read_space
 from cnntrans_tf.storage.hashing import digest
 from cnntrans_tf.storage.paths import local_path
+from cnntrans_tf.training.data import TrainingData
 
 
 def search_heads(

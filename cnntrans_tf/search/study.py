@@ -10,7 +10,6 @@ from cnntrans_tf.backbone.feature_names import DEFAULT_FEATURES
 from cnntrans_tf.catalogue import DEFAULT_HEAD
 from cnntrans_tf.catalogue.cost import Workload
 from cnntrans_tf.data import Examples
-from cnntrans_tf.data.training_data import TrainingData
 from cnntrans_tf.model.config import TrainingConfig
 from cnntrans_tf.model.precision_check import sample_for_export
 from cnntrans_tf.model.trained_model import TrainedModel
@@ -38,6 +37,7 @@ from cnntrans_tf.storage.atomic import write_json
 from cnntrans_tf.storage.outputs import OutputFile
 from cnntrans_tf.storage.paths import local_path
 from cnntrans_tf.training import plan_training
+from cnntrans_tf.training.data import TrainingData
 
 
 class Study:

@@ -28,7 +28,7 @@ def test_messages_spell_controls_out(file, capsys):
     path = file("text,label\na b,x\nb c,\n", "a\x1b[2J.csv")
     assert [main(["inspect", str(path), *more]) for more in ([], ["--text", "no"])] == [0, 2]
     printed = "".join(capsys.readouterr())
-    assert (printed.count("\x1b"), printed.count(r"a\x1b[2J.csv")) == (0, 2)
+    assert (printed.count("\x1b"), printed.count(r"a\x1b[2J.csv")) == (0, 3)
 
 
 def test_escaping_formulas(cnntrans, light_model, write_csv, tmp_path):

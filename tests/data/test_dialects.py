@@ -121,7 +121,7 @@ def test_parquet_workbooks_fasttext_and_folders(tmp_path_factory, rows):
     book.save(folder / "a.xlsx")
     assert rows_of(folder / "a.xlsx") == rows
 
-    flat = [(" ".join(text.split()), label.replace(" ", "_")) for text, label in rows]
+    flat = [(" ".join(["a", *text.split()]), label.replace(" ", "_")) for text, label in rows]
     (folder / "a.txt").write_bytes("".join(f"__label__{y} {x}\n" for x, y in flat).encode())
     assert rows_of(folder / "a.txt") == flat
 
@@ -180,25 +180,53 @@ def test_a_header_is_told_from_a_row(file, separator, header, labels):
     assert rows_of(file(delimited(header + rows, delimiter=separator))) == rows
 
 
+@pytest.mark.parametrize("text", ['"Never closed', '"Best" buy ever', 'a 5" nail'])
+def test_a_csv_that_never_quotes(file, text):
+    assert rows_of(file(f"text,label\n{text},a\nplain,b\n")) == [(text, "a"), ("plain", "b")]
+
+
+@pytest.mark.parametrize("line", ['"Never closed,a', '"She said "no", twice",a', 'a,""b,"c"'])
+@pytest.mark.parametrize("rest", ['plain,b\n"one, two",a\n', '"plain","b"\n' * 4])
+def test_a_broken_line_among_quoted_ones_is_named(file, line, rest):
+    with pytest.raises(InputError, match=r"line 2: its quotes are broken.*double each quote"):
+        read_examples(file(f"text,label\n{line}\n{rest}"))
+
+
+def test_backslashed_quotes(file):
+    lines = ["label,text", 'a,"Two', r'lines, \"so\""', r'b,"C:\new, D:\\"', r"a,x\y"]
+    expected = [('Two\nlines, "so"', "a"), ("C:\\new, D:\\", "b"), ("x\\y", "a")]
+    assert rows_of(file("\n".join(lines))) == expected
+
+
+@pytest.mark.parametrize("name", ["a.txt", "a.csv"])
 @pytest.mark.parametrize(
-    ("line", "text"),
+    ("form", "labels"),
     [
-        ('"Never closed,a', '"Never closed'),
-        ('"Best" buy ever,a', '"Best" buy ever'),
-        ('a 5" nail,a', 'a 5" nail'),
-        ('"She said "no", twice",a', 'She said "no", twice'),
-        (r'"She said \"no\"",a', 'She said "no"'),
-        ('"Never closed,"a"', '"Never closed'),
+        ("__label__{}\t{}", ["card fees", "late, lost"]),
+        ("{1}\t__label__{0}", ["card fees", "post"]),
+        ('__label__{},"{}"', ["a", "b"]),
+        ('"__label__{}","{}"', ["a", "b"]),
+        ("__label__{} , {}", ["1", "2"]),
+        ('"__label__{} {} "', ["a", "b"]),
+        ('__label__"{}" {}', ["card fees", "post"]),
+        ("__label__{} {} __comment__check this", ["food,drink", "post"]),
     ],
 )
-def test_stray_quotes_swallow_nothing(file, line, text):
-    path = file(f'text,label\n{line}\nplain,b\n"one, two",a\n')
-    assert rows_of(path) == [(text, "a"), ("plain", "b"), ("one, two", "a")]
+def test_fasttext_as_it_is_written(file, form, labels, name):
+    rows = list(zip(TEXTS, labels * 3, strict=True))
+    assert rows_of(file("".join(form.format(y, x) + "\n" for x, y in rows), name)) == rows
 
 
-def test_a_stray_quote_never_takes_the_label_into_its_cell(file):
-    with pytest.raises(InputError, match="line 2: 3 field"):
-        read_examples(file('text,label\nword,""word,"a"\nplain,b\n"one, two",a\n'))
+@pytest.mark.parametrize(
+    "more",
+    [
+        [("Start Date", "What went wrong?", "Which area?"), ['{"ImportId":"QID1"}'] * 3],
+        [("", "Open-Ended Response", "Response")],
+    ],
+)
+def test_a_surveys_further_headers(file, more):
+    rows = [("StartDate", "Q1", "Q2"), *more, *((n, *row) for n, row in enumerate(ROWS))]
+    assert rows_of(file(delimited(rows))) == ROWS
 
 
 def test_options_settle_what_is_ambiguous(file):
@@ -306,8 +334,8 @@ def test_limits(file, tmp_path, monkeypatch):
     parquet.write_table(pa.table({"text": shared, "label": shared}), tmp_path / "a.parquet")
     cases = [
         (file(f"text,label\n{long},a\n"), "line 2: a field or line is longer"),
-        (file('text,label\n"' + "a line\n" * 90_000 + '",a', "b.csv"), "line 2: a field or"),
-        (file(f'{{"text": "{long}"}}', "a.json"), "field or line is longer"),
+        (file('text,label\n"' + "a line\n" * 90_000 + '",a', "b.csv"), "line 2: .*field .*limit"),
+        (file(f'{{"text": "{long}", "label": 1}}', "a.json"), "field or line is longer"),
         (file('{"text": "a", "more": ' + "[" * 65 + "]" * 65 + "}", "b.json"), "nested deeper"),
         (file("text," * 30_000, "wide.csv"), "columns"),
         (file(gzip.compress(b"a b,c\n" * 10**6), "a.csv.gz"), "expands to more"),

@@ -12,6 +12,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 from hypothesis import given, strategies as st
+from pyarrow import parquet
 
 from cnntrans_tf.data import Columns, as_examples, load_examples, read_examples
 from cnntrans_tf.data.checks import scorable, training_classes
@@ -47,6 +48,21 @@ def labels_of(file):
         (["Arts, Culture", "Sport"], None, ["Arts, Culture", "Sport"]),
         (["sport", "sport|tennis", "sport|golf"], None, ["sport", "sport|tennis", "sport|golf"]),
         (["1", "1,5", "5", "4,5"], None, ["1", "1,5", "5", "4,5"]),
+        (["a b", "a", "b"], None, [("a", "b"), ("a",), ("b",)]),
+        (["a\r\nb", "a", "b"], None, [("a", "b"), ("a",), ("b",)]),
+        (["C++ + C", "C++", "C"], None, [("C", "C++"), ("C++",), ("C",)]),
+        (["not spam", "spam"], None, ["not spam", "spam"]),
+        (["good", "bad", "very good", "very bad"], None, ["good", "bad", "very good", "very bad"]),
+        (["late parcel", "card fees"], True, [("late parcel",), ("card fees",)]),
+        (["[a, b c]", "[]", "[a]"], None, [("a", "b c"), (), ("a",)]),
+        (["{a,b}", "{a}"], None, [("a", "b"), ("a",)]),
+        (["[a]", "[b]"], False, ["a", "b"]),
+        (["__label__a", "__label__b"], None, ["a", "b"]),
+        ([0, 1, 2, 0, 1, -1], None, list("01201")),
+        ([*"ababa", "-"], None, list("ababa")),
+        ([0, 1, 0, 0, 1, -1], None, [*"01001", "-1"]),
+        ([0, 1, 2, -2, 1, -1], None, [*"012", "-2", "1", "-1"]),
+        ([*"+0+0+-"], None, list("+0+0+-")),
         (["x,y", "z"], True, [("x", "y"), ("z",)]),
         (["a", "b", "a,b"], False, ["a", "b", "a,b"]),
         ([[1, 0], [0, 1]], None, ["0", "1"]),
@@ -142,8 +158,31 @@ def test_label_columns_that_are_one_hot_unfilled_or_odd(file):
     assert (rows.labels.tolist(), rows.skipped) == (["a", "b"], (4,))
     with pytest.raises(InputError, match="line 3: the label holds '-1' for 'a'"):
         read_examples(file("text,a,b\nx y,1,0\ny z,-1,-1\n"), Columns(label="a,b"))
-    with pytest.raises(InputError, match=r"could be in any of.*--label A,B,C"):
+    with pytest.raises(InputError, match=r"could be in any of 'team'.*'a'.*'b'"):
         read_examples(file("text,team,a,b\n" + "x y,red,1,0\ny z,blue,0,1\n" * 3))
+
+
+@pytest.mark.parametrize("names", ["label,label2", "Tag 1,Tag 2", "Labels,Labels"])
+def test_labels_in_numbered_columns(file, names):
+    rows = read_examples(file(f"text,{names}\n" + "x y,a,\ny z,b,a\nz x,b,\nw x,a,b\n"))
+    assert rows.labels.tolist() == [("a",), ("a", "b"), ("b",), ("a", "b")]
+
+
+@pytest.mark.parametrize("second", ["aba", "xyz"], ids=["an annotator's", "another task's"])
+def test_a_numbered_column_of_another_kind_is_only_mentioned(write_csv, second, caplog):
+    path = write_csv("a.csv", text=["x y", "y z", "z x"], label="abb", label2=second)
+    assert read_examples(path).labels.tolist() == list("abb")
+    assert "not reading ['label2']" in caplog.text
+
+
+def test_a_row_for_each_label(file):
+    rows = read_examples(file("text,label\nx,b\ny,a\nx,a\n"), Columns(multi_label=True))
+    assert (rows.texts, rows.labels.tolist()) == (["x", "y"], [("a", "b"), ("a",)])
+
+
+def test_a_model_that_has_the_class_minus_one_keeps_it(write_csv):
+    path = write_csv("a.csv", text="abcdef", label=[0, 1, 2, 0, 1, -1])
+    assert len(read_examples(path, preferred=Columns().for_classes([-1, 0, 1, 2]))) == 6
 
 
 def test_whole_numbers_match_between_files(file, caplog):
@@ -184,11 +223,14 @@ def test_any_table_through_arrow(make):
     assert load_examples(make({"x": ["a"], "y": ["b"]}), ["yes"]).pairs == ["b"]
 
 
-def test_a_hugging_face_data_set_has_its_class_names(monkeypatch):
+def test_a_hugging_face_data_set_has_its_class_names(monkeypatch, tmp_path):
     names = {"_type": "ClassLabel", "names": ["bad", "good"]}
     features = {"mood": names, "text": {"_type": "Value", "dtype": "string"}}
     metadata = {"huggingface": json.dumps({"info": {"features": features}})}
     table = pa.table({"text": ["a", "b", "c"], "mood": [1, -1, 0]}, metadata=metadata)
+
+    parquet.write_table(table, tmp_path / "a.parquet")
+    assert read_examples(tmp_path / "a.parquet").labels.tolist() == ["good", "bad"]
 
     class Dataset:
         def with_format(self, name):

@@ -75,9 +75,13 @@ def test_columns(file, header, named, expected):
         ("a.csv", "", "is empty"),
         ("a.csv", "text,label\n", "empty below its header"),
         ("a.csv", "text,label\nfine,a\none, two,b\n", "line 3: 3 field"),
-        ("a.csv", "text,text,label\na,b,c\n", "2 columns are named 'text'"),
-        ("a.csv", "text,category,topic\na,b,c\n", "Choose one with --label"),
-        ("a.csv", "text\nsome words\n", "cannot find the label column"),
+        ("a.csv", "text,text,label\na,b,c\n", r"--text 'text \(column 2\)'"),
+        ("a.csv", "document,label\na.txt,b\nc d.pdf,b\n", "none of 'document'.* like the text"),
+        ("a.yml", "- text: a\n", "is YAML"),
+        ("a.txt", "% Made by Weka\n@RELATION tickets\n", "Weka's ARFF"),
+        ("a.json", '{"train": [["a", "b"]], "val": [["c", "d"]]}', "each of .'train', 'val'"),
+        ("a.csv", "text,category,topic\na,b,c\n", "--label category\n.*--label topic"),
+        ("a.csv", "text\nsome words\n", "no column for the label"),
         ("a.csv", "Betreff\nmy parcel is late\nit broke in two\n", "--header or --no-header"),
         (
             "a.csv",
@@ -92,13 +96,13 @@ def test_columns(file, header, named, expected):
             "--header or --no-header",
         ),
         ("a.xls", b"\xd0\xcf\x11\xe0....", "Save it as .xlsx"),
-        ("a.json", '[{"text": "a", "label": "b"}', "never ends"),
+        ("a.json", '[{"text": "a", "label": "b"}', "line 1: not JSON"),
         ("a.json", '{"train": [{"text": "a"}], "test": [{"text": "b"}]}', "rows under each"),
         ("a.csv", "text,label\na,-1\nb,-1\n", "is -1"),
         ("a.csv", b"text,label\n\xc3\xa9,b\ncaf\xe9,a\n", "line 3: not UTF-8"),
         ("a.csv.gz", gzip.compress(b"text,label\na,b\n", mtime=0)[:-6], "damaged compressed"),
         ("a.jsonl", '{"text": "a", "label": "b"}\n{"text"\n', "line 2: not JSON"),
-        ("a.jsonl", '{"text": "a", "label": [["b"]]}\n', "line 1: the label holds a list"),
+        ("a.jsonl", '{"text": "a", "label": [["b"]]}\n', "row 1: the label holds a list"),
         ("a.jsonl", "[" * 100_000, "line 1: JSON is nested deeper"),
     ],
     ids=lambda value: repr(value)[:30],
@@ -111,6 +115,21 @@ def test_bad_files(file, name, content, message):
 def test_a_missing_column_lists_those_that_exist(file):
     with pytest.raises(InputError, match=r"no column 'body'.*--text.*'text', 'label'"):
         read_examples(file("text,label\na,b\n"), Columns("body"))
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        '{"a": ["x y", "y z"], "question": ["z x"]}',
+        '{"intents": [{"tag": "a", "patterns": ["x y", "y z"], "responses": ["Hi"]},\n'
+        '{"tag": "question", "patterns": ["z x"]}]}',
+        '{\n"text": "x y",\n"label": "a"\n}\n{"text": "y z", "label": "a"},\n'
+        '{"text": "z x", "label": "question"}',
+    ],
+)
+def test_more_shapes_of_json(file, content):
+    rows = read_examples(file(content, "a.json"))
+    assert (rows.texts, rows.labels.tolist()) == (["x y", "y z", "z x"], ["a", "a", "question"])
 
 
 def test_json_lists(tmp_path):

@@ -34,6 +34,36 @@ def test_a_frame_is_read_by_the_models_columns(settings_for_bert, corpus):
     assert classifier.score(frame) > 0.9
 
 
+def test_a_pairs_columns_go_by_name(settings_for_bert, corpus):
+    frame = pd.DataFrame({"said": corpus[0], "asked": corpus[0][::-1]})
+    swapped = frame[["asked", "said"]]
+    classifier = ct.TextClassifier("ngrams", **settings_for_bert)
+    classifier.fit(frame, corpus[1], test_data=(swapped, corpus[1]))
+    assert classifier.feature_names_in_.tolist() == ["said", "asked"]
+    assert classifier.scores_["test"]["accuracy"] == classifier.score(swapped, corpus[1]) > 0.9
+    with pytest.raises(ct.InputError, match="lacks the model's column 'asked'"):
+        classifier.predict(frame.rename(columns={"asked": "other"}))
+    assert not hasattr(classifier.fit(*corpus), "feature_names_in_")
+
+
+def test_the_label_is_never_a_text(corpus):
+    frame = pd.DataFrame({"said": corpus[0], "team": corpus[1]})
+    for labels in (frame["team"], corpus[1], pd.factorize(frame["team"])[0]):
+        rows = load_examples(frame, labels)
+        assert (rows.texts, rows.pairs) == (corpus[0], None)
+
+
+def test_the_columns_of_a_label_matrix_go_by_name(settings_for_bert, corpus):
+    matrix = pd.get_dummies(corpus[1], dtype=int).iloc[:, ::-1].assign(all=1)
+    classifier = ct.TextClassifier("ngrams", **settings_for_bert).fit(corpus[0], matrix)
+    assert classifier.classes_.tolist() == list(matrix)
+    np.testing.assert_array_equal(classifier.predict(corpus[0]), matrix)
+    for labels in (matrix, matrix.iloc[:, ::-1], matrix.to_numpy()):
+        assert classifier.score(corpus[0], labels) == 1
+    with pytest.raises(ct.InputError, match="need the columns"):
+        classifier.score(corpus[0], matrix.rename(columns={"all": "some"}))
+
+
 def test_tf_data(file, tmp_path):
     slices, texts = tf.data.Dataset.from_tensor_slices, ["é a", "b", "c"]
     for dataset in (slices((texts, [2, 0, 2])), slices({"label": [2, 0, 2], "text": texts})):
@@ -52,8 +82,9 @@ def test_tf_data(file, tmp_path):
 def test_a_folder_names_what_it_skips(file, tmp_path, caplog):
     for name in ("set/train/a/1.txt", "set/train/b/deep/2.txt", "set/train/README", "set/test/x"):
         file("words", name)
+    file("words", "set/train/unsup/3.txt")
     assert ct.read_examples(tmp_path / "set" / "train").labels.tolist() == ["a", "b"]
-    assert "on file README" in caplog.text
+    assert "on files README, unsup/3.txt" in caplog.text
     with pytest.raises(ct.InputError, match="holds splits"):
         ct.read_examples(tmp_path / "set")
 

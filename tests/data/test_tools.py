@@ -40,6 +40,17 @@ def test_prodigy_asking_about_one_label(jsonl):
     assert reading(path) == ("prodigy", ["RUDE", "not RUDE"], (3,))
 
 
+def test_prodigys_pass_for_each_label(jsonl):
+    answers = {"x": "aa", "y": "rr", "z": "ri", "w": "ra"}
+    words = {"a": "accept", "r": "reject", "i": "ignore"}
+    rows = [
+        {"text": text, "label": label, "answer": words[said[number]]}
+        for number, label in enumerate("AB")
+        for text, said in answers.items()
+    ]
+    assert reading(jsonl(*rows)) == ("prodigy", [("A", "B"), (), ("B",)], (3,))
+
+
 def test_prodigys_choices(jsonl):
     rows = [{"accept": chosen, "answer": "accept", "label": "TOPIC"} for chosen in (["a"], [], [2])]
     rows.append({"accept": ["a"], "answer": "reject"})
@@ -73,6 +84,7 @@ def test_spacy(jsonl, tmp_path):
         (),
     ]
     assert reading(jsonl({"cats": {"SPAM": 1}}, {"cats": {"SPAM": 0}}))[1] == ["SPAM", "not SPAM"]
+    assert reading(jsonl({"cats": {"a": 0}}, {"cats": {"b": 1}}))[1] == [(), ("b",)]
 
 
 def test_label_studios_flat_exports(jsonl, tmp_path):
@@ -81,12 +93,16 @@ def test_label_studios_flat_exports(jsonl, tmp_path):
         {"id": n, "team": cell, "annotator": n % 2, "annotation_id": n, "lead_time": 2}
         for n, cell in enumerate(cells)
     ]
-    expected = [("a",), ("a", "b"), ("a",), ("a",), ("a",)]
-    assert reading(jsonl(*rows)) == ("label-studio", expected, (3,))
+    rows.append({"id": 6})  # Nobody has annotated it.
+    expected = [("a",), ("a", "b"), (), ("a",), ("a",), ("a",)]
+    assert reading(jsonl(*rows)) == ("label-studio", expected, (7,))
+    with pytest.raises(InputError, match=r"could be in any of 'team'.*'label'"):
+        imported = ({**row, "team": n % 3, "label": n % 2} for n, row in enumerate(rows))
+        read_examples(jsonl(*imported))
     frame = pd.read_json(jsonl(*rows), lines=True)
-    frame["team"] = [json.dumps(cell) if isinstance(cell, dict) else cell for cell in cells]
+    frame["team"] = [json.dumps(cell) if isinstance(cell, dict) else cell for cell in frame["team"]]
     frame.to_csv(tmp_path / "saved.csv", index=False)
-    assert reading(tmp_path / "saved.csv") == ("label-studio", expected, (4,))
+    assert reading(tmp_path / "saved.csv") == ("label-studio", expected, (8,))
     cells = [[{"taxonomy": [["pets", "cats"]]}], [{"rating": 4}]]
     assert reading(jsonl(*({"label": cell} for cell in cells)))[1] == ["pets/cats", "4"]
 
@@ -96,7 +112,52 @@ def annotation(*choices, control="team", **more):
     return {"result": [result], **more}
 
 
-def test_label_studios_tasks(file, caplog):
+def test_nothing_ticked_is_a_vote(file):
+    def labels(*tasks):
+        rows = [{"data": {"text": "a b"}, "annotations": each} for each in tasks]
+        return reading(file(json.dumps(rows), "export.json"))[1]
+
+    outvoted = [annotation("a"), {"result": []}, annotation()]
+    assert labels(outvoted, [annotation("a", "b")]) == [(), ("a", "b")]
+    assert labels(outvoted, [annotation("b")]) == ["b"]
+
+
+def test_argilla_takes_what_most_people_submitted(jsonl, file):
+    responses = [["a", "b", "b"], None, ["a", "b"], ["a", "b"]]
+    rows = [{"team.responses": each, "label.suggestion": "c"} for each in responses]
+    rows[3]["team.responses.status"] = ["submitted", "discarded"]
+    assert reading(jsonl(*rows)) == ("argilla", ["b", "a"], (2, 3))
+    nested = [
+        {
+            "fields": {"body": f"text {n}"},
+            "suggestions": {"label": {"value": "c"}},
+            "responses": {"team": [{"value": value} for value in each]} if each else {},
+        }
+        for n, each in enumerate(responses)
+    ]
+    assert reading(file(json.dumps(nested), "a.json")) == ("argilla", ["b"], (2, 3, 4))
+
+
+@pytest.mark.parametrize(
+    ("column", "turn"),
+    [
+        ("messages", lambda who, said: {"role": ("user", "assistant")[who], "content": said}),
+        ("conversations", lambda who, said: {"from": ("human", "gpt")[who], "value": said}),
+        ("contents", lambda who, said: {"role": ("user", "model")[who], "parts": [{"text": said}]}),
+    ],
+)
+def test_a_chats_last_question_and_answer(file, column, turn):
+    chats = [["An example", "a", "x y", "b"], ["y z", "a"], ["z x"]]
+    rows = [{column: [turn(n % 2, said) for n, said in enumerate(chat)]} for chat in chats]
+    path = file("\n".join(map(json.dumps, rows)), "a.jsonl")
+    assert (reading(path), read_examples(path).texts) == (
+        ("chat", ["b", "a"], (3,)),
+        ["x y", "y z"],
+    )
+    assert RowsToPredict(path).count == 3
+
+
+def test_label_studios_tasks(file):
     a, b = annotation("a"), annotation("b")
     annotations = [
         [a],
@@ -117,7 +178,6 @@ def test_label_studios_tasks(file, caplog):
     ]
     path = file(json.dumps(tasks), "export.json")
     assert reading(path) == ("label-studio", ["a", "b", "b", "a"], (2, 5))
-    assert "most votes on row 5" in caplog.text
     rows = RowsToPredict(path).with_columns(["n"], lambda found: {"n": found.texts})
     _, first = next(rows.read())
     assert (first["n"], first["annotations"]) == ("t 0", [a])
@@ -129,11 +189,11 @@ def test_label_studios_tasks(file, caplog):
         read_examples(path := file(json.dumps(tasks), "export.json"))
     assert reading(path, Columns(label="urgent"))[1] == ["x"]
     tasks[1]["annotations"] = "none"
-    with pytest.raises(InputError, match="row 2: not a Label Studio task"):
+    with pytest.raises(InputError, match="not as label-studio exports it"):
         read_examples(file(json.dumps(tasks), "export.json"))
 
 
 @pytest.mark.parametrize("name", ["prodigy", "spacy"])
 def test_a_wrong_format_is_named(file, name):
-    with pytest.raises(InputError, match="Check --format"):
+    with pytest.raises(InputError, match="plain table with --format csv"):
         read_examples(file("text,topic\na b,c\n"), dialect=Dialect(name))

@@ -9,11 +9,11 @@ import pytest
 import cnntrans_tf as ct
 from cnntrans_tf.backbone.config import BackboneConfig
 from cnntrans_tf.data import as_examples
-from cnntrans_tf.data.training_data import TrainingData
 from cnntrans_tf.model.config import TrainingConfig
 from cnntrans_tf.model.trained_model import TrainedModel
 from cnntrans_tf.model.training_run import train_model
 from cnntrans_tf.runtime.settings import Runtime
+from cnntrans_tf.training.data import TrainingData
 
 import tiny_bert
 

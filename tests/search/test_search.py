@@ -11,10 +11,10 @@ import tensorflow as tf
 
 import cnntrans_tf as ct
 from cnntrans_tf.data import as_examples
-from cnntrans_tf.data.training_data import TrainingData
 from cnntrans_tf.search.folder import FORMAT_VERSION
 from cnntrans_tf.search.rows import divide
 from cnntrans_tf.serving import latency
+from cnntrans_tf.training.data import TrainingData
 
 import tiny_bert
 from helpers import LINEAR_SPACE

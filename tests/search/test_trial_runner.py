@@ -6,13 +6,13 @@ import pytest
 
 import cnntrans_tf as ct
 from cnntrans_tf.data import as_examples
-from cnntrans_tf.data.training_data import TrainingData
 from cnntrans_tf.search import Space
 from cnntrans_tf.search.assignment import Assignment
 from cnntrans_tf.search.folder import FORMAT_VERSION
 from cnntrans_tf.search.keras_tuner.durable_oracles import Trial
 from cnntrans_tf.search.keras_tuner.trial_runner import TrialRunner
 from cnntrans_tf.search.rows import divide
+from cnntrans_tf.training.data import TrainingData
 from cnntrans_tf.training.gradient.run_state import StateFiles
 
 import tiny_bert

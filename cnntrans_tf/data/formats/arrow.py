@@ -1,13 +1,12 @@
 """Any table that gives an Arrow stream, with the names of Hugging Face's `ClassLabel`s."""
 
 import contextlib
-import dataclasses
 import json
 from typing import Any
 
 import pyarrow as pa
 
-from cnntrans_tf.data.table import Table, class_name
+from cnntrans_tf.data.table import Row, Table, class_name
 from cnntrans_tf.errors import InputError
 
 _BATCH_ROWS = 4096
@@ -20,14 +19,20 @@ def open_arrow(frame: Any, is_hugging_face: bool) -> Table:
         table = pa.concat_tables(batches)  # Its own table would ignore a shuffle or a selection.
     else:
         raise InputError("The data set is empty. Give at least one text.")
-    classes, columns = _class_names(table.schema), []
-    for name, column in zip(table.column_names, table.columns, strict=True):
-        values = [value for chunk in column.chunks for value in python_values(chunk)]
-        if name in classes:
-            values = [class_name(value, classes[name]) for value in values]
-        columns.append(values)
+    columns = ([v for chunk in each.chunks for v in python_values(chunk)] for each in table.columns)
     rows = Table.of_cells(table.column_names, zip(*columns, strict=True))
-    return dataclasses.replace(rows, roles={"label": list(classes)})
+    return with_class_names(rows, table.schema)
+
+
+def with_class_names(table: Table, schema: pa.Schema) -> Table:
+    classes = _class_names(schema)
+
+    def named(row: Row) -> Row:
+        return row | {column: class_name(row[column], names) for column, names in classes.items()}
+
+    types = [field for field in table.schema if field.name not in classes]
+    labels = ["label"] if "label" in classes else list(classes)
+    return table.mapped(named, roles={"label": labels}, schema=types) if classes else table
 
 
 def python_values(column: pa.Array) -> list[Any]:

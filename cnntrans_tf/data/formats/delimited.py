@@ -1,6 +1,6 @@
-"""CSV and TSV. A row that does not fit the table is an error, never a guess."""
+"""CSV and TSV. One way with quotes must fit the whole file, and no line is repaired."""
 
-import collections
+import contextlib
 import csv
 import dataclasses
 import itertools
@@ -11,9 +11,8 @@ from collections.abc import Iterable, Iterator, Set
 from cnntrans_tf.data import formulas, limits
 from cnntrans_tf.data.column_names import is_prose, repeats
 from cnntrans_tf.data.content import Content
-from cnntrans_tf.data.dialect import Dialect
+from cnntrans_tf.data.dialect import QUOTES, Dialect
 from cnntrans_tf.data.formats.grid import HEAD_RECORDS, Layout, Record, find_layout, grid_table
-from cnntrans_tf.data.guesses import list_places
 from cnntrans_tf.data.table import SAMPLE_ROWS, Table
 from cnntrans_tf.errors import InputError
 
@@ -21,20 +20,21 @@ SEPARATORS = {"csv": ",", "tsv": "\t"}
 _CANDIDATES = "\t,;|"
 _NONE = "\ud800"  # The separator of a lone column. No decoded text holds it.
 _HEAD_CHARACTERS = 1_000_000
-_QUOTED = re.compile(r'"[^"]*+(?:""[^"]*+)*+"')
+QUOTED = re.compile(r'"[^"]*+(?:""[^"]*+)*+"')
 _ADVICE = (
     "Put double quotes around a text that holds the separator, a quote or a line break, and "
-    "double each quote inside it. See also --separator and --quotes."
+    "double each quote inside it."
 )
 
 
 @dataclasses.dataclass(frozen=True)
 class _Reading:
-    """The start of a file, split at one separator. `spaced` says that a space follows each."""
+    """One way to split a file, and the `layout` of its start. `spaced` is as in `a, b, c`."""
 
     separator: str
-    layout: Layout
+    quotes: str
     spaced: bool
+    layout: Layout
 
     @property
     def regular(self) -> bool:
@@ -48,51 +48,40 @@ class _Reading:
         columns = enumerate(itertools.islice(zip(*rows, strict=True), 100))
         return {n: set(v) - {""} for n, v in columns if repeats(v) and not is_prose(v)}
 
+    def records(self, content: Content) -> Iterator[Record]:
+        """From the header on. Of a pipe, only the first ones."""
+        records = _split(content.lines(), self)
+        return itertools.islice(records, SAMPLE_ROWS if content.release else None)
+
 
 def is_table(head: list[str], dialect: Dialect, expected: Set[str]) -> bool:
     """Whether the first lines of a file of unknown format split into columns."""
-    reading = _choose(head, dialect, expected)
+    reading = _choose_separator(head, dialect, expected)
     return reading.separator != _NONE or bool(reading.layout.known or dialect.header)
 
 
 def open_delimited(content: Content, dialect: Dialect, expected: Set[str]) -> Table:
     head, kind = head_lines(content), dialect.format
-    reading = _choose(head, dialect, expected)
+    reading = _choose_separator(head, dialect, expected)
     separator, layout = reading.separator, reading.layout
     if kind is None and separator == _NONE and layout.known:
         content.guesses.report(f"taking {layout.cells[0]!r} as a header. --format lines says not.")
     if not dialect.separator and separator not in (SEPARATORS.get(kind or ""), _NONE):
         content.guesses.report(f"the separator is {separator!r}.", logging.INFO)
     kind = "tsv" if separator == "\t" or (separator == _NONE and kind == "tsv") else "csv"
-    quoted = dialect.quotes != "literal"
-    if kind == "tsv" and not dialect.quotes:
-        lines = itertools.islice(content.lines(), SAMPLE_ROWS if content.release else None)
-        lines = itertools.islice(lines, max(0, layout.line - 1), None)
-        quoted, spans = _writer_quoted(lines, layout)
-        if spans and not quoted:
-            content.guesses.report(
-                f"a quote opens on {list_places('line', spans)} and one closes further down. They "
-                "are read as plain characters. --quotes standard makes one text of such lines."
-            )
-        reading = _read_head(head, separator, quoted, dialect.header, expected)
-        layout = reading.layout
-    labels = {} if dialect.quotes else reading.labels
+    if not dialect.quotes:
+        ways = [_read_head(head, separator, way, dialect.header, expected) for way in QUOTES]
+        reading = _choose_quotes(content, kind, *ways)
+    layout = reading.layout
     if is_ours := formulas.may_be_escaped(layout.cells):
         layout = dataclasses.replace(layout, cells=list(map(formulas.unescaped, layout.cells)))
 
     def records() -> Iterator[Record]:
-        splitter = _Splitter(separator, quoted, reading.spaced, layout, content.source)
-        for line, cells, lines in splitter.split(content.lines()):
-            if len(lines) > 1 and _are_rows(lines, separator, layout, labels):
-                raise InputError(
-                    f"{content.source}, line {line}: a quote joins {len(lines)} lines that each "
-                    "look like a row. Use --quotes literal if they are rows, or --quotes standard "
-                    "if they are one text."
-                )
-            yield line, list(map(formulas.unescaped, cells)) if is_ours else cells
-        if splitter.strays:
-            where = list_places("line", splitter.strays)
-            content.guesses.report(f"kept stray quotes as part of the text, on {where}.")
+        try:
+            for line, cells in _split(content.lines(), reading):
+                yield line, list(map(formulas.unescaped, cells)) if is_ours else cells
+        except csv.Error as error:
+            raise InputError(f"{content.source}, {error}. {_ADVICE}") from error
 
     return grid_table(content.guesses, kind, layout, records, "line", _ADVICE, content.release)
 
@@ -109,37 +98,33 @@ def head_lines(content: Content) -> list[str]:
     return lines
 
 
-def _choose(head: list[str], dialect: Dialect, expected: Set[str]) -> _Reading:
-    csv.field_size_limit(max(csv.field_size_limit(), 2 * limits.MAX_FIELD))
-    kind = dialect.format
-
+def _choose_separator(head: list[str], dialect: Dialect, expected: Set[str]) -> _Reading:
     def read(mark: str) -> _Reading:
-        quoted = dialect.quotes != "literal"
-        ways = [quoted, False] if "\t" in (mark, named) and not dialect.quotes else [quoted]
-        found = [_read_head(head, mark, way, dialect.header, expected) for way in ways]
-        return max(found, key=lambda reading: reading.regular)
+        ways = [dialect.quotes] if dialect.quotes else QUOTES
+        found = (_read_head(head, mark, way, dialect.header, expected) for way in ways)
+        return max(found, key=lambda reading: (reading.layout.known, reading.regular))
 
-    named = SEPARATORS.get(kind or "", "")
     if dialect.separator:
         return read(dialect.separator)
+    named = SEPARATORS.get(dialect.format or "", "")
     marks = [m for m in dict.fromkeys(named + _CANDIDATES) if any(m in line for line in head)]
     readings = [reading for reading in map(read, marks) if reading.layout.width > 1]
-    best = max(readings, key=_merit, default=None)
-    lone = read(_NONE)
-    if best and best.layout.known:
-        # In plain lines, one such as "message, please" is no header.
-        sure = best.regular and not (best.spaced and best.layout.titles) and best.layout.body
-        if kind or sure or best.layout.known > 1:
-            return best
+    best, lone = max(readings, key=_merit, default=None), read(_NONE)
+    if best is None:
+        return lone
+    layout = best.layout
+    # In plain lines, one such as "message, please" is no header.
+    is_sure = best.regular and not (best.spaced and layout.titles) and layout.body
+    if layout.known and (named or is_sure or layout.known > 1):
+        return best
     if lone.layout.known:
         return lone
-    if best and best.regular and not best.layout.titles[5:]:
-        plain = not best.spaced and len(best.layout.body) > 1
-        if best.separator == "\t" or plain or (kind and (best.labels or best.layout.header)):
+    if best.regular and not layout.titles[5:]:
+        is_plain = not best.spaced and len(layout.body) > 1
+        if best.separator == "\t" or is_plain or (named and (best.labels or layout.header)):
             return best
-    if kind and best and best.separator == named and not best.spaced:
-        return best  # Its rows that do not fit will be named.
-    return lone
+    # Its rows that do not fit will be named.
+    return best if best.separator == named and not best.spaced else lone
 
 
 def _merit(reading: _Reading) -> tuple[int, ...]:
@@ -147,137 +132,121 @@ def _merit(reading: _Reading) -> tuple[int, ...]:
     return reading.layout.known, reading.regular, tab, bool(reading.labels), not reading.spaced
 
 
+def _choose_quotes(
+    content: Content, kind: str, standard: _Reading, backslash: _Reading, literal: _Reading
+) -> _Reading:
+    """The first that fits every row. If none does, it is the likelier one that gets further."""
+    names = [*literal.layout.cells, *itertools.chain(*literal.labels.values())]
+    ways = [standard, backslash] if '"' in "".join(names) else [standard, backslash, literal]
+    if kind == "tsv" and not _look_quoted(literal.records(content)):
+        ways = [literal, standard, backslash]
+    faults = []
+    for way in ways:
+        faults.append(_first_fault(content, way))
+        if not faults[-1]:
+            if way is not ways[0] and not (kind == "tsv" and way is standard):
+                content.guesses.report(f"reading it with --quotes {way.quotes}.")
+            if way is literal and kind == "tsv" and _spans_lines(standard.records(content)):
+                content.guesses.report(
+                    "a quote spans lines. If a text does, use --quotes standard."
+                )
+            return way
+    return ways[faults[1] > faults[0]]
+
+
+def _spans_lines(records: Iterable[Record]) -> bool:
+    with contextlib.suppress(csv.Error):
+        return sum("\n" in "".join(cells) for _, cells in records) > 0
+    return False
+
+
+def _first_fault(content: Content, way: _Reading) -> int:
+    """The line of the first record that does not fit, or 0."""
+    labels = way.labels
+    end = way.layout.line  # Of the last record that fits.
+    with contextlib.suppress(csv.Error):
+        for line, cells in way.records(content):
+            if line > way.layout.line and "".join(cells).strip() and way.layout.fit(cells) is None:
+                return line
+            end = line
+            if "\n" in "".join(cells) and _are_rows(cells, way.separator, labels):
+                raise InputError(
+                    f"{content.source}, line {line}: a quote joins lines that each look like a "
+                    "row. If they are one text, use --quotes standard. If they are rows, quote "
+                    "them, or use --quotes literal where the file quotes nothing."
+                )
+        return 0
+    return end + 1
+
+
+def _look_quoted(records: Iterable[Record]) -> bool:
+    """In most TSV files a quote is a plain character, but spreadsheets and pandas quote.
+
+    They wrap each cell that holds a quote, and double that. Excel also wraps one with a comma.
+    """
+    is_telling, all_have_commas = False, True
+    for _, cells in records:
+        quoted = [cell for cell in cells if '"' in cell]
+        # In a lone column, only an open quote shows that a text goes on.
+        if len(cells) == 1 and cells[0].startswith('"') and cells[0].count('"') % 2:
+            return True
+        if not all(map(QUOTED.fullmatch, quoted)):
+            return False
+        is_telling |= len(quoted) == len(cells) > 1 or any('""' in cell[1:-1] for cell in quoted)
+        all_have_commas &= all("," in cell or "\r" in cell for cell in quoted)
+    return is_telling or all_have_commas
+
+
+def _are_rows(cells: list[str], separator: str, labels: dict[int, set[str]]) -> bool:
+    """Whether every line has a label at the same end, so that two stray quotes may have met."""
+    rows = [line.split(separator) for line in separator.join(cells).splitlines() if line.strip()]
+    ends = {0: labels.get(0, set()), -1: labels.get(len(cells) - 1, set())}
+    return len(rows) > 1 and any(
+        all(len(row) > 1 and row[end].strip() in known for row in rows)
+        for end, known in ends.items()
+    )
+
+
 def _read_head(
-    head: list[str], separator: str, quoted: bool, header: bool | None, expected: Set[str]
+    head: list[str], separator: str, quotes: str, header: bool | None, expected: Set[str]
 ) -> _Reading:
     def split(spaced: bool) -> list[Record]:
-        return [record[:2] for record in _Splitter(separator, quoted, spaced).split(head)]
+        way = _Reading(separator, quotes, spaced, find_layout([], None, set()))
+        records: list[Record] = []
+        with contextlib.suppress(csv.Error):
+            records += _split(head, way, strict=False)
+        return records
 
     records = split(False)
     later = [cell for _, cells in records for cell in cells[1:100] if cell]
     spaced = sum(cell[0] == " " for cell in later) > 0.8 * len(later)
     layout = find_layout(split(True) if spaced else records, header, expected)
-    return _Reading(separator, layout, spaced)
+    return _Reading(separator, quotes, spaced, layout)
 
 
-def _writer_quoted(lines: Iterable[str], layout: Layout) -> tuple[bool, list[int]]:
-    """In most TSV files a quote is a plain character, but spreadsheets and pandas quote.
-
-    It also gives the lines on which a quoted text of several lines might start.
-    """
-    opened, spans = 0, []
-    wrapped, telling, needless, any_quote, misfit = True, False, False, False, False
-    for number, line in enumerate(lines):
-        if '"' not in line and line.count("\t") + 1 == layout.width:
-            continue
-        cells = line.rstrip("\r\n").split("\t")
-        misfit |= bool(line.strip()) and layout.fit(cells) is None
-        for cell in (cell for cell in cells if '"' in cell):
-            any_quote |= cell[0] == '"'
-            # A quoting writer wraps every cell that holds a quote, and doubles that quote.
-            wrapped &= bool(_QUOTED.fullmatch(cell))
-            telling |= '""' in cell[1:-1] or (number == 0 and bool(layout.header))
-            needless |= "," not in cell and "\r" not in cell
-            if cell.count('"') % 2:
-                closes = bool(opened) and cell[-1] == '"'
-                if closes:
-                    spans.append(opened)
-                opened = layout.line + number if cell[0] == '"' and not closes else 0
-        telling |= len(cells) > 1 and all(cell[:1] == '"' for cell in cells)
-        # In a lone column, only an open quote shows that a text goes on.
-        misfit |= layout.width == layout.known == 1 and line[0] == '"' and line.count('"') % 2 == 1
-    return any_quote and (misfit or (wrapped and (telling or not needless))), spans
+def _split(lines: Iterable[str], way: _Reading, strict: bool = True) -> Iterator[Record]:
+    """From the header on."""
+    first = max(1, way.layout.line)
+    lines = itertools.islice(lines, first - 1, None)
+    if way.quotes == "literal":
+        for number, line in enumerate(lines, first):
+            cells = line.rstrip("\r\n").split(way.separator, limits.MAX_COLUMNS)
+            yield number, [cell.removeprefix(" ") for cell in cells] if way.spaced else cells
+        return
+    if way.quotes == "backslash":
+        lines = (re.sub(r'(?<!\\)(\\++)"', _doubled_quote, line) for line in lines)
+    csv.field_size_limit(max(csv.field_size_limit(), limits.MAX_FIELD))
+    reader = csv.reader(lines, delimiter=way.separator, skipinitialspace=way.spaced, strict=strict)
+    number = first
+    try:
+        for cells in reader:
+            yield number, cells or [""]
+            number = first + reader.line_num
+    except csv.Error as error:
+        raise csv.Error(f"line {number}: its quotes are broken ({error})") from None
 
 
-def _are_rows(
-    lines: list[str], separator: str, layout: Layout, labels: dict[int, set[str]]
-) -> bool:
-    """Whether every line has a label in its place, so that two stray quotes may have met."""
-    for column, known in labels.items():
-        if column not in (0, layout.width - 1):
-            continue
-        cells = (line.split(separator) for line in lines if line.strip())
-        end = -1 if column else 0
-        if all(len(row) > 1 and row[end].strip().strip('"') in known for row in cells):
-            return True
-    return False
-
-
-@dataclasses.dataclass
-class _Splitter:
-    """Splits by the standard, and where that fails on a line, takes its odd quotes as text."""
-
-    separator: str
-    quoted: bool
-    spaced: bool
-    layout: Layout | None = None
-    source: str = ""
-    strays: list[int] = dataclasses.field(default_factory=list)
-
-    def split(self, text: Iterable[str]) -> Iterator[tuple[int, list[str], list[str]]]:
-        """Each record's first line's number, its cells and its lines."""
-        rest, number = iter(text), 1
-        returned: collections.deque[str] = collections.deque()
-
-        def take(lines: list[str]) -> Iterator[str]:
-            size = 0
-            while size <= limits.MAX_FIELD:
-                yield lines[-1]
-                size += len(lines[-1])
-                if not (line := returned.popleft() if returned else next(rest, "")):
-                    return
-                lines.append(line)
-
-        while line := returned.popleft() if returned else next(rest, ""):
-            lines = [line]
-            if not self.quoted or '"' not in line:
-                cells = line.rstrip("\r\n").split(self.separator, limits.MAX_COLUMNS)
-                if self.spaced:
-                    cells[1:] = [cell.removeprefix(" ") for cell in cells[1:]]
-            elif (standard := self._standard(take(lines))) is not None and self._fits(standard):
-                cells = standard
-            elif self._fits(cells := self._repaired(line)) or standard is None:
-                if not self._fits(cells):
-                    limits.check_field(sum(map(len, lines)), f"{self.source}, line {number}")
-                returned.extendleft(reversed(lines[1:]))
-                del lines[1:]
-                if self.layout and number >= self.layout.line:
-                    self.strays.append(number)
-            else:
-                cells = standard
-            yield number, cells, lines
-            number += len(lines)
-
-    def _fits(self, cells: list[str]) -> bool:
-        return self.layout is None or self.layout.fit(cells) is not None
-
-    def _standard(self, lines: Iterator[str]) -> list[str] | None:
-        options = {"delimiter": self.separator, "skipinitialspace": self.spaced, "strict": True}
-        try:
-            return next(csv.reader(lines, **options))  # type: ignore[arg-type]
-        except csv.Error:
-            return None
-
-    def _repaired(self, line: str) -> list[str]:
-        """A cell is quoted if a quote opens it, and another stands before a later separator."""
-        mark = re.escape(self.separator)
-        space = rf"[^\S{mark}]*+"
-        end = rf"{space}(?={mark}|$)"
-        # A cell does not run on into one that has its own quotes, as in `"odd,"label"`.
-        onward = rf"{mark}(?!{space}{_QUOTED.pattern}{end})"
-        nearest = rf"(?:[^{mark}]*+{onward}){{0,1000}}?[^{mark}]*"
-        # If the row does not fit that way, the quotes within the cell go in pairs.
-        paired = rf'[^"]*+(?:"(?:[^"{mark}]++|{onward})*+"[^"]*+){{0,100}}?'
-        for inside in (nearest, paired):
-            pattern = rf'(?:^|{mark})(?:{space}"({inside})"{end}|([^{mark}]*))'
-            matches = itertools.islice(
-                re.finditer(pattern, line.rstrip("\r\n")), limits.MAX_COLUMNS + 1
-            )
-            cells = [match[2] if match[1] is None else _unescaped(match[1]) for match in matches]
-            if self._fits(cells):
-                break
-        return cells
-
-
-def _unescaped(text: str) -> str:
-    return text.replace('\\"' if '\\"' in text else '""', '"')
+def _doubled_quote(match: re.Match[str]) -> str:
+    """Backslashes before a quote go in pairs, and an odd one makes the quote a plain character."""
+    pairs, odd = divmod(len(match[1]), 2)
+    return "\\" * pairs + '"' * (1 + odd)

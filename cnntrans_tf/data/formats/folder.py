@@ -4,21 +4,21 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from cnntrans_tf.data import limits
+from cnntrans_tf.data.column_names import SPLITS
 from cnntrans_tf.data.content import Content
-from cnntrans_tf.data.guesses import Guesses
-from cnntrans_tf.data.table import Row, Table
+from cnntrans_tf.data.table import Guesses, Row, Table
 from cnntrans_tf.errors import InputError
 
 _SYSTEM_FILES = {"thumbs.db", "desktop.ini", "__macosx"}
 _TABLES = {".csv", ".tsv", ".jsonl", ".parquet", ".xlsx"}
-_SPLITS = {"train", "test", "validation", "valid", "val", "dev"}
+_NO_CLASS = {"unsup", "unsupervised", "unlabeled", "unlabelled"}
 
 
 def open_folder(path: Path, encoding: str | None) -> Table:
     """A file that is in no class's folder has no label."""
     entries = _entries(path)
     folders = [entry for entry in entries if entry.is_dir()]
-    if {"train"} < {folder.name.lower() for folder in folders} <= _SPLITS:
+    if {"train"} < {folder.name.lower() for folder in folders} <= {*SPLITS, *_NO_CLASS}:
         raise InputError(f"{path} holds splits, not classes. Give one, such as {path / 'train'}.")
     files = list(_files(entries, {path.resolve()}))
     if not files:
@@ -27,16 +27,24 @@ def open_folder(path: Path, encoding: str | None) -> Table:
         raise InputError(f"{path} holds a table, not a file for each text. Give {table} itself.")
     names, guesses = [file.relative_to(path) for file in files], Guesses(str(path))
 
+    for folder in folders:
+        if folder.name.lower() in _NO_CLASS:
+            guesses.report(f"taking the texts in {folder.name!r} to have no label.")
+
     def read() -> Iterator[tuple[int, Row]]:
         for number, (file, name) in enumerate(zip(files, names, strict=True), 1):
             content, text = Content(file, encoding), ""
             for chunk in content.chunks():
                 limits.check_field(len(text := text + chunk), str(file))
-            label = name.parts[0] if name.parts[1:] else ""
+            label = (
+                name.parts[0] if name.parts[1:] and name.parts[0].lower() not in _NO_CLASS else ""
+            )
             yield number, {"path": name.as_posix(), "text": text.rstrip("\r\n"), "label": label}
 
-    columns, roles = ["path", "text", "label"], {"text": "text", "label": "label"}
-    return Table(guesses, "folder", columns, read, "file", roles=roles, names=[*map(str, names)])
+    columns, roles = ["path", "text", "label"], {"text": ["text"], "label": ["label"]}
+    rows = list(read())  # Opening each file again for each pass would be slow.
+    places = list(map(str, names))
+    return Table(guesses, "folder", columns, rows.__iter__, "file", roles=roles, names=places)
 
 
 def _entries(folder: Path) -> list[Path]:

@@ -3,25 +3,36 @@
 import collections
 import dataclasses
 import itertools
+import re
 from collections.abc import Callable, Iterator, Sequence, Set
 from typing import Any
 
 from cnntrans_tf.data import limits
 from cnntrans_tf.data.column_names import KNOWN, is_number, is_prose, placed_name, repeats, simple
-from cnntrans_tf.data.guesses import Guesses, empty_error, list_places
-from cnntrans_tf.data.table import Row, Table, as_text
+from cnntrans_tf.data.table import (
+    Guesses,
+    Row,
+    Table,
+    as_text,
+    distinct_names,
+    empty_error,
+    list_places,
+)
 from cnntrans_tf.errors import InputError
 
 Record = tuple[int, list[str]]  # A line's number and its cells.
 HEAD_RECORDS = 300
 _MAX_TITLES = 20
+# What Qualtrics and SurveyMonkey write in the further rows of their headers.
+_SURVEY_CELL = re.compile(r'\{"ImportId".*|Response ?ID|Open-Ended Response')
 
 
 @dataclasses.dataclass(frozen=True)
 class Layout:
     """`line` has the header, or else the first row. `header` is None where that is unclear.
 
-    `known` counts the header's usual or expected names, up to two.
+    `known` counts the header's usual or expected names, up to two. `subheaders` are the lines on
+    which it goes on.
     """
 
     line: int
@@ -30,6 +41,7 @@ class Layout:
     known: int
     titles: list[int]
     body: list[list[str]]
+    subheaders: Sequence[int] = ()
 
     @property
     def width(self) -> int:
@@ -57,7 +69,8 @@ def find_layout(records: Sequence[Record], header: bool | None, expected: Set[st
     lines, rows = zip(*filled, strict=True)
     width = collections.Counter(map(len, rows[1:] or rows)).most_common(1)[0][0]
     counts = [_known_names(rows, n, width, expected) for n in range(len(rows))[:_MAX_TITLES]]
-    known = 0 if header is False else max(counts)
+    is_refused = header is False
+    known = 0 if is_refused else max(counts)
     if known:
         start, header = counts.index(known), True
     else:
@@ -66,10 +79,15 @@ def find_layout(records: Sequence[Record], header: bool | None, expected: Set[st
             header = _is_header(rows[start], [r for r in rows[start + 1 :] if len(r) == width])
         if header is False or start >= _MAX_TITLES:  # A title's padding may be a missing label.
             start = next(n for n, row in enumerate(rows) if len(row) >= width or n >= _MAX_TITLES)
-    cells, body = rows[start], list(rows[start + 1 if header else start :])
+    below = range(start + 1, min(start + 3, len(rows)))
+    end = max((n for n in below if any(map(_SURVEY_CELL.fullmatch, rows[n]))), default=start)
+    if end > start and not is_refused:
+        header = True
+    cells, body = rows[start], list(rows[end + 1 if header else start :])
     if header and _has_row_names(cells, body):
         cells = ["", *cells]
-    return Layout(lines[start], cells, header, known, list(lines[:start]), body)
+    subheaders = lines[start + 1 : end + 1] if header else ()
+    return Layout(lines[start], cells, header, known, list(lines[:start]), body, subheaders)
 
 
 def grid_table(
@@ -85,7 +103,7 @@ def grid_table(
     source, names = guesses.source, _names(guesses, layout, unit)
 
     def read() -> Iterator[tuple[int, Row]]:
-        first = layout.line + 1 if layout.header else layout.line
+        first = max([layout.line, *layout.subheaders]) + 1 if layout.header else layout.line
         for line, cells in itertools.dropwhile(lambda record: record[0] < first, records()):
             if len(cells) != len(names):
                 # In a table of one column, a blank line is a row whose text is empty.
@@ -119,17 +137,9 @@ def _names(guesses: Guesses, layout: Layout, unit: str) -> list[str]:
         return [placed_name(number) for number in range(layout.width)]
     if not layout.known:
         guesses.report(f"taking {unit} {layout.line} as the header. --no-header says otherwise.")
-    names = layout.cells
-    # Spreadsheets leave unnamed columns, which must stay apart.
-    if names.count("") > 1:
-        names = [name or placed_name(number) for number, name in enumerate(names)]
-    name, count = collections.Counter(names).most_common(1)[0]
-    if count > 1:
-        raise InputError(
-            f"{place}: {count} columns are named {name!r:.60}. Give each a name of its own, "
-            "or use --no-header if this is a row."
-        )
-    return names
+    if layout.subheaders:
+        guesses.report(f"skipped a survey's header on {list_places(unit, layout.subheaders)}.")
+    return distinct_names(layout.cells)
 
 
 def _is_title(cells: list[str], width: int) -> bool:

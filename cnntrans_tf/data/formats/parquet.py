@@ -11,8 +11,8 @@ from pyarrow import parquet
 from cnntrans_tf.data import limits
 from cnntrans_tf.data.content import Content
 from cnntrans_tf.data.dialect import Dialect
-from cnntrans_tf.data.formats.arrow import python_values
-from cnntrans_tf.data.table import Row, Table, as_text
+from cnntrans_tf.data.formats.arrow import python_values, with_class_names
+from cnntrans_tf.data.table import Row, Table, as_text, distinct_names
 from cnntrans_tf.errors import InputError
 
 _BATCH_ROWS = 4096
@@ -28,8 +28,7 @@ def open_parquet(content: Content, dialect: Dialect, expected: Set[str]) -> Tabl
         groups = map(facts.row_group, range(facts.num_row_groups))
         stated = sum(group.total_byte_size for group in groups)
         limits.check_expansion(stated + 8 * facts.num_rows * facts.num_columns, stored, source)
-        if len(set(schema.names)) < len(schema.names):
-            raise InputError(f"{source} has two columns of one name. Rename one of them.")
+    names = distinct_names(schema.names)
 
     def read() -> Iterator[tuple[int, Row]]:
         # As dictionaries, rows that share one long text do not each get a copy before the check.
@@ -43,10 +42,11 @@ def open_parquet(content: Content, dialect: Dialect, expected: Set[str]) -> Tabl
                 limits.check_field(max(sizes, default=0), f"{source}, row {number} or after")
                 limits.check_expansion(size, stored, source)
                 for cells in zip(*columns, strict=True):
-                    yield number, dict(zip(schema.names, cells, strict=True))
+                    yield number, dict(zip(names, cells, strict=True))
                     number += 1
 
-    return Table(content.guesses, "parquet", schema.names, read, "row", schema=schema)
+    table = Table(content.guesses, "parquet", names, read, "row", schema=schema)
+    return with_class_names(table, schema)
 
 
 @contextlib.contextmanager

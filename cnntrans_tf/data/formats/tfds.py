@@ -9,8 +9,7 @@ from collections.abc import Iterator
 import tensorflow_datasets as tfds
 
 from cnntrans_tf.data.formats.tf_data import elements
-from cnntrans_tf.data.guesses import Guesses
-from cnntrans_tf.data.table import SAMPLE_ROWS, Row, Table, class_name
+from cnntrans_tf.data.table import SAMPLE_ROWS, Guesses, Row, Table, class_name
 from cnntrans_tf.errors import InputError
 
 PREFIX = "tfds:"

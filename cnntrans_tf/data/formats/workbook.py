@@ -15,8 +15,7 @@ from cnntrans_tf.data import limits
 from cnntrans_tf.data.content import Content
 from cnntrans_tf.data.dialect import Dialect
 from cnntrans_tf.data.formats.grid import HEAD_RECORDS, Record, find_layout, grid_table
-from cnntrans_tf.data.guesses import empty_error
-from cnntrans_tf.data.table import Number, Row, Table, as_text
+from cnntrans_tf.data.table import Number, Row, Table, as_text, empty_error
 from cnntrans_tf.errors import InputError, unknown_name
 
 _MAX_ROWS, _MAX_CHARACTERS = 2**20, 32_767  # Excel's own limits.

@@ -12,12 +12,11 @@ from cnntrans_tf.backbone.config import BackboneConfig
 from cnntrans_tf.catalogue.cost import Workload
 from cnntrans_tf.catalogue.solved_heads import KERNEL
 from cnntrans_tf.data import Examples
-from cnntrans_tf.data.splits import turns
-from cnntrans_tf.data.training_data import TrainingData
 from cnntrans_tf.records import FeatureStore
 from cnntrans_tf.records.extraction import features_of, mean_length, spec_for
 from cnntrans_tf.runtime.progress import log
 from cnntrans_tf.runtime.settings import Runtime
+from cnntrans_tf.splits.stratified import turns
 from cnntrans_tf.training.auto.race import Candidate, race
 from cnntrans_tf.training.auto.short_list import (
     RESERVES,
@@ -27,6 +26,7 @@ from cnntrans_tf.training.auto.short_list import (
     short_list,
 )
 from cnntrans_tf.training.closed_form.targets import sample_rows
+from cnntrans_tf.training.data import TrainingData
 from cnntrans_tf.training.trainer import plan_training
 
 _SIZES = (200, 600, 1800)

@@ -9,9 +9,9 @@ from sklearn.preprocessing import normalize
 from cnntrans_tf.backbone.backbone import Backbone
 from cnntrans_tf.backbone.declared import declared_by
 from cnntrans_tf.data import Examples
-from cnntrans_tf.data.class_names import as_words
 from cnntrans_tf.data.labels import Label
 from cnntrans_tf.records import Features
+from cnntrans_tf.training.class_names import as_words
 
 # A bare name is unlike any text. Its mean over a few sentences is a little nearer.
 _TEMPLATES = ("{}", "Topic: {}", "This text is about {}.", "an example of {}")

@@ -9,7 +9,6 @@ import numpy as np
 from msgspec import Meta
 
 from cnntrans_tf.catalogue.solved_heads import KERNEL_TUNING_ROWS, MAX_LANDMARKS, MIN_RANK
-from cnntrans_tf.data.splits import turns
 from cnntrans_tf.heads import Kernel
 from cnntrans_tf.heads.inputs import adapt, arrange, input_names
 from cnntrans_tf.layers import Standardization
@@ -18,6 +17,7 @@ from cnntrans_tf.records import Features
 from cnntrans_tf.runtime.budget import Clock
 from cnntrans_tf.runtime.progress import progress_bar
 from cnntrans_tf.runtime.validation import check_fields
+from cnntrans_tf.splits.stratified import turns
 from cnntrans_tf.training.closed_form.groups import whole_groups
 from cnntrans_tf.training.closed_form.kernel_ridge import LandmarkRidge, Reader, solve_exact
 from cnntrans_tf.training.closed_form.kernel_tuning import FIRST_RIDGE, FIRST_SCALE, MIN_RIDGE, tune

@@ -6,11 +6,11 @@ import numpy as np
 from scipy import sparse
 from sklearn.preprocessing import normalize
 
-from cnntrans_tf.data.near_copies import MIN_TEXTS_TO_STORE, count_texts
 from cnntrans_tf.heads import NGrams
 from cnntrans_tf.layers.hashed_ngram_scores import bucket_of, ngram_keys
 from cnntrans_tf.records import Features
 from cnntrans_tf.runtime.budget import Clock
+from cnntrans_tf.splits.near_copies import MIN_TEXTS_TO_STORE, count_texts
 from cnntrans_tf.training.closed_form.sparse_ridge import solve_sparse
 from cnntrans_tf.training.closed_form.targets import Targets, calibrate_left_out, scored_rows
 from cnntrans_tf.training.closed_form.trainer import ClosedFormTrainer, solved

@@ -13,16 +13,16 @@ from cnntrans_tf.data.checks import (
     scorable,
     training_classes,
 )
-from cnntrans_tf.data.class_names import ClassList, Descriptions, read_classes, with_listed
 from cnntrans_tf.data.dialect import Dialect
 from cnntrans_tf.data.examples import Examples, Texts
 from cnntrans_tf.data.joining import join_examples
 from cnntrans_tf.data.labels import Label
 from cnntrans_tf.data.opening import Source
 from cnntrans_tf.data.reading import Labelled, load_labelled
-from cnntrans_tf.data.unlabelled import read_unlabelled
-from cnntrans_tf.errors import InputError
+from cnntrans_tf.errors import InputError, without_column_options
 from cnntrans_tf.runtime.progress import log
+from cnntrans_tf.training.class_names import ClassList, Descriptions, read_classes, with_listed
+from cnntrans_tf.training.unlabelled import read_unlabelled
 
 
 class TrainingData:
@@ -57,7 +57,10 @@ class TrainingData:
         self.seen: dict[str, np.ndarray] = {}
         for use, given in {"validation": validation, "test": test}.items():
             if (source := train.splits.get(use) if given is None else given) is not None:
-                rows = load_labelled(source, train.columns.for_classes(self.classes), use, dialect)
+                with without_column_options():
+                    rows = load_labelled(
+                        source, train.columns.for_classes(self.classes), use, dialect
+                    )
                 check_pairing(rows, train.pairs is not None)
                 self.held_out[use] = scorable(rows, train.task, self.classes)
                 self.seen[use] = self._seen_in_training(rows)

@@ -48,7 +48,7 @@ def read_classes(given: ClassList, exact: bool = False) -> Descriptions:
 
 
 def with_listed(classes: Sequence[Label], listed: Descriptions, exact: bool) -> Descriptions:
-    """The rows' `classes` and the `listed` ones together, sorted, under the rows' spelling."""
+    """The rows' `classes` and the `listed` ones together, in order, under the rows' spelling."""
     if _are_encoded(classes, listed):
         return _encoded(classes, listed)
     described = dict.fromkeys(classes, "")
@@ -64,7 +64,7 @@ def with_listed(classes: Sequence[Label], listed: Descriptions, exact: bool) -> 
         names = ", ".join(map(repr, rowless[:10]))
         log.warning(f"{len(rowless)} class(es) have no rows, and rest on their names: {names}.")
     as_labels(list(described))  # It refuses a mix of strings and numbers.
-    return dict(sorted(described.items()))
+    return described if len(described) == len(classes) else dict(sorted(described.items()))
 
 
 def _are_encoded(classes: Sequence[Label], listed: Descriptions) -> bool:

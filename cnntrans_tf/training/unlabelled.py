@@ -3,11 +3,11 @@
 import heapq
 from collections.abc import Iterator, Sequence
 
-from cnntrans_tf.data.columns import Columns
+from cnntrans_tf.data.columns import Columns, expected_names
 from cnntrans_tf.data.examples import Examples, Texts, as_examples
-from cnntrans_tf.data.opening import Source, is_source
+from cnntrans_tf.data.opening import Source, is_source, open_table
 from cnntrans_tf.data.rows_to_predict import RowsToPredict
-from cnntrans_tf.errors import InputError
+from cnntrans_tf.errors import InputError, without_column_options
 from cnntrans_tf.runtime.progress import log
 
 MAX_ROWS = 50_000
@@ -40,7 +40,10 @@ def read_unlabelled(
 
 def _chunks(data: Texts | Source, preferred: Columns) -> Iterator[Examples]:
     if is_source(data):
-        data = RowsToPredict(data, preferred=preferred)
+        table = open_table(data, None, expected_names(preferred), "predict")
+        has_texts = set(preferred.texts) <= set(table.fields)
+        with without_column_options():
+            data = RowsToPredict(table, preferred=preferred if has_texts else None)
     if isinstance(data, RowsToPredict):
         return (examples for _, examples in data.chunks())
     return iter([as_examples(data)])

@@ -4,7 +4,7 @@ from hypothesis import given, strategies as st
 
 import cnntrans_tf as ct
 from cnntrans_tf.data import as_examples
-from cnntrans_tf.data.splits import fold_rows, split_rows
+from cnntrans_tf.splits.stratified import fold_rows, split_rows
 
 
 def test_split_is_stratified_shuffled_and_seeded():

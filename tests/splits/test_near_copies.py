@@ -7,7 +7,7 @@ import pytest
 
 import cnntrans_tf as ct
 from cnntrans_tf.cli import main
-from cnntrans_tf.data.near_copies import copy_groups
+from cnntrans_tf.splits.near_copies import copy_groups
 
 SIGNATURE = "Kind regards, the support team. This message is private and meant for you alone."
 EDITS = {

@@ -1,0 +1,1 @@
+"""Which rows must stay together, and how rows are held out."""
