@@ -180,7 +180,7 @@ def test_a_head_trained_on_labelled_records_is_exported(cnntrans, data, corpus, 
     head = ct.heads.Softmax(features.spec)
     head.adapt(features)
     head.compile("adam", "sparse_categorical_crossentropy")
-    head.fit(features.dataset(batch_size=32), epochs=2, verbose=0)
+    head.fit(features.dataset(batch_size=32), epochs=2, shuffle=False, verbose=0)
     export = ct.TextClassifier.from_head(head, features).export(tmp_path / "serving")
     expected = head.predict(features.dataset(), verbose=0)
     np.testing.assert_allclose(serve(export, corpus[0])["probabilities"], expected, atol=2e-3)

@@ -79,7 +79,7 @@ def find_columns(
     chosen = {role: _look_up(table, getattr(named, role), role) for role in _ROLES}
     if len(set(_names(chosen))) < len(_names(chosen)):
         raise InputError("--text, --text-pair, --label, --group and --weight must all differ.")
-    if not table.sample:
+    if labelled and not table.sample:
         raise InputError(f"{table.source} is empty below its header. Add one row for each text.")
     missing = _take_preferred(table, chosen, preferred)
     chosen |= _guess(table, chosen, labelled, missing)
@@ -137,6 +137,8 @@ def _guess(table: Table, chosen: Choice, labelled: bool, missing: list[str]) -> 
         if chosen[role] or (role == "label" and not labelled):
             continue
         taken = [*_names(chosen), *_names(ways[0]), *table.bookkeeping]
+        if role == "text" and len(table.columns) > 1:
+            taken += match(table.columns, "label")
         free = [name for name in table.fields if name not in taken]
         if not free:
             raise InputError(

@@ -58,11 +58,11 @@ def read_examples(
         return _read_rows(table, columns, table.stream(), preferred is None, whole_rows)
 
     def read(wanted: str) -> Examples:
-        marks = ((n, row, as_text(row.get(split)).strip().lower()) for n, row in table.read())
+        marks = ((n, row, simple(as_text(row.get(split)))) for n, row in table.read())
         rows = ((n, row) for n, row, mark in marks if SPLITS.get(mark, "train") == wanted)
         return _read_rows(table, columns, rows, preferred is None and wanted == use, whole_rows)
 
-    uses = {SPLITS[value.lower()] for value in table.values(split)}
+    uses = {SPLITS.get(simple(value), "train") for value in table.values(split)}
     use = use if use in uses else max(uses - {"train"})
     examples, splits = read(use), {}
     for other in sorted(uses - {use}) if use == "train" else ():
@@ -79,11 +79,12 @@ def _has_labels(table: Table) -> bool:
 
 
 def _split_column(table: Table, named: Columns | None) -> str | None:
-    """A column that says only which split each row is in, and names several."""
+    """A column that says which split each row is in, and names several."""
     taken = [*map(simple, named.names if named else ()), *PLAIN_LABELS]
     for name in table.columns:
-        uses = {SPLITS.get(value.lower()) for value in table.values(name)}
-        if len(uses) > 1 and None not in uses and simple(name) not in taken:
+        uses = [SPLITS.get(simple(value)) for value in table.values(name)]
+        are_splits = len(set(uses) - {None}) > 1 and uses.count(None) < len(uses) / 10
+        if are_splits and simple(name) not in taken:
             return name
     return None
 

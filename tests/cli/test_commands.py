@@ -68,7 +68,9 @@ def test_columns_are_remembered(cnntrans, write_csv, corpus, bert, tmp_path):
     cnntrans("train", data, "--text", "q", "--text-pair", "r", "--label", "team", *options)
     assert cnntrans("evaluate", tmp_path / "model", data)["rows"] == 120
     single = write_csv("b.csv", q=["a pear"])
-    assert "a pair of texts" in cnntrans("predict", tmp_path / "model", single, status=2)["error"]
+    assert (
+        "model's column 'r'" in cnntrans("predict", tmp_path / "model", single, status=2)["error"]
+    )
 
 
 def test_mistakes_end_with_status_2_before_tensorflow_loads(data, write_csv, bert, model, tmp_path):
@@ -106,7 +108,8 @@ for arguments in json.loads(sys.argv[2]):
     before = (model / "model.json").read_bytes()
     commands = [list(map(str, arguments)) for arguments in cases.values()]
     process = python("-c", script, data, json.dumps(commands), cwd=tmp_path)
-    for message, line in zip(cases, process.stderr.splitlines(), strict=True):
+    errors = [line for line in process.stderr.splitlines() if "as the text" not in line]
+    for message, line in zip(cases, errors, strict=True):
         assert message in line
     assert (model / "model.json").read_bytes() == before
 

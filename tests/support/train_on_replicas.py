@@ -77,7 +77,8 @@ def apply(gradients):
 
 step = tf.function(lambda gradients: strategy.run(apply, (gradients,)))
 result["scaled"] = []
-for gradients in ([1.0, np.inf], [1.0, 1.0]):
-    step(tf.constant(gradients))
-    result["scaled"].append([weight.numpy()[0], scaled.dynamic_scale.numpy()])
+with Placement(strategy).together():  # Or one worker may leave while the other still needs it.
+    for gradients in ([1.0, np.inf], [1.0, 1.0]):
+        step(tf.constant(gradients))
+        result["scaled"].append([weight.numpy()[0], scaled.dynamic_scale.numpy()])
 print(json.dumps(result, default=float))
