@@ -47,8 +47,14 @@ def test_labelled_records_are_written_as_version_2(stored, tmp_path):
         dataset = tf.data.TFRecordDataset(str(folder / "part-00000.tfrecord"))
         return [tf.train.Example.FromString(record.numpy()) for record in dataset]
 
-    folder = shutil.copytree(FIXTURES / "records-v1", tmp_path / "records")
-    assert records(write_labelled(stored, folder)) == records(FIXTURES / "records-v2")
+    folder = write_labelled(stored, tmp_path / "records")
+    assert records(folder) == records(FIXTURES / "records-v2")
+    written, expected = (
+        json.loads((each / "dataset.json").read_text())
+        for each in (folder, FIXTURES / "records-v2")
+    )
+    expected["backbone"]["name"] = written["backbone"]["name"]
+    assert written == expected
 
 
 def test_model_v1(bert):
@@ -64,6 +70,25 @@ def test_comparison_v1(tmp_path):
     result = json.loads((FIXTURES / "comparison-v1" / "comparison.json").read_text())
     write_comparison_page(result, OutputFile(tmp_path / "page.html"))
     assert result["verdict"] in (tmp_path / "page.html").read_text(encoding="utf-8")
+
+
+def test_a_comparison_keeps_its_runs_of_version_1_while_its_rows_are_the_same(bert, tmp_path):
+    texts, labels = zip(*sorted(zip(*tiny_bert.rows(24), strict=True)), strict=True)
+
+    def compare(name, texts, labels, **options):
+        out = shutil.copytree(FIXTURES / "comparison-v1-runs", tmp_path / name)
+        settings = {"heads": ["ngrams"], "folds": 2, "seeds": 1, "backbone": bert, **options}
+        return ct.compare(texts, labels, out=out, **settings)
+
+    stored = json.loads((FIXTURES / "comparison-v1-runs" / "comparison.json").read_text())
+    same = compare("same", texts, labels)
+    assert (same.protocol["reused_runs"], same.scores) == (2, stored["scores"])
+    changes = [
+        compare("texts", [f"{text} a" for text in texts], labels),
+        compare("labels", texts, labels[::-1]),
+        compare("length", texts, labels, max_length=8),
+    ]
+    assert [result.protocol["reused_runs"] for result in changes] == [0, 0, 0]
 
 
 def test_model_v1_with_a_blend_and_tuned_layers(bert):

@@ -14,6 +14,7 @@ from cnntrans_tf.backbone.config import DEFAULT_BACKBONE, BackboneConfig
 from cnntrans_tf.catalogue import DEFAULT_HEAD, STACK_HEADS, find_head, user_heads
 from cnntrans_tf.comparison.contenders import HeadContender
 from cnntrans_tf.comparison.cross_validation import check_folds, cross_validate
+from cnntrans_tf.comparison.earlier_runs import adopt_earlier_runs
 from cnntrans_tf.comparison.result import MIN_SEEDS, Comparison, judge, too_few_seeds
 from cnntrans_tf.comparison.runs import RunStore
 from cnntrans_tf.data import Examples, load_examples
@@ -120,6 +121,8 @@ def compare_heads(
     seeds, outcomes = range(runtime.seed, runtime.seed + config.seeds), {}
     for name, rows in sets.items():
         features, line_up = _line_up(rows, stores, contenders)
+        if folder:
+            adopt_earlier_runs(folder / RESULT_FILE, runs, name, features, line_up)
         outcomes[name] = cross_validate(features, line_up, config.folds, seeds, runs, name)
     first = next(iter(outcomes.values())).features.backbone
     settings = {

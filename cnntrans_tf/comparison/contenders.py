@@ -5,7 +5,6 @@ import gc
 import inspect
 import marshal
 import math
-from pathlib import Path
 from typing import Any
 
 import cnntrans_tf as ct
@@ -16,9 +15,6 @@ from cnntrans_tf.records import Features, FeatureSpec
 from cnntrans_tf.runtime.placement import Placement
 from cnntrans_tf.storage.hashing import digest
 from cnntrans_tf.tasks.decision import Decision
-
-# The built-in heads and their training, which every result depends on.
-_SHARED_CODE = ("heads", "layers", "tasks", "training")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,23 +27,23 @@ class HeadContender:
     own: Features | None = None
 
     def identity(self, spec: FeatureSpec) -> str:
-        """Changes with the settings, the built model, and the source of its code."""
+        """Changes with the settings, and with the code of a user's head, but not with a release."""
+        plain = vars(Recipe())
+        settings = {key: value for key, value in vars(self.recipe).items() if value != plain[key]}
+        rows = self.own.digest() if self.own else None
+        if not self.entry.module:
+            return digest([self.entry.name, settings, rows])
         frozen = dataclasses.replace(
             self.entry.default, fine_tune=0, head_options=self.recipe.head_options
         )
-        head = ct.training.plan_training(
-            self.entry, frozen, self.own.spec if self.own else spec
-        ).head
-        root = Path(ct.__file__).parent
-        paths = (path for folder in _SHARED_CODE for path in (root / folder).rglob("*.py"))
-        theirs = [self.entry.builder, *map(type, head._flatten_layers())]
-        code = {path.read_text(encoding="utf-8") for path in paths}
-        code |= {_source(item) for item in theirs if not _module(item).startswith("keras.")}
-        settings = [_settings(layer.get_config()) for layer in head.layers]
+        head = ct.training.build_head(self.entry, self.own.spec if self.own else spec, frozen)
+        parts = [self.entry.builder, *map(type, head._flatten_layers())]
+        theirs = [
+            part for part in parts if not _module(part).startswith(("keras.", "cnntrans_tf."))
+        ]
+        layers = [_settings(layer.get_config()) for layer in head.layers]
         shapes = [tuple(weight.shape) for weight in head.weights]
-        how = [ct.__version__, self.entry.trainer, dataclasses.asdict(self.recipe)]
-        how += [self.own.digest()] if self.own else []
-        return digest([how, sorted(code), settings, shapes])
+        return digest([settings, rows, sorted(set(map(_source, theirs))), layers, shapes])
 
     def run(self, train: Features, test: Features, seed: int) -> Run:
         gc.collect()  # The run before left a model and its graphs, which hold reference cycles.

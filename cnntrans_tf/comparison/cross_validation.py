@@ -6,13 +6,12 @@ from typing import Protocol
 
 import numpy as np
 
-from cnntrans_tf.comparison.runs import Run, RunStore
+from cnntrans_tf.comparison.runs import Run, RunName, RunStore, run_key
 from cnntrans_tf.data.checks import distinct_texts
 from cnntrans_tf.errors import InputError
 from cnntrans_tf.records import Features, FeatureSpec
 from cnntrans_tf.runtime.progress import progress_bar
 from cnntrans_tf.splits.stratified import check_fold_count
-from cnntrans_tf.storage.hashing import digest
 
 
 class Contender(Protocol):
@@ -64,16 +63,14 @@ def cross_validate(
             parts = features.fold_rows(folds, seed)
             test_rows.append([test for _, test in parts])
             for fold, (train, test) in enumerate(parts):
-                rows = digest([data, test.tobytes().hex()])
                 for head, contender in contenders.items():
-                    key = digest([rows, identities[head], seed])
+                    key = run_key(data, test, identities[head], seed)
                     if run := store.load(key, len(test)):
                         reused += 1
                         bar.total -= 1  # Counting it as done would shorten the time estimate.
                     else:
                         run = contender.run(features.take(train), features.take(test), seed)
-                        note = {"data": name, "head": head, "seed": seed, "fold": fold}
-                        store.save(key, run, note)
+                        store.save(key, run, RunName(name, head, seed, fold))
                         bar.update()
                     runs[head][place].append(run)
     return Outcome(features, test_rows, runs, reused)

@@ -46,7 +46,7 @@ class Comparison:
 
 
 @dataclasses.dataclass(frozen=True)
-class _Tally:
+class Tally:
     """One head on one data set: a score for each seed, and each row's share of right answers."""
 
     accuracy: np.ndarray
@@ -66,7 +66,7 @@ def too_few_seeds(seeds: int) -> str:
 def judge(outcomes: Mapping[str, Outcome], settings: Mapping[str, Any] | None = None) -> Comparison:
     """Pools `outcomes`, which must have the same heads and the same number of seeds."""
     sets = list(outcomes.values())
-    tallies = {head: [_tally(outcome, head) for outcome in sets] for head in sets[0].runs}
+    tallies = {head: [tally(outcome, head) for outcome in sets] for head in sets[0].runs}
     accuracy = {head: np.array([t.accuracy for t in parts]) for head, parts in tallies.items()}
     ranking = sorted(accuracy, key=lambda head: -accuracy[head].mean())
     heads = {head: _summary(tallies[head]) for head in ranking}
@@ -114,7 +114,7 @@ def judge(outcomes: Mapping[str, Outcome], settings: Mapping[str, Any] | None = 
     return Comparison(verdict, winner, scores, heads, aso, pairs, protocol, apart)
 
 
-def _tally(outcome: Outcome, head: str) -> _Tally:
+def tally(outcome: Outcome, head: str) -> Tally:
     truth = outcome.features.targets
     task = outcome.features.task
     classes = outcome.features.spec.num_classes
@@ -130,10 +130,10 @@ def _tally(outcome: Outcome, head: str) -> _Tally:
     every = [run for runs in outcome.runs[head] for run in runs]
     seconds = float(np.mean([run.seconds for run in every]))
     accuracy, macro_f1 = np.transpose(by_seed)
-    return _Tally(accuracy, macro_f1, correct / len(by_seed), every[0].parameters, seconds)
+    return Tally(accuracy, macro_f1, correct / len(by_seed), every[0].parameters, seconds)
 
 
-def _summary(tallies: Sequence[_Tally]) -> dict[str, Any]:
+def _summary(tallies: Sequence[Tally]) -> dict[str, Any]:
     def spread(scores: list[np.ndarray]) -> dict[str, float | None]:
         by_seed = np.mean(scores, axis=0)
         deviation = float(by_seed.std(ddof=1)) if len(by_seed) > 1 else None
