@@ -23,7 +23,7 @@ from lime.lime_text import LimeTextExplainer
 
 import cnntrans_tf as ct
 from cnntrans_tf.data import Examples
-from cnntrans_tf.explanation.words import find_words, without
+from cnntrans_tf.explanation.deletion import find_words, without
 
 SETS = ["banking77", "sst2", "trec6", "ag_news"]
 LABELS, TEXTS, BATCH_ROWS, ROUNDS = 1000, 7000, 256, 5
@@ -53,7 +53,7 @@ def calibration(arguments: Arguments) -> None:
                     for head in ("kernel", "auto")
                 )
                 scores = kernel.scores_["test"], auto.scores_["test"], auto.scores_["validation"]
-                estimated = auto.manifest_.training.get("wrong_labels", np.nan)
+                estimated = auto.manifest_.training.wrong_labels or 0.0
                 errors = (each["calibration_error"] for each in scores)
                 results.append([estimated, scores[1]["accuracy"], *errors])
             row(name, rows, noise, *np.mean(results, axis=0), digits=3)
@@ -188,7 +188,7 @@ def score_student(arguments: Arguments, name: str, folder: Path) -> list[float]:
     accuracies = teacher.score(test), scores["accuracy"], fasttext_accuracy(train, test, folder)
     exports = [teacher.export(folder / "teacher"), student.export(folder / "student")]
     size = sum(file.stat().st_size for file in exports[1].rglob("*") if file.is_file())
-    costs = size / 1e6, *speed_ratios(exports, test.texts), student.manifest_.training["seconds"]
+    costs = size / 1e6, *speed_ratios(exports, test.texts), student.manifest_.training.seconds
     return [*np.multiply(accuracies, 100), 100 * scores["calibration_error"], *costs]
 
 

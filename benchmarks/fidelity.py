@@ -11,9 +11,10 @@ from speed import ENGINES, Worker, lowest_cosine
 
 import cnntrans_tf as ct
 from cnntrans_tf.backbone.checkpoint import find_checkpoint
-from cnntrans_tf.backbone.tokenizers.tokenizer import Tokenizer
+from cnntrans_tf.backbone.tokenizer import Tokenizer
 from cnntrans_tf.data.reading import read_texts
-from cnntrans_tf.runtime.precision import PRECISIONS
+from cnntrans_tf.export.graph_tokenizer.tokenizer import GraphTokenizer
+from cnntrans_tf.runtime.settings import PRECISIONS
 
 PEER_IDS = """
 import json, sys, transformers
@@ -40,10 +41,11 @@ def main() -> None:
     jobs = [([s.texts, s.pairs] if s.pairs else [s.texts], n) for s in sets for n in (512, 32)]
     command = [arguments.peer_python, "-c", PEER_IDS, str(folder)]
     expected = json.loads(subprocess.check_output(command, input=json.dumps(jobs), text=True))
-    different, vocabulary = 0, find_checkpoint(folder).vocabulary
-    tokenizers = {max_length: Tokenizer(vocabulary, max_length) for max_length in (512, 32)}
+    different = 0
+    vocabulary = find_checkpoint(folder).vocabulary
+    tokenizers = {length: GraphTokenizer(Tokenizer(vocabulary, length)) for length in (512, 32)}
     for (columns, max_length), rows in zip(jobs, expected, strict=True):
-        tokens = tokenizers[max_length].traced(*map(tf.constant, columns))
+        tokens = tokenizers[max_length](*map(tf.constant, columns))
         found = tf.RaggedTensor.from_row_lengths(tokens.ids, tokens.lengths).to_list()
         different += sum(a != b for a, b in zip(found, rows, strict=True))
     print(f"{sum(map(len, sets))} rows, each cut to 512 and to 32 tokens: {different} differ.")

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from cnntrans_tf.runtime.precision import cpu_flags
+from cnntrans_tf.runtime.cpu import cpu_flags
 from cnntrans_tf.storage.atomic import write_json
 
 BERT = "google-bert/bert-base-uncased"

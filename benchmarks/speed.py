@@ -19,14 +19,13 @@ from harness import BERT, MINILM, MPNET, PEERS, Arguments, header
 
 import cnntrans_tf as ct
 from cnntrans_tf.backbone.backbone import Backbone
-from cnntrans_tf.backbone.batching import length_batches
 from cnntrans_tf.backbone.checkpoint import Checkpoint
 from cnntrans_tf.backbone.config import BackboneConfig
 from cnntrans_tf.backbone.files import weight_files
+from cnntrans_tf.backbone.tokenizer import length_batches
 from cnntrans_tf.catalogue import find_head
 from cnntrans_tf.heads.inputs import input_names
-from cnntrans_tf.runtime.precision import auto_precision
-from cnntrans_tf.runtime.settings import Runtime
+from cnntrans_tf.runtime.settings import auto_precision
 
 TEXTS = {"short": "sst5", "long": "imdb"}
 REFERENCE, PADDED, LIMIT = "PyTorch float32", "KerasNLP, padded to 128", "matrix products alone"
@@ -87,7 +86,7 @@ def commands(peer_python: str) -> dict[str, list[list[str]]]:
 def workload(arguments, backbone: Backbone, name: str) -> tuple[list[list[str]], list[int]]:
     """Batches from all over a sorted set, so that peers pad as little as on all of it."""
     examples = corpora.sample(corpora.split(arguments.data, name, "train"), 4096)
-    lengths = np.minimum(backbone.engine.count_tokens(examples), 512)
+    lengths = np.minimum(backbone.tokenizer.count_tokens(examples), 512)
     batches = length_batches(lengths, PEER_BUDGET)
     layers, hidden = backbone.shape
     count = 2 * round(arguments.work * 12 * 768**2 / (layers * hidden**2) / PEER_BUDGET / 2)
@@ -133,7 +132,7 @@ def extraction(arguments: Arguments) -> None:
     A peer with two ways to use the cores is tried in both, and keeps the faster.
     """
     for name in backbones(arguments):
-        backbone = Backbone(BackboneConfig(name), Runtime())
+        backbone = Backbone.open(BackboneConfig(name))
         folders = backbone.checkpoint.folder, peer_folder(arguments, backbone.checkpoint)
         wanted = ["cnntrans", REFERENCE, *arguments.only]
         workers = {
@@ -213,7 +212,7 @@ def compare_steps(arguments, backbone: str) -> None:
         rows = ct.extract(middle, np.arange(len(middle)) % 2, backbone=backbone)
         if model is None:
             model = ct.training.build_head(entry, rows.spec, recipe, backbone=rows.backbone)
-            ct.training.compile_head(model, recipe, steps=100)
+            ct.training.compile_head(model, recipe, 100, rows.spec)
             command = [
                 arguments.peer_python,
                 PEERS / "tuning_step.py",

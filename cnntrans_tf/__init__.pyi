@@ -2,6 +2,8 @@ from . import (
     backbone as backbone,
     comparison as comparison,
     data as data,
+    engines as engines,
+    export as export,
     heads as heads,
     layers as layers,
     metrics as metrics,
@@ -10,7 +12,6 @@ from . import (
     reports as reports,
     runtime as runtime,
     search as search,
-    serving as serving,
     training as training,
 )
 from .catalogue import register_head as register_head

@@ -2,9 +2,10 @@
 
 import copy
 import dataclasses
+import tempfile
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,11 +14,10 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 import cnntrans_tf as ct
-from cnntrans_tf import distillation, explanation, reports
+from cnntrans_tf import distillation, explanation, migrations, reports
 from cnntrans_tf.backbone.config import BackboneConfig
-from cnntrans_tf.catalogue import DEFAULT_HEAD, HeadEntry
+from cnntrans_tf.catalogue import DEFAULT_HEAD
 from cnntrans_tf.data import Columns, Dialect, Examples, as_examples, load_examples
-from cnntrans_tf.data.checks import scorable
 from cnntrans_tf.data.examples import Texts
 from cnntrans_tf.data.labels import Label, Labels, as_labels
 from cnntrans_tf.data.opening import Source, is_source
@@ -26,23 +26,21 @@ from cnntrans_tf.data.rows_to_predict import RowsToPredict
 from cnntrans_tf.data.table import Table
 from cnntrans_tf.data.writing import save_table, table_file
 from cnntrans_tf.distillation.inputs import read_inputs
-from cnntrans_tf.metrics.decision import ClassWeight
 from cnntrans_tf.metrics.scores import Scores
-from cnntrans_tf.model import pickling
-from cnntrans_tf.model.config import TrainingConfig
+from cnntrans_tf.model.config import ClassWeight, TrainingConfig
+from cnntrans_tf.model.folder import checked_model
+from cnntrans_tf.model.manifest import PrecisionCheck
 from cnntrans_tf.model.precision_check import sample_for_export
 from cnntrans_tf.model.trained_model import TrainedModel
 from cnntrans_tf.model.training_run import train_model
-from cnntrans_tf.model.zero_shot import model_from_names
 from cnntrans_tf.recipe import Recipe
-from cnntrans_tf.records import Features, FeatureStore
+from cnntrans_tf.records import Features
 from cnntrans_tf.records.filling import ExtractionReport
-from cnntrans_tf.records.store import open_store
 from cnntrans_tf.runtime.placement import Strategy
 from cnntrans_tf.runtime.settings import Runtime
 from cnntrans_tf.runtime.validation import Count, check_value, pick
 from cnntrans_tf.storage.paths import PathLike
-from cnntrans_tf.tasks.decision import Decision
+from cnntrans_tf.tasks import MULTI_LABEL
 from cnntrans_tf.tasks.task import UNSEEN
 from cnntrans_tf.training.class_names import ClassList
 from cnntrans_tf.training.data import TrainingData
@@ -50,23 +48,46 @@ from cnntrans_tf.training.data import TrainingData
 if TYPE_CHECKING:
     import keras
 
-_RECORDED_SETTINGS = ("seed", "budget", "metric", "multi_label", "target_accuracy", "prompt")
 
-
-class TextClassifier(ClassifierMixin, BaseEstimator):
+class TextClassifier(ClassifierMixin, BaseEstimator, migrations.OpensFirstPickles):
     """A head on a backbone, as a scikit-learn estimator of texts or pairs of texts.
 
-    Its arguments are the fields of `TrainingConfig`, `BackboneConfig` and `Runtime`, and
-    four more. `fine_tune` is how many of the backbone's top layers train with the head, or `all`.
-    `exact_labels` keeps a file's spellings such as `US` and `us` apart.
-    `multi_label` says whether a row may have several labels, where the labels should not decide.
-    `classes` is a list of their names, a description for each, or a file of both.
-    With no `backbone`, the head `auto` chooses one, and any other head gets BERT-base.
     Of several workers, only the chief writes a report, a model or an export. A method's `overwrite`
     lets its output replace a file that you made or have edited.
 
+    Args:
+        head: A name from the catalogue, a published architecture or a configuration file.
+        backbone: A Hugging Face name, a KerasHub preset or a folder. With None, the head `auto`
+            chooses one, and any other head gets BERT-base.
+        fine_tune: How many of the backbone's top layers train with the head, or `all`.
+        budget: The time after extraction, such as `20m`. The head `auto` spends it on fine-tuning.
+        metric: What the labels are chosen for: `accuracy`, `macro-f1` or `micro-f1`.
+        class_weight: `balanced`, or what a right answer is worth in each class.
+        min_confidence: Below this probability, the model gives no label.
+        target_accuracy: Sets `min_confidence` so that the answered rows reach this accuracy.
+        multi_label: Whether a row may have several labels. With None, the labels decide.
+        exact_labels: Keeps a file's spellings such as `US` and `us` apart.
+        classes: A list of their names, a description for each, or a file of both.
+        recipe: `default`, `paper` or a `Recipe`.
+        options: Changes to the recipe's fields and the head's arguments, such as `{"epochs": 3}`.
+        max_length: Tokens kept of each row. `BackboneConfig` has more on this and the next three.
+        long_texts: `truncate`, or `windows` to run a long text in parts and pool them.
+        layers: Runs only so many of the backbone's first layers, or with `auto` as few as will do.
+        prompt: Goes before each text. By default, the one that the checkpoint declares.
+        precision: The backbone's. `Runtime` has more on this and the rest.
+        cache: The cache's folder.
+        seed: Seeds the split, the first weights, the order of rows and the dropout.
+        strategy: The devices, by a name such as `mirrored` or as a `tf.distribute.Strategy`.
+        engine: What runs the frozen backbone: `tensorflow`, `onnxruntime` or `openvino`.
+
+    Example:
+        ```python
+        clf = ct.TextClassifier().fit(texts, labels)
+        clf.predict(["Where is my parcel?"])
+        clf.save("model")
+        ```
+
     Attributes:
-        model_: The `TrainedModel`.
         classes_: The classes, in the order of the columns of `predict_proba`.
         feature_names_in_: The texts' columns, if they had names. A frame to predict needs them.
         no_answer_: What `predict` gives below `min_confidence`: '' or, among numbers, -1.
@@ -100,6 +121,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         cache: PathLike | None = None,
         seed: int = 0,
         strategy: Strategy = "auto",
+        engine: str = "auto",
     ) -> None:
         self.head = head
         self.backbone = backbone
@@ -122,6 +144,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         self.cache = cache
         self.seed = seed
         self.strategy = strategy
+        self.engine = engine
 
     def fit(
         self,
@@ -141,104 +164,46 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
     ) -> Self:
         """Trains on texts and labels, or on a labelled source.
 
-        A source is a file, a folder, `tfds:NAME`, a `tf.data` data set, or a table of pandas,
-        polars, Arrow or Hugging Face. Its `columns` are found unless named. A TFDS set brings its
-        official validation and test rows.
-
-        For several labels in a row, `y` is lists of them or a 0/1 matrix. A one-hot matrix is one
-        label in each row. Rows with the same value in `groups` are held out together.
-        `validation_data` and `test_data` are each
-        `(texts, labels)` or a labelled source, and the second is only scored, at the end.
-        `unlabelled`, in either spelling, is more texts to learn from. With `classes`, `X` may be
-        left out. `sample_weight` says how much each row counts.
-        `report` is where to write a page about the model.
+        Args:
+            X: Texts or pairs, or a labelled source: a file, a folder, `tfds:NAME`, a `tf.data` data
+                set, or a table of pandas, polars, Arrow or Hugging Face. With `classes`, it may be
+                left out.
+            y: A label for each text. For several in a row, lists of them or a 0/1 matrix. A
+                one-hot matrix is one label in each row.
+            columns: A source's columns, where they should not be guessed.
+            groups: Rows with the same value are held out together.
+            sample_weight: How much each row counts.
+            unlabelled: More texts to learn from.
+            unlabeled: The same, in the other spelling.
+            validation_data: `(texts, labels)` or a labelled source. A TFDS set brings its own.
+            test_data: The same, for rows that are only scored, at the end.
+            callbacks: Keras's, for a head that trains by gradient.
+            report: Where to write a page about the model.
+            overwrite: Lets the report replace a file that you made or have edited.
         """
-        config, backbone, runtime = self.configs()
+        config, backbone, runtime = configs_of(self)
         backbone = dataclasses.replace(backbone, backbone=self.backbone or config.backbone())
-        train = self.examples(X, y, columns, whole_rows=bool(report))
+        train = training_rows(self, X, y, columns, whole_rows=bool(report))
         train = train.with_groups(groups).with_weights(sample_weight)
         unlabelled = unlabeled if unlabelled is None else unlabelled
         data = TrainingData(train, validation_data, test_data, None, None, self.classes, unlabelled)
         inputs = source_paths(X, validation_data, test_data, unlabelled, self.classes)
         files = reports.report_files(report, inputs, overwrite, bool(len(train) or data.held_out))
         data.report_overlap()
-        if len(train):
-            run = train_model(data, config, backbone, runtime, callbacks)
-        else:
-            run = model_from_names(data, config, backbone, runtime)
+        run = train_model(data, config, backbone, runtime, callbacks or ())
         self.model_ = run.model
         # Checking takes seconds, so it waits until the model leaves this process.
         self._export_check: Examples | None = sample_for_export(data)
-        self.history_ = run.result.history
+        self.history_ = run.fitted.history
         self.extraction_ = {use: rows.report for use, rows in run.features.items()}
         if files:
             reports.model_report.report_training(run, files)
         return self
 
-    def examples(
-        self, X: Texts | Source, y: Labels, columns: Columns | None = None, whole_rows: bool = False
-    ) -> Examples:
-        """The rows as `fit` reads them."""
-        if self.multi_label is not None:
-            columns = dataclasses.replace(columns or Columns(), multi_label=self.multi_label)
-        if self.exact_labels:
-            columns = dataclasses.replace(columns or Columns(), exact_labels=True)
-        if X is None and self.classes is not None:
-            return Examples([], columns=columns or Columns(), source="the list of classes")
-        rows = load_examples(X, y, columns, whole_rows=whole_rows)
-        return dataclasses.replace(rows, matrix_classes=None) if y is None else rows
-
-    def configs(self) -> tuple[TrainingConfig, BackboneConfig, Runtime]:
-        """The settings, checked without TensorFlow."""
-        settings = self.get_params()
-        if self.fine_tune is not None:
-            settings["options"] = {**(self.options or {}), "fine_tune": self.fine_tune}
-        return (
-            pick(TrainingConfig, settings),
-            pick(BackboneConfig, settings),
-            pick(Runtime, settings),
-        )
-
-    def plan(self) -> tuple[HeadEntry, Recipe]:
-        """The head and the recipe of `fit`."""
-        return self.configs()[0].plan()
-
-    def wanted_decision(self, train: Examples, classes: Sequence[Label]) -> Decision:
-        """What the settings fix of the decision rule, before any row is predicted."""
-        return self.configs()[0].decision(train, classes)
-
-    def open_store(self, backbone: PathLike | None = None, whole: bool = False) -> FeatureStore:
-        """With `whole`, the backbone keeps all its layers."""
-        _, config, runtime = self.configs()
-        name, layers = backbone or config.backbone, None if whole else self.layers
-        return open_store(dataclasses.replace(config, backbone=name, layers=layers), runtime)
-
-    @classmethod
-    def from_model(cls, model: TrainedModel) -> Self:
-        """Its settings are the model's, so that fitting a clone of it does the same again."""
-        facts, runtime = model.manifest.training, model.backbone.runtime
-        address = model.backbone.checkpoint.short_address
-        config = dataclasses.replace(model.backbone.config, backbone=address)
-        settings = {**vars(config), "prompt": config.prompt or None}
-        settings |= {key: facts[key] for key in _RECORDED_SETTINGS if key in facts}
-        for key in facts.keys() & {"class_weight", "classes"}:  # A mapping is recorded as pairs.
-            settings[key] = dict(facts[key]) if isinstance(facts[key], list) else facts[key]
-        classifier = cls(
-            model.manifest.head,
-            min_confidence=0 if "target_accuracy" in facts else model.decision.min_confidence,
-            recipe=Recipe(**facts["recipe"]) if facts.get("recipe") else "default",
-            precision=runtime.precision,
-            cache=runtime.cache,
-            exact_labels=model.manifest.columns.exact_labels,
-            **settings,
-        )
-        classifier.model_ = model
-        return classifier
-
     @classmethod
     def from_head(cls, head: "keras.Model", features: Features) -> Self:
         """A classifier of raw text, from a copy of a head that was trained on `features`."""
-        return cls.from_model(TrainedModel.from_head(head, features))
+        return estimator_for(TrainedModel.from_head(head, features), cls)
 
     @classmethod
     def load(
@@ -248,6 +213,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         backbone: PathLike | None = None,
         precision: str | None = None,
         cache: PathLike | None = None,
+        engine: str = "auto",
     ) -> Self:
         """Opens a model folder.
 
@@ -256,11 +222,12 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
             backbone: Where the model's backbone is now, if it has moved.
             precision: By default float32 or int8 for a model trained in it, and otherwise `auto`.
             cache: A cache to read rows from.
+            engine: What runs the backbone.
         """
-        return cls.from_model(TrainedModel.load(path, backbone, precision, cache))
+        return estimator_for(TrainedModel.load(path, backbone, precision, cache, engine), cls)
 
     classes_ = property(lambda self: as_labels(self.manifest_.classes))
-    head_ = property(lambda self: self._model.head)
+    head_ = property(lambda self: self._model.head.model)
     backbone_ = property(lambda self: self._model.backbone)
     manifest_ = property(lambda self: self._model.manifest)
     scores_ = property(lambda self: self.manifest_.scores)
@@ -287,12 +254,13 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
 
         Several labels come as lists. If `y` was a 0/1 matrix, so is the result.
         """
-        predicted = self.decision_.predictions(self.predict_proba(X))
+        task = self._model.task
+        predicted = task.answer(self.decision_, self.predict_proba(X))
         if self.manifest_.indicator:
-            return self.decision_.task.indicators(predicted, len(self.classes_)).astype(int)
-        if self.decision_.min_confidence and not self.decision_.multi_label:
+            return task.indicators(predicted, len(self.classes_)).astype(int)
+        if self.decision_.min_confidence and task.is_exclusive:
             return np.where(predicted == UNSEEN, self.no_answer_, self.classes_[predicted])
-        return self.decision_.task.decode(predicted, self.classes_)
+        return task.decode(predicted, self.classes_)
 
     def predict_top(self, X: Texts | Source, k: int = 3) -> tuple[np.ndarray, np.ndarray]:
         """Each row's first `k` classes, and their probabilities."""
@@ -300,12 +268,6 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         probabilities = self.predict_proba(X)
         numbers = self.decision_.ranked(probabilities, k)
         return self.classes_[numbers], np.take_along_axis(probabilities, numbers, axis=1)
-
-    def predict_table(self, data: Source, top_k: int = 1) -> Table:
-        """A source's rows with `prediction` and `confidence`, made as `read()` asks for them."""
-        if not isinstance(data, RowsToPredict):
-            data = RowsToPredict(data, preferred=self.manifest_.columns)
-        return self._model.predict_table(data, top_k)
 
     def predict_file(
         self,
@@ -324,7 +286,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         """
         file = table_file(out, source_paths(data), overwrite)
         rows = RowsToPredict(data, columns, self.manifest_.columns, dialect)
-        save_table(self.predict_table(rows, top_k), file, escape_formulas)
+        save_table(self._model.predict_table(rows, top_k), file, escape_formulas)
         return rows.count or 0
 
     def explain(
@@ -360,7 +322,8 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
 
         `out` gets those rows with the model's guess and an empty label, to fill in and train on.
         """
-        model, suggestions = self._model, ct.model.suggestions
+        model = self._model
+        suggestions = ct.model.suggestions
         file = table_file(out, source_paths(data), overwrite) if out else None
         if not is_source(data):
             data = Table.of_texts(*as_examples(data).text_columns)
@@ -399,12 +362,12 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         self, X: Texts | Source, y: Labels = None, sample_weight: ArrayLike | None = None
     ) -> float:
         """Accuracy, with no floor on confidence. With several labels, a row needs all right."""
-        model, decision = self._model, self.decision_
+        model = self._model
         classes = model.manifest.classes
         examples = load_labelled(X if y is None else (model.texts(X), y), model.manifest.columns)
-        examples = scorable(examples, decision.task, classes).with_weights(sample_weight)
-        chosen = decision.choose(model.predict_proba(examples))
-        agreement = decision.task.agreement(examples.targets(classes), chosen, len(classes))
+        examples = model.scorable(examples).with_weights(sample_weight)
+        chosen = model.task.choose(model.decision, model.predict_proba(examples))
+        agreement = model.task.agreement(examples.targets(classes), chosen, len(classes))
         return agreement.score("accuracy", None if sample_weight is None else examples.weights)
 
     def distill(self, data: Texts | Source, test_data: Labelled = None) -> Self:
@@ -413,17 +376,16 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         It needs no backbone. Its `scores_` has those for `test_data`.
         """
         texts, test = read_inputs(self.manifest_, data, test_data)
-        return self.from_model(distillation.distill(self._model, texts, test, self.seed))
+        return estimator_for(distillation.distill(self._model, texts, test, self.seed), type(self))
 
-    def check_precision(self, data: Texts | Source, precision: str = "float32") -> dict[str, Any]:
+    def check_precision(self, data: Texts | Source, precision: str = "float32") -> PrecisionCheck:
         """Compares the labels in `precision` with those in the training precision, on a sample.
 
         The result is kept with the model, and an export in that precision reports it.
         """
         self.model_ = self._model.with_precision_check(self._model.texts(data), precision)
-        return self.manifest_.precision_checks[
-            self.backbone_.with_runtime(precision=precision).precision
-        ]
+        settled = self.model_.in_precision(precision).runtime.engine_and_precision[1]
+        return self.manifest_.precision_checks[settled]
 
     def save(self, path: PathLike) -> None:
         """Writes a model folder. An existing model is replaced whole or not at all."""
@@ -445,29 +407,31 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         model = self.model_
         is_tuned = self.target_accuracy is not None and not self.min_confidence
         floor = model.decision.min_confidence if is_tuned else self.min_confidence
-        if (model.decision.min_confidence, model.backbone.runtime.cache) == (floor, self.cache):
+        if (model.decision.min_confidence, model.runtime.cache) == (floor, self.cache):
             return model
         return model.with_min_confidence(floor).with_runtime(cache=self.cache)
 
     def __getstate__(self) -> dict[str, Any]:
+        """The model goes in as its folder's files, so that it survives any move of our code."""
         state = dict(super().__getstate__())
         state.pop("_export_check", None)  # It is made of the user's texts.
         if "model_" in state:
-            state["model_"] = pickling.to_state(self.model_)
+            state["model_"] = {
+                "files": _files_of(self.model_),
+                "precision": self.model_.runtime.precision,
+            }
         if "extraction_" in state:
             state["extraction_"] = {use: vars(report) for use, report in self.extraction_.items()}
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        if "manifest_" in state:
-            parts = [state.pop(name) for name in ("head_", "backbone_", "manifest_", "classes_")]
-            state["model_"] = pickling.from_release_0_1(*parts[:3])
-        elif "model_" in state:
-            state["model_"] = pickling.from_state(state["model_"])
-            for use, report in state.get("extraction_", {}).items():
-                state["extraction_"][use] = ExtractionReport(**report)
-        later = dict.fromkeys(["prompt", "multi_label", "classes", "target_accuracy"])
-        super().__setstate__({**later, "exact_labels": False, **state})
+        state = migrations.estimator_state(state)
+        if "model_" in state:
+            stored = checked_model(Path("the pickle"), state["model_"]["files"].__getitem__)
+            state["model_"] = TrainedModel.load(stored, precision=state["model_"]["precision"])
+        for use, report in state.get("extraction_", {}).items():
+            state["extraction_"][use] = ExtractionReport(**report)
+        super().__setstate__(state)
 
     def __sklearn_clone__(self) -> Self:
         """A strategy stands for devices, and is shared and not copied."""
@@ -482,3 +446,69 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         tags.input_tags.string = tags.input_tags.one_d_array = True
         tags.classifier_tags.multi_label = True
         return tags
+
+
+Estimator = TypeVar("Estimator", bound=TextClassifier)
+
+
+def configs_of(estimator: TextClassifier) -> tuple[TrainingConfig, BackboneConfig, Runtime]:
+    """Its settings, checked without TensorFlow."""
+    settings = estimator.get_params()
+    if estimator.fine_tune is not None:
+        settings["options"] = {**(estimator.options or {}), "fine_tune": estimator.fine_tune}
+    return pick(TrainingConfig, settings), pick(BackboneConfig, settings), pick(Runtime, settings)
+
+
+def training_rows(
+    estimator: TextClassifier,
+    X: Texts | Source,
+    y: Labels,
+    columns: Columns | None = None,
+    whole_rows: bool = False,
+) -> Examples:
+    """The rows as its `fit` reads them."""
+    if estimator.multi_label is not None:
+        columns = dataclasses.replace(columns or Columns(), multi_label=estimator.multi_label)
+    if estimator.exact_labels:
+        columns = dataclasses.replace(columns or Columns(), exact_labels=True)
+    if X is None and estimator.classes is not None:
+        return Examples([], columns=columns or Columns(), source="the list of classes")
+    rows = load_examples(X, y, columns, whole_rows=whole_rows)
+    return dataclasses.replace(rows, matrix_classes=None) if y is None else rows
+
+
+def estimator_for(model: TrainedModel, kind: type[Estimator]) -> Estimator:
+    """Its settings are the model's, so that fitting a clone of it does the same again."""
+    record = model.manifest.training
+    weights = record.class_weight
+    estimator = kind(
+        model.manifest.head,
+        budget=record.budget,
+        metric=record.metric,
+        class_weight=dict(weights) if isinstance(weights, list) else weights,
+        min_confidence=model.decision.min_confidence if record.target_accuracy is None else 0,
+        target_accuracy=record.target_accuracy,
+        multi_label=record.task == MULTI_LABEL.name if record.task else None,
+        exact_labels=model.manifest.columns.exact_labels,
+        classes=dict(record.classes) if record.classes else None,
+        recipe=Recipe(**record.recipe) if record.recipe else "default",
+        max_length=model.tokenizer.max_length,
+        long_texts=model.tokenizer.long_texts,
+        prompt=model.tokenizer.prompt or record.prompt,
+        precision=model.runtime.precision,
+        cache=model.runtime.cache,
+        seed=record.seed,
+        engine=model.runtime.engine,
+    )
+    if model.backbone:
+        address = model.backbone.checkpoint.short_address
+        estimator.set_params(backbone=address, layers=model.backbone.layers)
+    estimator.model_ = model
+    return estimator
+
+
+def _files_of(model: TrainedModel) -> dict[str, bytes]:
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "model")
+        ct.model.head_files.save_model(path, model.manifest, model.head.model, model.tokenizer)
+        return {file.name: file.read_bytes() for file in path.iterdir()}

@@ -8,9 +8,10 @@ from typing import Annotated, Any
 
 from msgspec import Meta
 
-from cnntrans_tf.errors import InputError, check_choice
+from cnntrans_tf.errors import InputError, check_choice, option
 from cnntrans_tf.runtime.validation import LARGEST, Count, Positive, Share, check_fields
 
+Options = dict[str, Any]  # A recipe's fields and a head's arguments, by name.
 SCHEDULES = ("cosine", "inverse-sqrt", "constant")
 # A run is cut into this many Keras epochs, whatever its length. Each ends with a validation.
 VALIDATIONS = 12
@@ -21,10 +22,35 @@ RATES = ("learning_rate", "backbone_learning_rate")
 
 @dataclasses.dataclass(frozen=True)
 class Recipe:
-    """The settings of one training run. `docs/reference/heads.md` explains each.
+    """The settings of one training run. Each head in the catalogue has its own.
 
-    The run's length is `steps` if given, else `epochs`. With neither, it follows the data:
-    `base_epochs` passes over 5,000 rows, more over fewer rows, and fewer over more.
+    Args:
+        steps: Updates of the weights. With it, `epochs` plays no part.
+        epochs: Passes over the rows.
+        base_epochs: With neither of those, the passes over 5,000 rows. Fewer rows get more passes,
+            and more get fewer.
+        batch_size: Rows in each step.
+        learning_rate: The schedule's peak.
+        cnn_learning_rate: A constant rate of their own for CNN[CLS]'s weights.
+        schedule: `cosine`, `inverse-sqrt` or `constant`.
+        warmup: The share of the steps in which the rate rises.
+        beta_2: Adam's.
+        epsilon: Adam's.
+        weight_decay: At the first step.
+        weight_decay_fall: What it has been divided by at the last.
+        label_smoothing: The share of each target that is spread over all classes.
+        averaging: The share of the run that the weights are averaged over.
+        validation_fraction: The share of the rows to hold out, if none are given.
+        patience: It stops after so many of its 12 validations with no gain. None never stops.
+        fine_tune: How many of the backbone's top layers train too, or `all`.
+        backbone_learning_rate: The peak for those layers.
+        head_options: Arguments of the head's constructor.
+        contrastive: The weight of a supervised contrastive loss on the tuned layers.
+
+    Example:
+        ```python
+        ct.TextClassifier("cnn-trans-enc", recipe=ct.Recipe(epochs=10, learning_rate=3e-4))
+        ```
     """
 
     steps: Count | None = None
@@ -53,7 +79,9 @@ class Recipe:
         object.__setattr__(self, "fine_tune", tuned_layers(self.fine_tune))
         check_fields(self)
         if self.contrastive and not self.fine_tune:
-            raise InputError("A contrastive loss trains the backbone, so it needs --fine-tune too.")
+            raise InputError(
+                f"A contrastive loss trains the backbone, so it needs {option('fine_tune')} too."
+            )
 
     def updated(self, options: Mapping[str, Any] | None) -> "Recipe":
         """A copy with `options` set. Those that are not fields go to the head's constructor."""

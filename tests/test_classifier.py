@@ -10,6 +10,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 import cnntrans_tf as ct
+from cnntrans_tf.tasks.multi_label import MULTI_LABEL
 
 import tiny_bert
 from helpers import serve
@@ -136,7 +137,10 @@ def test_one_hot_labels(corpus, settings_for_bert, multi_label, tmp_path):
     classifier = ct.TextClassifier("ngrams", multi_label=multi_label, **settings_for_bert)
     classifier.fit(corpus[0], pd.Series(one_hot.tolist())).save(tmp_path / "model")
     loaded = ct.TextClassifier.load(tmp_path / "model")
-    assert (loaded.multi_label, loaded.decision_.multi_label) == (multi_label, bool(multi_label))
+    assert (loaded.multi_label, loaded.model_.task == MULTI_LABEL) == (
+        multi_label,
+        bool(multi_label),
+    )
     np.testing.assert_array_equal(loaded.predict(corpus[0]), one_hot)
     assert loaded.score(corpus[0], one_hot) == 1
     if not multi_label:
@@ -184,3 +188,13 @@ def test_a_head_trained_on_labelled_records_is_exported(cnntrans, data, corpus, 
     export = ct.TextClassifier.from_head(head, features).export(tmp_path / "serving")
     expected = head.predict(features.dataset(), verbose=0)
     np.testing.assert_allclose(serve(export, corpus[0])["probabilities"], expected, atol=2e-3)
+
+
+def test_a_message_names_an_option_as_its_reader_would_type_it(
+    cnntrans, write_csv, corpus, tmp_path
+):
+    data = write_csv("doubtful.csv", text=corpus[0], team=corpus[1], queue=corpus[1][::-1])
+    with pytest.raises(ct.InputError, match=r"Columns\(.*label='team'\)") as raised:
+        ct.TextClassifier().fit(data)
+    assert "--" not in str(raised.value)
+    assert "--label team" in cnntrans("train", data, "--out", tmp_path / "m", status=2)["error"]

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import cnntrans_tf as ct
-from cnntrans_tf.distillation import augmenting, fitting
+from cnntrans_tf.distillation.augmentation import augment
 from cnntrans_tf.layers import TrigramBag
 
 import tiny_bert
@@ -14,8 +14,8 @@ from helpers import serve
 
 @pytest.fixture(autouse=True)
 def _quick(monkeypatch):
-    monkeypatch.setattr(fitting, "_MIN_STEPS", 60)
-    monkeypatch.setattr(augmenting, "_ROWS", 600)
+    monkeypatch.setattr("cnntrans_tf.distillation.student._MIN_STEPS", 60)
+    monkeypatch.setattr("cnntrans_tf.distillation.augmentation._ROWS", 600)
 
 
 def test_the_bag_against_numpy():
@@ -36,8 +36,10 @@ def test_the_bag_against_numpy():
 
 @pytest.mark.parametrize("tokens", [["[CLS]", "##ing", "zebra"], ["ing", "Ġzebra"], ["▁zebra"]])
 def test_augmented_texts_are_new_and_add_only_whole_words(corpus, tokens, monkeypatch):
-    monkeypatch.setattr(augmenting, "_ROWS", 1000)  # So few words make many repeats.
-    made = augmenting.augment(corpus[0], tokens, seed=0)
+    monkeypatch.setattr(
+        "cnntrans_tf.distillation.augmentation._ROWS", 1000
+    )  # So few words make many repeats.
+    made = augment(corpus[0], tokens, seed=0)
     assert len(set(made) - set(corpus[0])) == len(made) > 300
     assert set(" ".join(made).split()) - set(" ".join(corpus[0]).split()) == {"zebra"}
 
@@ -73,7 +75,9 @@ def test_a_student_with_several_labels(corpus, settings_for_bert):
 
 @pytest.mark.slow
 def test_a_student_does_not_show_a_rare_token(corpus, settings_for_bert, monkeypatch):
-    monkeypatch.setattr(fitting, "_ROWS", 40)  # Too few for the vocabulary, as with a real one.
+    monkeypatch.setattr(
+        "cnntrans_tf.distillation.student._ROWS", 40
+    )  # Too few for the vocabulary, as with a real one.
     teacher = ct.TextClassifier("ngrams", **settings_for_bert).fit(*corpus)
     student = teacher.distill([*corpus[0], "my pear ~ ^", "FW my pear ~ ^"]).head_
     (bag,) = (layer for layer in student.layers if isinstance(layer, TrigramBag))

@@ -3,8 +3,7 @@ import pytest
 
 import cnntrans_tf as ct
 from cnntrans_tf.explanation import Explanation
-from cnntrans_tf.explanation.deletion import word_weights
-from cnntrans_tf.explanation.words import find_words
+from cnntrans_tf.explanation.deletion import find_words, word_weights
 
 
 def linear(effects, calls=None):

@@ -8,10 +8,8 @@ import pytest
 
 import cnntrans_tf as ct
 from cnntrans_tf.training import unlabelled
-from cnntrans_tf.training.auto import trainer as auto
 from cnntrans_tf.training.class_names import read_classes
-from cnntrans_tf.training.closed_form import find_centres
-from cnntrans_tf.training.closed_form.hints import Hints
+from cnntrans_tf.training.closed_form.centroid_trainer import find_centres
 
 import tiny_bert
 from helpers import ROOT, serve
@@ -94,7 +92,7 @@ def test_each_hint_helps_a_real_backbone(real):
 
     plain = ct.TextClassifier(**real).fit(numbered)
     named = ct.TextClassifier(**real).fit(first)
-    assert (plain.manifest_.training["names"], named.manifest_.training["names"]) == (False, True)
+    assert (plain.manifest_.training.names, named.manifest_.training.names) == (False, True)
     assert named.score(test) > plain.score(test.text, test.label.map(names.index))
 
     alone = ct.TextClassifier(classes=names, **real).fit(test_data=test)
@@ -126,8 +124,10 @@ def test_unlabelled_texts_that_hurt_are_dropped(caplog):
     every = ct.Features.from_arrays(
         {"mean": np.concatenate([rows, pile])[:, None] + noise}, np.arange(460) % 2
     )
-    train, hints = every.take(slice(60)), Hints(unlabelled=every.take(slice(60, None)))
-    assert ct.training.train_head("centroids", None, train, hints=hints).notes["unlabelled"] == 0
+    train, texts = every.take(slice(60)), every.take(slice(60, None))
+    assert not ct.training.train_head(
+        "centroids", None, train, unlabelled=texts
+    ).findings.unlabelled
     assert "unlabelled texts hurt" in caplog.text
 
 
@@ -136,9 +136,9 @@ def test_self_training_does_no_harm_and_leaves_the_score_alone(real, monkeypatch
     rows = pd.read_csv(TICKETS)
     few = rows.groupby("label").head(3)
     whole = ct.TextClassifier(**real).fit(few, unlabelled=rows.text)
-    monkeypatch.setattr(auto, "self_train", lambda solved, *_: solved)
+    monkeypatch.setattr("cnntrans_tf.ensemble.auto.self_train", lambda solved, *_: solved)
     before = ct.TextClassifier(**real).fit(few, unlabelled=rows.text)
-    assert whole.manifest_.training["members"][-1] == "self-trained kernel"
+    assert whole.manifest_.training.members[-1] == "self-trained kernel"
     assert whole.scores_["validation"]["accuracy"] == before.scores_["validation"]["accuracy"]
     assert whole.score(TEST) > before.score(TEST) - 0.02
 
@@ -149,7 +149,7 @@ def test_misleading_names_are_dropped(real, caplog):
     numbers = {name: number for number, name in enumerate(sorted(set(rows.label)))}
     swapped = {(number + 1) % 5: name for name, number in numbers.items()}
     classifier = ct.TextClassifier("centroids", classes=swapped, **real)
-    assert not classifier.fit(rows.text, rows.label.map(numbers)).manifest_.training["names"]
+    assert not classifier.fit(rows.text, rows.label.map(numbers)).manifest_.training.names
     assert "class names hurt" in caplog.text
 
 

@@ -9,9 +9,8 @@ import pytest
 from tensorflow.python.util import _pywrap_util_port
 
 import cnntrans_tf as ct
-from cnntrans_tf.backbone import engine
 from cnntrans_tf.catalogue import STACK_HEADS, find_head
-from cnntrans_tf.runtime import precision
+from cnntrans_tf.runtime import cpu
 
 import tiny_bert
 from helpers import exported_layers, output, serve
@@ -25,10 +24,9 @@ def main_job(bert, folder, **settings):
     trained = ct.TextClassifier(backbone=bert, layers=2, **settings).fit(*tiny_bert.rows(120))
     trained.save(folder / "model")
     loaded = ct.TextClassifier.load(folder / "model")
-    assert loaded.backbone_.precision == loaded.manifest_.backbone["precision"] == "bfloat16"
+    assert loaded.model_.store.precision == loaded.manifest_.backbone["precision"] == "bfloat16"
     assert loaded.score(texts, labels) > 0.85
 
-    engine._latest.cache_clear()  # The export is the first to load the float32 weights.
     exported = loaded.export(folder / "serving")
     assert exported_layers(exported) == 2
     difference = serve(exported, texts)["probabilities"] - loaded.predict_proba(texts)
@@ -43,7 +41,7 @@ def narrow_heads():
 
 
 def test_in_bfloat16(bert, tmp_path, monkeypatch):
-    monkeypatch.setattr(precision, "cpu_flags", lambda: {"avx512_bf16"})
+    monkeypatch.setattr(cpu, "cpu_flags", lambda: {"avx512_bf16"})
     main_job(bert, tmp_path)
 
 
@@ -53,8 +51,15 @@ def test_in_bfloat16_with_onednn_and_a_tuned_layer(processes, bert, tmp_path):
 
 
 if __name__ == "__main__":
-    precision.cpu_flags = lambda: {"avx512_bf16"}
+    cpu.cpu_flags = lambda: {"avx512_bf16"}
     narrow_heads()
     options = {"steps": 48, "learning_rate": 0.03, "validation_fraction": 0}
-    main_job(sys.argv[1], Path(sys.argv[2]), head="cnn-cls", fine_tune=1, options=options)
+    main_job(
+        sys.argv[1],
+        Path(sys.argv[2]),
+        head="cnn-cls",
+        fine_tune=1,
+        options=options,
+        engine="tensorflow",
+    )
     print(json.dumps({"oneDNN": _pywrap_util_port.IsMklEnabled()}))

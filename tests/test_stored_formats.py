@@ -10,6 +10,7 @@ import pytest
 import tensorflow as tf
 
 import cnntrans_tf as ct
+from cnntrans_tf.comparison.result import Comparison
 from cnntrans_tf.comparison.runs import RunStore
 from cnntrans_tf.records import write_labelled
 from cnntrans_tf.reports import write_comparison_page
@@ -68,7 +69,10 @@ def test_comparison_v1(tmp_path):
     run = RunStore(FIXTURES / "comparison-v1").load("run", rows=3)
     assert (run.predictions.tolist(), run.parameters, run.seconds) == ([1, 0, 2], 99, 1.5)
     result = json.loads((FIXTURES / "comparison-v1" / "comparison.json").read_text())
-    write_comparison_page(result, OutputFile(tmp_path / "page.html"))
+    write_comparison_page(
+        Comparison(**{k: v for k, v in result.items() if k != "format_version"}),
+        OutputFile(tmp_path / "page.html"),
+    )
     assert result["verdict"] in (tmp_path / "page.html").read_text(encoding="utf-8")
 
 

@@ -32,12 +32,13 @@ def ours(folder: str, scratch: Path, precision: str) -> Engine:
     from cnntrans_tf.records.store import FeatureStore
     from cnntrans_tf.runtime.settings import Runtime
 
-    backbone = Backbone(BackboneConfig(folder), Runtime(precision))
+    backbone = Backbone.open(BackboneConfig(folder))
 
     def run(batches: Batches) -> np.ndarray:
         examples = as_examples([text for batch in batches for text in batch])
         with tempfile.TemporaryDirectory() as cache:
-            features = extract_examples(examples, FeatureStore(backbone, cache))
+            store = FeatureStore(backbone, Runtime(precision, cache=cache))
+            features = extract_examples(examples, store)
             return np.stack([features.read("cls"), features.read("mean")], axis=1)
 
     return run

@@ -1,54 +1,57 @@
-"""A checkpoint with its settings: the thing that turns texts into features."""
+"""`Backbone`: a checkpoint, with the settings that decide what it makes of a text."""
 
-import copy
 import dataclasses
-from typing import Any, Self
+import functools
+from typing import NotRequired, Self, TypedDict
 
-import cnntrans_tf as ct
 from cnntrans_tf.backbone.checkpoint import Checkpoint, find_checkpoint
 from cnntrans_tf.backbone.config import BackboneConfig
 from cnntrans_tf.backbone.declared import declared_by
 from cnntrans_tf.backbone.feature_names import Feature
+from cnntrans_tf.backbone.tokenizer import Tokenizer
 from cnntrans_tf.errors import InputError
-from cnntrans_tf.runtime.placement import Placement
-from cnntrans_tf.runtime.precision import auto_precision
-from cnntrans_tf.runtime.settings import Runtime
 
 _MIN_LENGTH = 5  # [CLS], two [SEP] and a token of each text.
-MAX_WINDOWS = 64
 
 
+class BackboneDescription(TypedDict):
+    """All that decides a feature's values, as it is stored."""
+
+    name: str
+    fingerprint: str
+    max_length: int
+    precision: str
+    normalization: NotRequired[dict[str, bool]]
+    long_texts: NotRequired[str]
+    layers: NotRequired[int]
+    prompt: NotRequired[str]
+    revision: NotRequired[str]
+
+
+@dataclasses.dataclass(frozen=True)
 class Backbone:
-    """Making one finds and checks the files. TensorFlow and the weights load with its `engine`.
+    """It holds no weights, and says nothing of where it runs. An `Engine` has those."""
 
-    `fingerprint` is that of a saved model's checkpoint, for `find_checkpoint`. A `checkpoint` that
-    is given is not looked for.
-    """
+    checkpoint: Checkpoint
+    max_length: int
+    long_texts: str
+    prompt: str
 
-    def __init__(
-        self,
-        config: BackboneConfig,
-        runtime: Runtime,
-        fingerprint: str | None = None,
-        checkpoint: Checkpoint | None = None,
-    ) -> None:
-        self.runtime = runtime
-        self.held: dict[str, Any] = {}  # What its engine has loaded, kept for as long as it lives.
-        self.long_texts = config.long_texts
-        self.windows = MAX_WINDOWS if config.long_texts == "windows" else 1
-        self.checkpoint = checkpoint or find_checkpoint(config.backbone, fingerprint)
-        self.prompt = config.prompt
-        if self.prompt is None:
-            self.prompt = declared_by(self.checkpoint).prompt
+    @classmethod
+    def open(cls, config: BackboneConfig, checkpoint: Checkpoint | None = None) -> Self:
+        """Finds and checks the files, unless the `checkpoint` has been found already."""
+        checkpoint = checkpoint or find_checkpoint(config.backbone)
+        prompt = declared_by(checkpoint).prompt if config.prompt is None else config.prompt
         if config.layers is not None:
-            self.checkpoint = self.checkpoint.cut(config.layers)
-        limit = self.checkpoint.architecture.max_sequence_length
-        self.max_length = min(limit, 512) if config.max_length is None else config.max_length
-        if self.max_length not in range(_MIN_LENGTH, limit + 1):
+            checkpoint = checkpoint.cut(config.layers)
+        limit = checkpoint.architecture.max_sequence_length
+        max_length = min(limit, 512) if config.max_length is None else config.max_length
+        if max_length not in range(_MIN_LENGTH, limit + 1):
             raise InputError(
                 f"The maximum length must be from {_MIN_LENGTH} to {limit} tokens for "
-                f"{self.checkpoint.name}, not {config.max_length!r}."
+                f"{checkpoint.name}, not {config.max_length!r}."
             )
+        return cls(checkpoint, max_length, config.long_texts, prompt)
 
     @property
     def config(self) -> BackboneConfig:
@@ -56,24 +59,13 @@ class Backbone:
         settings = self.max_length, self.long_texts, self.layers, self.prompt
         return BackboneConfig(self.checkpoint.address, *settings)
 
-    @property
-    def engine(self) -> "ct.backbone.engine.Engine":
-        self.placement.start()
-        return ct.backbone.engine.Engine(self)
+    @functools.cached_property
+    def tokenizer(self) -> Tokenizer:
+        return Tokenizer(self.checkpoint.vocabulary, self.max_length, self.long_texts, self.prompt)
 
     @property
-    def placement(self) -> Placement:
-        return self.runtime.placement
-
-    @property
-    def precision(self) -> str:
-        wanted = self.runtime.precision
-        return auto_precision(self.placement.on_gpu) if wanted == "auto" else wanted
-
-    @property
-    def max_tokens(self) -> int:
-        """In one row, over all its windows."""
-        return self.max_length * self.windows
+    def windows(self) -> int:
+        return self.tokenizer.windows
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -85,29 +77,22 @@ class Backbone:
         """How many are run, or None for all."""
         return self.shape[0] if self.shape[0] < self.checkpoint.depth else None
 
-    def with_runtime(self, **changes: Any) -> Self:
-        other = copy.copy(self)
-        other.runtime = dataclasses.replace(self.runtime, **changes)
-        if other.runtime.precision == self.runtime.precision:
-            other.held = self.held
-        return other
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "held": {}}
-
     def feature(self, name: str) -> Feature:
         return Feature.parse(name, self.shape[0])
 
-    def describe(self) -> dict[str, Any]:
-        """All that decides a feature's values, as JSON."""
-        revision = self.checkpoint.revision
-        optional = {"layers": self.layers, "prompt": self.prompt, "revision": revision}
-        return {
-            "name": self.checkpoint.name,
-            "fingerprint": self.checkpoint.fingerprint,
-            "max_length": self.max_length,
-            "precision": self.precision,
-            "normalization": dataclasses.asdict(self.checkpoint.vocabulary.normalization),
-            "long_texts": self.long_texts,
-            **{key: value for key, value in optional.items() if value},
-        }
+    def describe(self, precision: str) -> BackboneDescription:
+        description = BackboneDescription(
+            name=self.checkpoint.name,
+            fingerprint=self.checkpoint.fingerprint,
+            max_length=self.max_length,
+            precision=precision,
+            normalization=dataclasses.asdict(self.checkpoint.vocabulary.normalization),
+            long_texts=self.long_texts,
+        )
+        if self.layers:
+            description["layers"] = self.layers
+        if self.prompt:
+            description["prompt"] = self.prompt
+        if self.checkpoint.revision:
+            description["revision"] = self.checkpoint.revision
+        return description

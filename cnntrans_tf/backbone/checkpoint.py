@@ -1,11 +1,11 @@
-"""Reading all of a checkpoint except its weights."""
+"""`Checkpoint`: an encoder's files on the local disk."""
 
 import contextlib
 import dataclasses
 import hashlib
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +13,7 @@ import numpy as np
 from cnntrans_tf.backbone.architecture import Architecture
 from cnntrans_tf.backbone.config import is_auto
 from cnntrans_tf.backbone.families import FAMILIES, find_family
-from cnntrans_tf.backbone.families.bert import Bert
+from cnntrans_tf.backbone.family import Family
 from cnntrans_tf.backbone.files import (
     UnsupportedError,
     check_not_pickled,
@@ -22,12 +22,13 @@ from cnntrans_tf.backbone.files import (
     weight_files,
 )
 from cnntrans_tf.backbone.hub import Location, cached_revision, locate
-from cnntrans_tf.backbone.tokenizers import reading
-from cnntrans_tf.backbone.tokenizers.vocabulary import Vocabulary
+from cnntrans_tf.backbone.tokenizer_files import has_standard_rules, read_vocabulary
+from cnntrans_tf.backbone.vocabulary import Vocabulary
+from cnntrans_tf.backbone.weights import Weights
 from cnntrans_tf.errors import InputError
 from cnntrans_tf.runtime.progress import log
+from cnntrans_tf.storage.disk_cache import DiskCache
 from cnntrans_tf.storage.hashing import file_digest, version_of
-from cnntrans_tf.storage.notes import Note
 from cnntrans_tf.storage.paths import PathLike
 
 
@@ -40,13 +41,15 @@ class Checkpoint:
 
     name: str
     folder: Path
-    family: Bert
     architecture: Architecture
     vocabulary: Vocabulary = dataclasses.field(compare=False)  # The fingerprint covers it.
     fingerprint: str
     depth: int
     revision: str | None = None
-    has_weights: bool = True
+
+    @property
+    def family(self) -> Family:
+        return FAMILIES[self.architecture.family]
 
     @property
     def address(self) -> str:
@@ -68,33 +71,41 @@ class Checkpoint:
         shallow = dataclasses.replace(self.architecture, num_layers=int(layers))
         return dataclasses.replace(self, architecture=shallow)
 
+    def read_weights(self, for_keras: bool = False) -> Weights:
+        convert = self.family.convert_for_keras if for_keras else self.family.convert
+        try:
+            weights = convert(self)
+            _check_shapes(weights, self.architecture)
+        except Exception as error:  # safetensors, HDF5 and Keras each raise their own.
+            raise InputError(
+                f"Cannot load the weights of the backbone {self.name!r}: {error}\n"
+                f"Check that the files in {self.folder} are whole and match its config.json."
+            ) from error
+        # Our segment 1 is always a pair's second text. It gets the row that the tokeniser asks for.
+        table = weights["embeddings/segments"]
+        rows = np.arange(self.architecture.num_segments)
+        rows[1:2] = self.vocabulary.rules.template.second_segment
+        return weights | {"embeddings/segments": table[np.minimum(rows, len(table) - 1)]}
 
-def find_checkpoint(name: PathLike, fingerprint: str | None = None) -> Checkpoint:
-    """Resolves a folder, a KerasHub preset or a Hugging Face name, downloading it once.
 
-    Release 0.1 misread some checkpoints, and a model that it trained needs the same reading. Such
-    a model's `fingerprint` selects that.
-    """
+def find_checkpoint(name: PathLike) -> Checkpoint:
+    """Resolves a folder, a KerasHub preset or a Hugging Face name, downloading it once."""
     name = os.fspath(name)
+    with reading_errors(name):
+        location = find_files(name, _read_settings)
+        return make_checkpoint(location, *_read_settings(location.folder))
+
+
+def find_files(name: str, check: Callable[[Path], object]) -> Location:
+    """Before any weights download, `check` gets a folder with the other files, and may refuse."""
     if is_auto(name):
         raise InputError("The backbone auto is for train. Here, name the one that train chose.")
-    with reading_errors(name):
-        location = locate(name, _read_architecture if fingerprint else _read_settings)
-        if missing := missing_weights(location.folder):
-            _read_architecture(location.folder)  # If that is refused, no weights will help.
-            check_not_pickled(name, [file.name for file in location.folder.iterdir()])
-            raise FileNotFoundError(f"{location.folder} lacks {', '.join(missing)}")
-        if fingerprint is None:
-            return _checkpoint(location, *_read_settings(location.folder))
-        try:
-            found = _checkpoint(location, *_read_settings(location.folder))
-        except UnsupportedError:
-            if earlier := _as_in_release_0_1(location, fingerprint):
-                return earlier
-            raise
-        if found.fingerprint == fingerprint:
-            return found
-        return _as_in_release_0_1(location, fingerprint) or found
+    location = locate(name, check)
+    if missing := missing_weights(location.folder):
+        read_architecture(location.folder)  # If that is refused, no weights will help.
+        check_not_pickled(name, [file.name for file in location.folder.iterdir()])
+        raise FileNotFoundError(f"{location.folder} lacks {', '.join(missing)}")
+    return location
 
 
 @contextlib.contextmanager
@@ -116,57 +127,50 @@ def reading_errors(name: str) -> Iterator[None]:
         ) from error
 
 
-def _read_architecture(folder: Path, **changes: int) -> tuple[Bert, Architecture]:
+def read_architecture(folder: Path, **changes: int) -> Architecture:
     config = load_json(folder / "config.json") | changes
-    family = find_family(config)
-    return family, family.architecture(config)
+    return find_family(config).architecture(config)
 
 
-def _read_settings(folder: Path) -> tuple[Bert, Architecture, Vocabulary]:
-    family, architecture = _read_architecture(folder)
-    vocabulary, size = reading.read_vocabulary(folder, family.name), architecture.vocabulary_size
+def _check_shapes(weights: Weights, sizes: Architecture) -> None:
+    expected = {
+        "embeddings/ids": (sizes.vocabulary_size, sizes.hidden_dim),
+        "embeddings/positions": (sizes.max_sequence_length, sizes.hidden_dim),
+        "0/expand/kernel": (sizes.hidden_dim, sizes.intermediate_dim),
+    }
+    for name, shape in expected.items():
+        if weights[name].shape != shape:
+            raise ValueError(f"{name} has the shape {weights[name].shape}, not {shape}")
+
+
+def _read_settings(folder: Path) -> tuple[Architecture, Vocabulary]:
+    architecture = read_architecture(folder)
+    vocabulary = read_vocabulary(folder, architecture.family)
+    size = architecture.vocabulary_size
     if beyond := [token.content for token in vocabulary.rules.added if token.id >= size]:
         log.warning(f"{folder} has no embedding for its added tokens {beyond}. They are not used.")
         added = tuple(token for token in vocabulary.rules.added if token.id < size)
         rules = dataclasses.replace(vocabulary.rules, added=added)
         vocabulary = dataclasses.replace(vocabulary, rules=rules)
-    return family, architecture, vocabulary
+    return architecture, vocabulary
 
 
-def _as_in_release_0_1(location: Location, fingerprint: str) -> Checkpoint | None:
-    try:
-        family, architecture = _read_architecture(location.folder, pad_token_id=1)
-        vocabulary = reading.read_plain_vocabulary(location.folder, family.name)
-    except (OSError, ValueError, KeyError):
-        return None
-    earlier = _checkpoint(location, family, architecture, vocabulary)
-    if earlier.fingerprint != fingerprint:
-        return None
-    log.warning(
-        f"Release 0.1 did not follow all the settings of {location.name}. This model keeps the "
-        "reading that it was trained with. Train it again to have the right one."
-    )
-    return earlier
-
-
-def _checkpoint(
-    location: Location, family: Bert, architecture: Architecture, vocabulary: Vocabulary
+def make_checkpoint(
+    location: Location, architecture: Architecture, vocabulary: Vocabulary
 ) -> Checkpoint:
     """What stored caches and models did not have joins the fingerprint only where it is used."""
-    files, sizes = weight_files(location.folder), dataclasses.asdict(architecture)
-    digests = list(map(_digest, files))
-    if not architecture.relative_buckets:
-        del sizes["relative_buckets"]
+    sizes = architecture.sizes()
+    digests = list(map(_digest, weight_files(location.folder)))
     identity: list[object] = [sizes, vars(vocabulary.normalization), vocabulary.tokens, digests]
     if vocabulary.merges:
         identity.append(vocabulary.merges)
-    if not reading.has_standard_rules(vocabulary):
+    if not has_standard_rules(vocabulary):
         identity += [vars(vocabulary.rules), vocabulary.scores]
     fingerprint = hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:16]
     name, folder, revision = location
     depth = architecture.num_layers
-    return Checkpoint(name, folder, family, architecture, vocabulary, fingerprint, depth, revision)
+    return Checkpoint(name, folder, architecture, vocabulary, fingerprint, depth, revision)
 
 
 def _digest(file: Path) -> str:
-    return Note("digests", [str(file), version_of(file)]).read_or(lambda: file_digest(file))
+    return DiskCache("digests", [str(file), version_of(file)]).read_or(lambda: file_digest(file))

@@ -2,8 +2,10 @@
 
 import contextlib
 import dataclasses
+from typing import Annotated
 
 from cnntrans_tf.errors import InputError, check_choice
+from cnntrans_tf.runtime.validation import Choices
 from cnntrans_tf.storage.paths import PathLike
 
 DEFAULT_BACKBONE = "google-bert/bert-base-uncased"
@@ -18,10 +20,12 @@ LONG_TEXTS = ("truncate", "windows")
 
 @dataclasses.dataclass(frozen=True)
 class BackboneConfig:
-    """For training, `backbone` and `layers` may also be `auto`.
+    """Which backbone, and how much of a text it reads.
 
     Args:
-        backbone: A Hugging Face name or `NAME@REVISION`, a KerasHub preset or a folder.
+        backbone: A Hugging Face name or `NAME@REVISION`, a KerasHub preset or a folder. In
+            training, `auto` tries a short list, and is the default of the head `auto`. Otherwise
+            the default is BERT-base.
         max_length: Tokens kept of each row. By default 512, or the backbone's limit if lower.
         long_texts: `truncate`, or `windows` to run a long text in parts and pool them.
         layers: Runs only so many of the first layers. `auto` takes the fewest that lose at most
@@ -32,7 +36,7 @@ class BackboneConfig:
 
     backbone: PathLike = DEFAULT_BACKBONE
     max_length: int | None = None
-    long_texts: str = "truncate"
+    long_texts: Annotated[str, Choices(*LONG_TEXTS)] = "truncate"
     layers: int | str | None = None
     prompt: str | None = None
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from cnntrans_tf.backbone import config
 from cnntrans_tf.backbone.checkpoint import Checkpoint, reading_errors
-from cnntrans_tf.backbone.files import optional_json
+from cnntrans_tf.backbone.files import Json, optional_json
 from cnntrans_tf.backbone.hub import fetch_if_it_exists
 
 
@@ -64,7 +64,7 @@ def is_for_similarity(checkpoint: Checkpoint) -> bool:
     return is_whole and declared_by(checkpoint).is_sentence_encoder
 
 
-def _pooling(settings: dict[str, Any]) -> str:
+def _pooling(settings: Json) -> str:
     for name, flag in (("cls", "pooling_mode_cls_token"), ("max", "pooling_mode_max_tokens")):
         if settings.get(flag) or settings.get("pooling_mode") == name:
             return name

@@ -3,6 +3,7 @@
 import dataclasses
 import re
 from collections.abc import Sequence
+from typing import TypedDict
 
 from cnntrans_tf.errors import unknown_name
 
@@ -58,6 +59,13 @@ class Feature:
     def shape(self, hidden_dim: int) -> tuple[int | None, int]:
         """One row's shape. `ids` holds each token's id and segment."""
         return self.depth if self.is_stack else None, 2 if self.kind == "ids" else hidden_dim
+
+
+class Tuning(TypedDict):
+    """How many of the backbone's top layers a head has its own copy of, and what those make."""
+
+    count: int
+    features: list[str]
 
 
 def tuning_sources(depth: int, stacks: Sequence[str] = ()) -> list[str]:

@@ -8,6 +8,7 @@ from typing import Any
 
 from cnntrans_tf.errors import InputError
 
+Json = dict[str, Any]  # One of a checkpoint's files, whose fields are its maker's to choose.
 KERAS_VOCABULARY = "assets/tokenizer/vocabulary.txt"
 WEIGHTS = ("model*.safetensors", "model*.weights.h5")
 SHARD_INDEX = "model.safetensors.index.json"
@@ -18,11 +19,11 @@ class UnsupportedError(Exception):
     """Says what a sound checkpoint has or uses that does not load."""
 
 
-def load_json(path: Path) -> dict[str, Any]:
+def load_json(path: Path) -> Json:
     return json.loads(path.read_text(encoding="utf-8"))
 
 
-def optional_json(path: Path) -> dict[str, Any]:
+def optional_json(path: Path) -> Json:
     return load_json(path) if path.exists() else {}
 
 

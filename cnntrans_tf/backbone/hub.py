@@ -22,10 +22,11 @@ from cnntrans_tf.backbone.files import (
 from cnntrans_tf.errors import InputError
 from cnntrans_tf.runtime.progress import log
 from cnntrans_tf.runtime.startup import import_tensorflow
-from cnntrans_tf.storage.notes import Note
+from cnntrans_tf.storage.disk_cache import DiskCache
 
 # Without tokenizer.json, these change the ids.
-_SETTINGS, _ADDED = "tokenizer_config.json", "added_tokens.json"
+_SETTINGS = "tokenizer_config.json"
+_ADDED = "added_tokens.json"
 _SMALL_FILES = [
     *("config.json", "metadata.json", "model.*.json"),
     *("tokenizer.json", "vocab.txt", "vocab.json", "merges.txt", KERAS_VOCABULARY),
@@ -76,7 +77,8 @@ def fetch_if_it_exists(name: str, folder: Path, file: str) -> None:
 
     The hub's cache goes by file, and other libraries fetch only the ones that they read.
     """
-    repository, commit = _parse(name)[1], folder.name
+    repository = _parse(name)[1]
+    commit = folder.name
     if not _is_settled(repository, commit, file):
         advice = (
             f"The cache does not say whether it has a {file}, which decides how it is used. Run "
@@ -147,8 +149,8 @@ def _list_files(repository: str, commit: str) -> list[str]:
     return json.loads(_listing(repository, commit).read_or(ask))
 
 
-def _listing(repository: str, commit: str) -> Note:
-    return Note("hub-files", f"{repository}@{commit}")
+def _listing(repository: str, commit: str) -> DiskCache:
+    return DiskCache("hub-files", f"{repository}@{commit}")
 
 
 def _download(repository: str, commit: str, files: list[str]) -> None:

@@ -13,9 +13,8 @@ import numpy as np
 import safetensors.numpy
 
 from cnntrans_tf.backbone.checkpoint import Checkpoint
-from cnntrans_tf.backbone.converted import EMBEDDING_WEIGHTS, block_weights
 from cnntrans_tf.backbone.files import SHARD_INDEX, load_json
-from cnntrans_tf.backbone.tensors import tensor_places
+from cnntrans_tf.backbone.weights import EMBEDDING_WEIGHTS, Weights, block_weights, tensor_places
 from cnntrans_tf.errors import InputError
 
 
@@ -29,7 +28,7 @@ def download_preset(name: str) -> Path:
     return Path(kagglehub.model_download(presets[name]["kaggle_handle"].removeprefix("kaggle://")))
 
 
-def convert(checkpoint: Checkpoint) -> dict[str, np.ndarray]:
+def convert(checkpoint: Checkpoint) -> Weights:
     """Float32 arrays with names such as `embeddings/ids` and `3/qkv/kernel`."""
     with keras.device("cpu"):  # Only the values are wanted.
         source = _load(checkpoint)
@@ -57,7 +56,8 @@ def _load(checkpoint: Checkpoint) -> keras_hub.models.BertBackbone:
     # of the checkpoint with a blank one.
     with tempfile.TemporaryDirectory() as view:
         shutil.copyfile(checkpoint.folder / "config.json", Path(view, "config.json"))
-        places, hidden = tensor_places(checkpoint.folder), checkpoint.architecture.hidden_dim
+        places = tensor_places(checkpoint.folder)
+        hidden = checkpoint.architecture.hidden_dim
         for file in set(places.values()):
             Path(view, file.name).symlink_to(file)
         shapes = {"pooler.dense.weight": (hidden, hidden), "pooler.dense.bias": (hidden,)}

@@ -77,7 +77,8 @@ def declared_dimension(head: str, option: str, given: object) -> Dimension:
     """
     name = f"{head}/{option}"
     if isinstance(given, Mapping) and set(given) == {"min", "max"}:
-        low, high = given["min"], given["max"]
+        low = given["min"]
+        high = given["max"]
         if {type(low), type(high)} <= {int, float} and low < high:
             kind = type(low + high)
             domain = between(kind, -(2**62), 2**62)._replace(log=0 < 10 * low <= high)
@@ -97,7 +98,8 @@ def declared_dimension(head: str, option: str, given: object) -> Dimension:
 def tuning_dimensions(family: str, num_layers: int, values: tuple[str, ...]) -> list[Dimension]:
     wanted = f"all, or a number of layers up to {num_layers}"
     depths = one_of(["all", *map(str, range(num_layers + 1))], wanted)
-    parent, rates = f"{family}/fine_tune", Range(1e-5, 3e-4)
+    parent = f"{family}/fine_tune"
+    rates = Range(1e-5, 3e-4)
     return [
         Dimension(parent, depths, values),
         Dimension(f"{family}/backbone_learning_rate", RATE, rates, parent, lambda x: x != "0"),

@@ -3,12 +3,12 @@
 import dataclasses
 import pkgutil
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from cnntrans_tf.catalogue.cost import Workload, gradient_cost
+from cnntrans_tf.backbone.architecture import Architecture
 from cnntrans_tf.catalogue.dimensions import Dimension
-from cnntrans_tf.errors import InputError, check_choice
-from cnntrans_tf.recipe import Recipe, tuned_layers, tuning_rate
+from cnntrans_tf.errors import InputError, check_choice, option
+from cnntrans_tf.recipe import VALIDATIONS, Recipe, tuned_layers, tuning_rate
 
 if TYPE_CHECKING:
     import keras
@@ -36,6 +36,39 @@ def for_tuning(frozen: Recipe, layers: int | str) -> Recipe:
         backbone_learning_rate=tuning_rate(layers),
         head_options=frozen.head_options,
     )
+
+
+# The share of that speed which a training step reaches.
+_EFFICIENCY = 0.7
+
+
+class Workload(NamedTuple):
+    architecture: Architecture
+    train_rows: int
+    validation_rows: int
+    length: float  # A row's tokens, on average.
+
+    @property
+    def attention(self) -> float:
+        """Self-attention's multiplications for one token."""
+        hidden = self.architecture.hidden_dim
+        return 4 * hidden**2 + 2 * hidden * self.length
+
+    @property
+    def layer(self) -> float:
+        """One row's multiplications in one of the backbone's layers."""
+        sizes = self.architecture
+        return self.length * (self.attention + 2 * sizes.hidden_dim * sizes.intermediate_dim)
+
+
+def gradient_cost(recipe: Recipe, work: Workload, per_row: float = 0) -> float:
+    """`per_row` is the head's own forward pass. A linear one counts as free."""
+    sizes = work.architecture
+    tuned = sizes.num_layers if recipe.fine_tune == "all" else int(recipe.fine_tune)
+    per_row += tuned * work.layer
+    steps, batch_size = recipe.plan(work.train_rows)
+    # A gradient costs two forward passes.
+    return (3 * steps * batch_size + VALIDATIONS * work.validation_rows) * per_row / _EFFICIENCY
 
 
 @dataclasses.dataclass(frozen=True)
@@ -86,7 +119,7 @@ class HeadEntry:
             return base.updated(options)
         if self.paper is None:
             raise InputError(
-                f"The papers have no recipe for the head {self.name!r}. Name one of theirs, "
-                "such as --head cnn-trans-enc."
+                f"The papers have no recipe for the head {self.name!r}. Name one of theirs, such "
+                f"as {option('head', 'cnn-trans-enc')}."
             )
         return self.paper.updated(options)

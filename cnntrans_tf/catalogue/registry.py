@@ -2,19 +2,20 @@
 
 import dataclasses
 import importlib
+import json
 import os
 import sys
+import tomllib
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
 from cnntrans_tf.catalogue import stack_heads
-from cnntrans_tf.catalogue.configurations import read_configuration
 from cnntrans_tf.catalogue.dimensions import declared_dimension
 from cnntrans_tf.catalogue.entry import PAPER, HeadEntry
 from cnntrans_tf.catalogue.solved_heads import AUTO, CENTROIDS, KERNEL, NGRAMS
 from cnntrans_tf.catalogue.token_heads import PUBLISHED, TOKENS
-from cnntrans_tf.errors import InputError, unknown_name
+from cnntrans_tf.errors import InputError, option, unknown_name
 from cnntrans_tf.recipe import Recipe
 from cnntrans_tf.storage.paths import PathLike
 
@@ -44,7 +45,7 @@ def find_head(name: PathLike) -> HeadEntry:
         head, options = read_configuration(Path(name))
         entry = find_head(head)
         return dataclasses.replace(entry, options={**entry.options, **options})
-    hint = "For a head of your own, name its module with --head-module."
+    hint = f"For a head of your own, name its module with {option('head_module')}."
     raise unknown_name("head", name, [*_entries, *PUBLISHED], hint)
 
 
@@ -83,11 +84,13 @@ def register_head(
 
 def import_heads(module: str) -> None:
     """Runs a user's module, given as a `.py` file or a name, so that it registers its heads."""
-    folder, name = Path.cwd(), module
+    folder = Path.cwd()
+    name = module
     if module.endswith(".py"):
         if not Path(module).is_file():
-            raise InputError(f"There is no file {module}. Check --head-module.")
-        folder, name = Path(module).resolve().parent, Path(module).stem
+            raise InputError(f"There is no file {module}. Check {option('head_module')}.")
+        folder = Path(module).resolve().parent
+        name = Path(module).stem
     # Last on the path, so that a file in that folder cannot shadow an installed library.
     if str(folder) not in sys.path:
         sys.path.append(str(folder))
@@ -98,3 +101,27 @@ def import_heads(module: str) -> None:
         raise InputError(f"Cannot import the head module {module!r}: {error}.") from error
     if module.endswith(".py") and not (found and Path(found).samefile(module)):
         raise InputError(f"Another module is already named {name!r}. Rename the file {module}.")
+
+
+def read_settings(path: Path) -> dict[str, Any]:
+    """The fields of a small `.json` file, or else of a TOML one."""
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+        settings = json.loads(text) if path.suffix == ".json" else tomllib.loads(text)
+    except FileNotFoundError:
+        raise InputError(f"There is no file {path}. Check the path.") from None
+    except (ValueError, RecursionError) as error:
+        kind = "JSON" if path.suffix == ".json" else "TOML"
+        raise InputError(f"{path} is not valid {kind}: {error}") from error
+    if not isinstance(settings, dict):
+        raise InputError(f"{path} must hold one object, with a value for each field.")
+    return settings
+
+
+def read_configuration(path: Path) -> tuple[str, dict[str, Any]]:
+    """The file's `head`, and its other fields, which are that head's options."""
+    options = read_settings(path)
+    head = options.pop("head", None)
+    if not isinstance(head, str) or Path(head).suffix:
+        raise InputError(f"{path}: the field 'head' must name a head, such as \"tokens\".")
+    return head, options

@@ -3,9 +3,8 @@
 import dataclasses
 
 from cnntrans_tf.backbone.feature_names import MAX_WIDTH, default_merge
-from cnntrans_tf.catalogue.cost import Workload
 from cnntrans_tf.catalogue.dimensions import COUNT, Dimension, between, one_of
-from cnntrans_tf.catalogue.entry import HeadEntry, for_tuning
+from cnntrans_tf.catalogue.entry import HeadEntry, Workload, for_tuning
 from cnntrans_tf.catalogue.token_heads import TOKENS
 from cnntrans_tf.recipe import Recipe
 
@@ -15,7 +14,8 @@ MIN_RANK = 128
 
 
 def _kernel_cost(recipe: Recipe, work: Workload) -> float:
-    rows, sizes = work.train_rows, work.architecture
+    rows = work.train_rows
+    sizes = work.architecture
     landmarks = min(rows, MAX_LANDMARKS)
     width = min(2 * sizes.num_layers * sizes.hidden_dim, MAX_WIDTH)
     return rows * landmarks * (width + landmarks) + 30 * min(rows, KERNEL_TUNING_ROWS) ** 3
@@ -60,5 +60,5 @@ AUTO = dataclasses.replace(
     name="auto",
     # How it fine-tunes, if it does. The backbone's rate waits until the depth is known.
     default=for_tuning(TOKENS.default, 0).updated({"backbone_learning_rate": None}),
-    trainer="cnntrans_tf.training.auto.trainer:AutoTrainer",
+    trainer="cnntrans_tf.ensemble.auto:AutoTrainer",
 )

@@ -6,7 +6,6 @@ from typing import Any
 
 import cnntrans_tf as ct
 from cnntrans_tf.backbone.feature_names import SUBSETS
-from cnntrans_tf.catalogue.cost import Workload, gradient_cost
 from cnntrans_tf.catalogue.dimensions import (
     COUNT,
     ODD,
@@ -18,7 +17,7 @@ from cnntrans_tf.catalogue.dimensions import (
     one_of,
     tuning_dimensions,
 )
-from cnntrans_tf.catalogue.entry import PAPER, HeadEntry
+from cnntrans_tf.catalogue.entry import PAPER, HeadEntry, Workload, gradient_cost
 from cnntrans_tf.recipe import Recipe
 
 # The weight decay starts strong and falls, so one run passes through every strength of
@@ -64,7 +63,8 @@ def _width(hidden_dim: int, *names: str) -> Dimension:
     """A share of the default sizes `names`, rounded so that the attention heads divide them."""
 
     def expand(share: float, options: Mapping[str, Any]) -> dict[str, int]:
-        sizes, heads = ct.layers.sizes, options.get("num_heads", 1)
+        sizes = ct.layers.sizes
+        heads = options.get("num_heads", 1)
         length = sizes.convolved_length(hidden_dim, options.get("kernel_size", sizes.KERNEL_SIZE))
         width = heads * max(1, int(share * length) // heads)
         output = max(8, int(share * sizes.default_output_dim(hidden_dim)))
@@ -74,7 +74,8 @@ def _width(hidden_dim: int, *names: str) -> Dimension:
 
 
 def _softmax_space(num_layers: int, hidden_dim: int) -> list[Dimension]:
-    domain, upper = between(int, 1, num_layers), Range((num_layers + 1) // 2, num_layers)
+    domain = between(int, 1, num_layers)
+    upper = Range((num_layers + 1) // 2, num_layers)
     layer = Dimension("stack/layer", domain, upper, expand=lambda number, _: {"layers": [number]})
     return [layer, _LINEAR_RATE, *_shared(num_layers)]
 
@@ -105,7 +106,9 @@ def _cnn_trans_enc_space(num_layers: int, hidden_dim: int) -> list[Dimension]:
 
 
 def _encoder_cost(recipe: Recipe, work: Workload) -> float:
-    hidden, options, sizes = work.architecture.hidden_dim, recipe.head_options, ct.layers.sizes
+    hidden = work.architecture.hidden_dim
+    options = recipe.head_options
+    sizes = ct.layers.sizes
     width = options.get("model_dim") or sizes.convolved_length(hidden, sizes.KERNEL_SIZE)
     per_layer = (
         6 * width**2 + 7 * width * hidden + 2 * options.get("feed_forward_ratio", 1) * hidden**2

@@ -3,7 +3,6 @@
 from typing import Any
 
 from cnntrans_tf.backbone.feature_names import POOLINGS
-from cnntrans_tf.catalogue.cost import Workload, gradient_cost
 from cnntrans_tf.catalogue.dimensions import (
     COUNT,
     ODD,
@@ -15,7 +14,7 @@ from cnntrans_tf.catalogue.dimensions import (
     one_of,
     tuning_dimensions,
 )
-from cnntrans_tf.catalogue.entry import HeadEntry
+from cnntrans_tf.catalogue.entry import HeadEntry, Workload, gradient_cost
 from cnntrans_tf.recipe import Recipe
 
 _FIELDS = ["pooling", "dense_layers", "units", "conv_layers", "filters", "kernel_size", "skip"]
@@ -70,7 +69,8 @@ def _space(num_layers: int, hidden_dim: int) -> list[Dimension]:
 
 
 def _cost(recipe: Recipe, work: Workload) -> float:
-    hidden, options = work.architecture.hidden_dim, recipe.head_options
+    hidden = work.architecture.hidden_dim
+    options = recipe.head_options
     per_token = options.get("encoder_layers", 0) * (work.attention + 2 * hidden**2)
     if count := options.get("conv_layers", 0):
         filters = options["filters"]

@@ -1,5 +1,5 @@
 """The `cnntrans` command: arguments and printing only."""
 
-from cnntrans_tf.cli.running import main
+from cnntrans_tf.cli.arguments import main
 
 __all__ = ["main"]

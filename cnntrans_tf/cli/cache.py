@@ -3,13 +3,15 @@
 import time
 from argparse import ArgumentParser, Namespace
 
-from cnntrans_tf.cli import options, printing
+from cnntrans_tf.cli import printing
+from cnntrans_tf.cli.fields import add_field
 from cnntrans_tf.errors import InputError
 from cnntrans_tf.records import free_cache, list_cache
 from cnntrans_tf.records.cache_cleanup import CacheEntry
 from cnntrans_tf.records.store import cache_root
 from cnntrans_tf.runtime.budget import parse_budget
 from cnntrans_tf.runtime.progress import format_size
+from cnntrans_tf.runtime.settings import Runtime
 
 SUMMARY = "list what the cache holds, or free it"
 
@@ -19,7 +21,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--unused-for", metavar="TIME", help="only those not used for, say, 30d")
     parser.add_argument("--free", action="store_true", help="remove the chosen entries")
     parser.add_argument("--all", action="store_true", help="with --free, choose every entry")
-    options.add_cache(parser)
+    add_field(parser, Runtime, "cache", metavar="DIR")
 
 
 def run(arguments: Namespace) -> printing.Output:
@@ -29,7 +31,8 @@ def run(arguments: Namespace) -> printing.Output:
     entries = list_cache(arguments.cache, arguments.backbone or None, age)
     if arguments.free:
         free_cache(entries)
-    path, size = str(cache_root(arguments.cache)), sum(entry.bytes for entry in entries)
+    path = str(cache_root(arguments.cache))
+    size = sum(entry.bytes for entry in entries)
     result = {
         "path": path,
         "entries": [*map(vars, entries)],
@@ -44,6 +47,7 @@ def run(arguments: Namespace) -> printing.Output:
 
 
 def _cells(entry: CacheEntry) -> tuple[str, ...]:
-    rows, size = f"{max(entry.rows.values(), default=0):,}", format_size(entry.bytes)
+    rows = f"{max(entry.rows.values(), default=0):,}"
+    size = format_size(entry.bytes)
     used = time.strftime("%Y-%m-%d %H:%M", time.localtime(entry.last_used))
     return entry.backbone, entry.fingerprint, entry.content, rows, size, used

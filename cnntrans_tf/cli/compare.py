@@ -2,11 +2,11 @@
 
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
-from typing import Any
 
-from cnntrans_tf.catalogue import STACK_HEADS
 from cnntrans_tf.cli import options, printing
-from cnntrans_tf.comparison.comparing import ComparisonConfig, compare_heads
+from cnntrans_tf.cli.fields import add_field, add_fields
+from cnntrans_tf.comparison.api import ComparisonConfig, compare_heads
+from cnntrans_tf.comparison.result import Comparison
 from cnntrans_tf.errors import InputError
 from cnntrans_tf.runtime.validation import pick
 from cnntrans_tf.storage.paths import local_path
@@ -15,14 +15,10 @@ SUMMARY = "cross-validate heads or backbones, and test for significance"
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("--out", metavar="DIR", required=True, help="for the runs and the report")
-    heads = f"default: auto, {', '.join(STACK_HEADS)}, and any of your own"
-    parser.add_argument("--heads", metavar="A,B", help=heads)
-    backbones = "set these against each other, under the head auto unless --heads names others"
-    parser.add_argument("--backbones", metavar="A,B", help=backbones)
-    parser.add_argument("--folds", metavar="K", type=int, help="default: 5")
-    parser.add_argument("--seeds", metavar="N", type=int, help="default: 5")
-    options.add_overwrite(parser)
+    add_field(parser, ComparisonConfig, "out", metavar="DIR", required=True)
+    add_fields(
+        parser, ComparisonConfig, "folds", "seeds", "overwrite", heads="A,B", backbones="A,B"
+    )
     options.add_data(parser, nargs="+", help=f"{options.DATA}; several are pooled")
     options.add_backbone(parser)
     options.add_training(parser)
@@ -35,25 +31,24 @@ def run(arguments: Namespace) -> printing.Output:
     backbone, runtime = options.read_backbone(arguments)
     sets = {path: options.read_data(arguments, path) for path in arguments.data}
     with runtime.placement.together():
-        result = compare_heads(sets, config, backbone, runtime).to_dict()
-    result["device"] = runtime.placement.name
-    result["report"] = str(local_path(arguments.out) / "report.html")
-
-    parts = [f"{name}\n{_heads(one)}{one['verdict']}\n" for name, one in result["datasets"].items()]
+        result = compare_heads(sets, config, backbone, runtime)
+    report = str(local_path(arguments.out) / "report.html")
+    parts = [f"{name}\n{_heads(one)}{one.verdict}\n" for name, one in result.datasets.items()]
     parts.append(f"Pooled\n{_heads(result)}" if parts else _heads(result))
-    if result["pairs"] and result["protocol"]["enough_seeds"]:
+    if result.pairs and result.protocol["enough_seeds"]:
         matrix = [
             (a, *("-" if value is None else f"{value:.2f}" for value in row.values()))
-            for a, row in result["aso"].items()
+            for a, row in result.aso.items()
         ]
-        note = f"Below {result['protocol']['aso_threshold']}, the row is ahead across seeds.\n"
-        parts.append(printing.table(("ASO eps_min", *result["aso"]), matrix) + note)
-    return result, "\n".join([*parts, f"{result['verdict']}\nReport: {result['report']}\n"])
+        note = f"Below {result.protocol['aso_threshold']}, the row is ahead across seeds.\n"
+        parts.append(printing.table(("ASO eps_min", *result.aso), matrix) + note)
+    text = "\n".join([*parts, f"{result.verdict}\nReport: {report}\n"])
+    return {**result.to_dict(), "device": runtime.placement.name, "report": report}, text
 
 
-def _heads(result: dict[str, Any]) -> str:
+def _heads(result: Comparison) -> str:
     rows = []
-    for name, head in result["heads"].items():
+    for name, head in result.heads.items():
         scores = _spread(**head["accuracy"]), _spread(**head["macro_f1"])
         rows.append((name, *scores, f"{head['parameters']:,}", f"{head['seconds']:.1f}"))
     return printing.table(("head", "accuracy %", "macro-F1 %", "parameters", "seconds/fit"), rows)

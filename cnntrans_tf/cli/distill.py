@@ -1,7 +1,6 @@
 """`cnntrans distill`."""
 
 from argparse import ArgumentParser, Namespace
-from typing import Any
 
 from cnntrans_tf import distillation
 from cnntrans_tf.cli import options, printing
@@ -29,29 +28,29 @@ def run(arguments: Namespace) -> printing.Output:
     check_model_target(arguments.out)
     if local_path(arguments.out).resolve() == stored.path.resolve():
         raise InputError("--out would replace the teacher. Name another folder.")
-    columns, dialect = pick(Columns, vars(arguments)), pick(Dialect, vars(arguments))
+    columns = pick(Columns, vars(arguments))
+    dialect = pick(Dialect, vars(arguments))
     texts, test = read_inputs(stored.manifest, arguments.data, arguments.test, columns, dialect)
     teacher = options.load_model(arguments, stored)
     student = distillation.distill(teacher, texts, test, arguments.seed)
     student.save(arguments.out)
+    record = student.manifest.training
+    own = student.manifest.scores["test"]
+    teachers = teacher.evaluate(test) if test else None
+    large, small = (distillation.footprint(model, texts) for model in (teacher, student))
+    rows = [(f"agreement on {record.held_out:,} held-out texts", "", f"{record.agreement:.1%}")]
+    if own and teachers:
+        first, second = (scores["unseen"] or scores for scores in (teachers, own))
+        accuracies = f"{first['accuracy']:.1%}", f"{second['accuracy']:.1%}"
+        rows.append((f"accuracy on {second['rows']:,} test rows", *accuracies))
+    rows.append(("weights", format_size(large.bytes), format_size(small.bytes)))
+    rows.append(("one text", f"{large.latency_ms:.1f} ms", f"{small.latency_ms:.1f} ms"))
     result = {
         "path": arguments.out,
-        "test": student.manifest.scores["test"],
-        "teacher_test": teacher.evaluate(test) if test else None,
-        "training": student.manifest.training,
-        "teacher": distillation.side_by_side(teacher, texts),
-        "student": distillation.side_by_side(student, texts),
+        "test": own,
+        "teacher_test": teachers,
+        "training": record,
+        "teacher": large,
+        "student": small,
     }
-    return result, _text(result)
-
-
-def _text(result: dict[str, Any]) -> str:
-    facts, both = result["training"], (result["teacher"], result["student"])
-    rows = [(f"agreement on {facts['held_out']:,} held-out texts", "", f"{facts['agreement']:.1%}")]
-    if result["test"]:
-        large, small = (result[name]["unseen"] or result[name] for name in ("teacher_test", "test"))
-        accuracies = f"{large['accuracy']:.1%}", f"{small['accuracy']:.1%}"
-        rows.append((f"accuracy on {small['rows']:,} test rows", *accuracies))
-    rows.append(("weights", format_size(both[0]["bytes"]), format_size(both[1]["bytes"])))
-    rows.append(("one text", f"{both[0]['latency_ms']:.1f} ms", f"{both[1]['latency_ms']:.1f} ms"))
-    return printing.table(("", "teacher", "student"), rows) + f"Saved to {result['path']}\n"
+    return result, printing.table(("", "teacher", "student"), rows) + f"Saved to {arguments.out}\n"

@@ -28,7 +28,8 @@ def run(arguments: Namespace) -> printing.Output:
         arguments, preferred=manifest.columns, use="test", whole_rows=bool(arguments.report)
     )
     check_pairing(examples, manifest.paired)
-    model, top_k = options.load_model(arguments, stored), arguments.top_k
+    model = options.load_model(arguments, stored)
+    top_k = arguments.top_k
     if report:
         result = reports.model_report.report_evaluation(
             model, examples, top_k, report, arguments.unknown_label
@@ -36,13 +37,12 @@ def run(arguments: Namespace) -> printing.Output:
     else:
         result = model.evaluate(examples, top_k, unknown_label=arguments.unknown_label)
 
-    result["device"] = model.backbone.placement.name
     text = f"{printing.unseen_first(result)}\n"
     shown = result["unseen"] or result
     rows = [
         (
             name,
-            *(f"{score[key]:.1%}" for key in ("precision", "recall", "f1")),
+            *(f"{share:.1%}" for share in (score["precision"], score["recall"], score["f1"])),
             f"{score['rows']:,}",
         )
         for name, score in sorted(shown["per_class"].items(), key=lambda item: item[1]["f1"])
@@ -54,4 +54,4 @@ def run(arguments: Namespace) -> printing.Output:
             (f"{s['min_confidence']:g}", f"{s['share']:.1%}", f"{s['accuracy']:.1%}") for s in steps
         ]
         text += f"\n{printing.table(('--min-confidence', 'answered', 'accuracy'), cells)}"
-    return result, text
+    return {**result, **printing.hardware(model.runtime)}, text

@@ -25,7 +25,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> printing.Output:
-    stored, examples = read_model(arguments.model), None
+    stored = read_model(arguments.model)
+    examples = None
     inputs = options.input_paths(arguments)
     page = arguments.report and reports.page_file(arguments.report, inputs, arguments.overwrite)
     pool = options.read_rows_to_predict(arguments, stored.manifest)
@@ -33,7 +34,8 @@ def run(arguments: Namespace) -> printing.Output:
         with without_column_options():
             examples = read_examples(arguments.examples, preferred=stored.manifest.columns)
         check_pairing(examples, stored.manifest.paired)
-    model, found = options.load_model(arguments, stored), explanation.Explanations()
+    model = options.load_model(arguments, stored)
+    found = explanation.Explanations()
     for _, rows in pool.chunks():
         found += explanation.explain(model, rows, examples, arguments.neighbours)
     if page:

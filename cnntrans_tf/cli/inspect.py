@@ -5,6 +5,7 @@ from argparse import ArgumentParser, Namespace
 from cnntrans_tf.cli import options, printing
 from cnntrans_tf.data import summarize
 from cnntrans_tf.data.columns import parts
+from cnntrans_tf.tasks import MULTI_LABEL
 
 SUMMARY = "show how the data will be read"
 
@@ -15,23 +16,24 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> printing.Output:
     result = summarize(options.read_files(arguments))
-    texts, labels = result["text_columns"], parts(result["label_column"])
+    texts = result.text_columns
+    labels = parts(result.label_column)
     label = ", ".join(labels)
-    others = [name for name in result["columns"] if name not in (*texts, *labels)]
+    others = [name for name in result.columns if name not in (*texts, *labels)]
     facts = [
-        ("Format", result["format"]),
-        *(("Guess", guess) for guess in result["guesses"]),
-        ("Rows", f"{result['rows']:,} usable, {result['skipped']:,} skipped"),
-        ("Text", (" and " if result["paired"] else " joined to ").join(texts)),
-        ("Label", f"{label}, with several in a row" if result["multi_label"] else label),
+        ("Format", result.format),
+        *(("Guess", guess) for guess in result.guesses),
+        ("Rows", f"{result.rows:,} usable, {result.skipped:,} skipped"),
+        ("Text", (" and " if result.paired else " joined to ").join(texts)),
+        ("Label", f"{label}, with several in a row" if result.task == MULTI_LABEL.name else label),
         ("Others", ", ".join(others[:20])),
-        ("Words", ", ".join(f"{name} {count:,}" for name, count in result["words"].items())),
-        ("Repeats", f"{result['repeats']:,} rows; {result['conflicts']:,} texts have two labels"),
-        ("Copies", _near_copies(result["near_copies"], result["near_copy_lines"])),
+        ("Words", ", ".join(f"{name} {count:,}" for name, count in result.words.items())),
+        ("Repeats", f"{result.repeats:,} rows; {result.conflicts:,} texts have two labels"),
+        ("Copies", _near_copies(result.near_copies, result.near_copy_lines)),
     ]
     lines = "".join(f"{name:<8} {printing.printable(value)}\n" for name, value in facts if value)
-    rows = [(name, f"{n:,}", f"{n / result['rows']:.1%}") for name, n in result["classes"].items()]
-    return result, f"{lines}\n{printing.class_table(('class', 'rows', 'share'), rows)}"
+    rows = [(name, f"{n:,}", f"{n / result.rows:.1%}") for name, n in result.classes.items()]
+    return vars(result), f"{lines}\n{printing.class_table(('class', 'rows', 'share'), rows)}"
 
 
 def _near_copies(count: int, groups: list[list[int]]) -> str:

@@ -33,7 +33,7 @@ def run(arguments: Namespace) -> printing.Output:
     rows = options.read_rows_to_predict(arguments, stored.manifest)
     model = options.load_model(arguments, stored)
     table = model.predict_table(rows, arguments.top_k)
-    result = {"path": arguments.out, "device": model.backbone.placement.name}
+    result = {"path": arguments.out, **printing.hardware(model.runtime)}
     if out:
         save_table(table, out, escape)
         return {"rows": rows.count, **result}, f"Wrote {rows.count:,} rows to {arguments.out}\n"

@@ -1,17 +1,21 @@
 """The pieces of text that commands share."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from cnntrans_tf.metrics.scores import Scores
+from cnntrans_tf.runtime.settings import Runtime
 
-Output = tuple[dict[str, Any], str]  # A command's JSON, and what it prints without --json.
+Output = tuple[object, str]  # A command's JSON, and what it prints without --json.
 _MAX_CLASSES = 30
 
 
-def held_out(result: dict[str, Any]) -> list[str]:
+def hardware(runtime: Runtime) -> dict[str, str]:
+    return {"device": runtime.placement.name, "engine": runtime.engine_and_precision[0]}
+
+
+def held_out(*scores: Scores | None) -> list[str]:
     lines = []
-    for score in filter(None, [result["validation"], result["test"]]):
+    for score in filter(None, scores):
         lines.append(f"{score['method'].capitalize()}: {unseen_first(score)}")
         if score["used_for_selection"]:
             lines.append("  These rows picked the model's settings, so this score is optimistic.")
@@ -21,9 +25,9 @@ def held_out(result: dict[str, Any]) -> list[str]:
 def unseen_first(score: Scores) -> str:
     """The score on rows that are new to the model, and then that on all rows."""
     seen = score["rows_also_in_training"]
-    if score.get("unseen"):
+    if unseen := score.get("unseen"):
         return (
-            f"{_headline(score['unseen'])}\n  That leaves out {seen:,} rows that training has "
+            f"{_headline(unseen)}\n  That leaves out {seen:,} rows that training has "
             f"seen, or nearly. With them, accuracy is {score['accuracy']:.1%}."
         )
     caveat = "\n  Training has seen all these rows, so this says nothing of new ones."
@@ -32,10 +36,13 @@ def unseen_first(score: Scores) -> str:
 
 def _headline(score: Scores) -> str:
     low, high = score["accuracy_interval"]
-    micro = "" if score["micro_f1"] == score["accuracy"] else f"micro-F1 {_f1(score, 'micro')}, "
+    macro = _f1(score["macro_f1"], score.get("macro_f1_interval"))
+    micro = ""
+    if score["micro_f1"] != score["accuracy"]:
+        micro = f"micro-F1 {_f1(score['micro_f1'], score.get('micro_f1_interval'))}, "
     line = (
         f"accuracy {score['accuracy']:.1%} (95% interval {low:.1%} to {high:.1%}), "
-        f"macro-F1 {_f1(score, 'macro')}, {micro}on {score['rows']:,} rows"
+        f"macro-F1 {macro}, {micro}on {score['rows']:,} rows"
     )
     if "top_k" in score:
         line += f"\n  Top-{score['top_k']} accuracy is {score['top_k_accuracy']:.1%}."
@@ -48,10 +55,10 @@ def _headline(score: Scores) -> str:
     return line
 
 
-def _f1(score: Scores, average: str) -> str:
-    interval = score.get(f"{average}_f1_interval")  # A resumed search's baseline may have none.
+def _f1(value: float, interval: list[float] | None) -> str:
+    """A resumed search's baseline may have no interval."""
     ends = " ({:.1%} to {:.1%})".format(*interval) if interval else ""
-    return f"{score[f'{average}_f1']:.1%}{ends}"
+    return f"{value:.1%}{ends}"
 
 
 def class_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:

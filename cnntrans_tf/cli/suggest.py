@@ -26,7 +26,8 @@ def run(arguments: Namespace) -> printing.Output:
     stored = read_model(arguments.model)
     out = table_file(arguments.out, options.input_paths(arguments), arguments.overwrite)
     pool = options.read_rows_to_predict(arguments, stored.manifest)
-    model, suggestions = options.load_model(arguments, stored), ct.model.suggestions
+    model = options.load_model(arguments, stored)
+    suggestions = ct.model.suggestions
     chosen = suggestions.suggest(model, pool, arguments.rows, arguments.seed)
     table = suggestions.to_label(model, pool, chosen)
     save_table(table, out)

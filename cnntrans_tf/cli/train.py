@@ -2,18 +2,18 @@
 
 import dataclasses
 from argparse import ArgumentParser, Namespace
-from typing import Any
 
 from cnntrans_tf import reports, training
 from cnntrans_tf.catalogue import DEFAULT_HEAD, head_names
 from cnntrans_tf.cli import options, printing
+from cnntrans_tf.cli.fields import add_field
 from cnntrans_tf.data import Columns, Dialect, Examples
 from cnntrans_tf.errors import InputError
 from cnntrans_tf.model.config import TrainingConfig
 from cnntrans_tf.model.folder import check_model_target
+from cnntrans_tf.model.manifest import Manifest
 from cnntrans_tf.model.precision_check import sample_for_export
 from cnntrans_tf.model.training_run import train_model
-from cnntrans_tf.model.zero_shot import model_from_names
 from cnntrans_tf.runtime.validation import pick
 from cnntrans_tf.training.data import TrainingData
 
@@ -23,9 +23,8 @@ SUMMARY = "train a head, score it and save it"
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--out", metavar="MODEL", required=True, help="the model folder to write")
     heads = f"{', '.join(head_names())}, a published nas-* architecture or a configuration file"
-    parser.add_argument("--head", help=f"{heads} (default: {DEFAULT_HEAD})")
-    budget = "time after extraction, such as 20m: auto spends it on fine-tuning"
-    parser.add_argument("--budget", help=budget)
+    add_field(parser, TrainingConfig, "head", help=f"{heads} (default: {DEFAULT_HEAD})")
+    add_field(parser, TrainingConfig, "budget", metavar="TIME")
     parser.add_argument("--tensorboard", metavar="DIR", help="write TensorBoard logs here")
     options.add_held_out(parser, "left-out rows of DATA, or a tenth for a trained head")
     classes = "a table of label and description. With it alone, no DATA is needed"
@@ -35,8 +34,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     options.add_report(parser)
     options.add_decision(parser)
-    target = "set --min-confidence so that the answered rows reach this, such as 0.95"
-    parser.add_argument("--target-accuracy", type=float, metavar="P", help=target)
+    add_field(parser, TrainingConfig, "target_accuracy")
     options.add_data(parser, nargs="*", help=f"{options.DATA}. Several are joined")
     options.add_backbone(parser)
     options.add_training(parser)
@@ -51,45 +49,56 @@ def run(arguments: Namespace) -> printing.Output:
     report = reports.report_files(
         arguments.report, options.input_paths(arguments), arguments.overwrite, has_rows
     )
-    data, callbacks = _read(arguments), []
+    data = _read(arguments)
+    callbacks = []
     data.report_overlap()
     with runtime.placement.together():
         if arguments.tensorboard and runtime.placement.is_chief:
             runtime.placement.start()
             callbacks.append(training.callbacks.tensorboard(arguments.tensorboard))
-        if len(data.train):
-            trained = train_model(data, config, backbone, runtime, callbacks)
-        else:
-            trained = model_from_names(data, config, backbone, runtime)
+        trained = train_model(data, config, backbone, runtime, callbacks)
         model = trained.model.checked_for_export(sample_for_export(data))
         model.save(arguments.out)
         if report:
             reports.model_report.report_training(trained, report)
     manifest = model.manifest
+    assert model.backbone is not None
+    checkpoint = model.backbone.checkpoint
+    counts = {
+        name: sum(getattr(rows.report, name) for rows in trained.features.values())
+        for name in ("computed", "cached", "truncated")
+    }
     result = {
         "head": manifest.head,
-        "backbone": manifest.backbone["name"],
-        "revision": manifest.backbone.get("revision"),
-        "layers": trained.model.backbone.shape[0],
+        "backbone": checkpoint.name,
+        "revision": checkpoint.revision,
+        "layers": model.backbone.shape[0],
         "precision_checks": manifest.precision_checks,
-        "plan": next(
-            (getattr(rows.report, "plan", None) for rows in trained.features.values()), None
-        ),
-        "unlabelled": manifest.training.get("unlabelled", 0),
-        "device": trained.model.backbone.placement.name,
+        "unlabelled": manifest.training.unlabelled,
         "min_confidence": manifest.decision.min_confidence,
         "path": arguments.out,
         "report": arguments.report,
-        **manifest.scores,
         "training": manifest.training,
+        **printing.hardware(runtime),
+        **manifest.scores,
+        **counts,
     }
-    for name in ("computed", "cached", "truncated"):
-        result[name] = sum(getattr(rows.report, name) for rows in trained.features.values())
-    return result, _text(result)
+    scores = printing.held_out(manifest.scores["validation"], manifest.scores["test"])
+    lines = [
+        "Features: {computed:,} rows computed, {cached:,} cached, {truncated:,} truncated".format(
+            **counts
+        ),
+        f"{_what_was_trained(manifest)}, with {checkpoint.name}",
+        *(scores or ["It has no measured score."]),
+        f"Saved to {arguments.out}",
+        *([f"Report: {arguments.report}"] if report else []),
+    ]
+    return result, "\n".join(lines) + "\n"
 
 
 def _read(arguments: Namespace) -> TrainingData:
-    columns, dialect = pick(Columns, vars(arguments)), pick(Dialect, vars(arguments))
+    columns = pick(Columns, vars(arguments))
+    dialect = pick(Dialect, vars(arguments))
     if not (arguments.data or arguments.classes):
         raise InputError("Give DATA with labelled rows, or --classes FILE to start from names.")
     rows = Examples([], columns=columns, source="the list of classes")
@@ -99,22 +108,14 @@ def _read(arguments: Namespace) -> TrainingData:
     return TrainingData(rows, *held_out, None, dialect, arguments.classes, arguments.unlabelled)
 
 
-def _text(result: dict[str, Any]) -> str:
-    facts = result["training"]
-    members = f" ({' + '.join(facts['members'])})" if "members" in facts else ""
-    steps = f"{facts['steps']:,} steps in " if facts["steps"] else ""
+def _what_was_trained(manifest: Manifest) -> str:
+    record = manifest.training
+    members = f" ({' + '.join(record.members)})" if record.members else ""
+    steps = f"{record.steps:,} steps in " if record.steps else ""
     kinds = {
-        f"{facts['rows']:,} rows": facts["rows"],
-        "class names": facts.get("names"),
-        f"{result['unlabelled']:,} unlabelled texts": result["unlabelled"],
+        f"{record.rows:,} rows": record.rows,
+        "class names": record.names,
+        f"{record.unlabelled:,} unlabelled texts": record.unlabelled,
     }
     evidence = " and ".join(kind for kind, is_used in kinds.items() if is_used)
-    lines = [
-        f"Features: {result['computed']:,} rows computed, {result['cached']:,} cached, "
-        f"{result['truncated']:,} truncated",
-        f"Trained {result['head']}{members} on {evidence}: "
-        f"{steps}{facts['seconds']:.0f} s, with {result['backbone']}",
-        *(printing.held_out(result) or ["It has no measured score."]),
-    ]
-    lines.append(f"Saved to {result['path']}\n")
-    return "\n".join(lines) + (f"Report: {result['report']}\n" if result["report"] else "")
+    return f"Trained {manifest.head}{members} on {evidence}: {steps}{record.seconds:.0f} s"

@@ -1,6 +1,6 @@
 """Cross-validation over heads and seeds, and the verdict on it."""
 
-from cnntrans_tf.comparison.comparing import compare
+from cnntrans_tf.comparison.api import compare
 from cnntrans_tf.comparison.cross_validation import Outcome, cross_validate
 from cnntrans_tf.comparison.result import Comparison, judge
 

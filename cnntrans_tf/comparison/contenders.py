@@ -4,17 +4,20 @@ import dataclasses
 import gc
 import inspect
 import marshal
-import math
+from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 import cnntrans_tf as ct
+from cnntrans_tf import migrations
+from cnntrans_tf.backbone.files import Json
 from cnntrans_tf.catalogue import HeadEntry
-from cnntrans_tf.comparison.runs import Run
-from cnntrans_tf.recipe import Recipe
+from cnntrans_tf.comparison.runs import Run, RunName, RunStore, run_key
+from cnntrans_tf.recipe import Options, Recipe
 from cnntrans_tf.records import Features, FeatureSpec
 from cnntrans_tf.runtime.placement import Placement
 from cnntrans_tf.storage.hashing import digest
-from cnntrans_tf.tasks.decision import Decision
 
 
 @dataclasses.dataclass(frozen=True)
@@ -48,20 +51,53 @@ class HeadContender:
     def run(self, train: Features, test: Features, seed: int) -> Run:
         gc.collect()  # The run before left a model and its graphs, which hold reference cycles.
         if self.own:
-            train, test = self.own.take(train.rows), self.own.take(test.rows)
+            train = self.own.take(train.rows)
+            test = self.own.take(test.rows)
         result = ct.training.train_head(
             self.entry, self.recipe, train, seed, self.placement, progress=False
         )
-        # A head that is solved in closed form has no trainable weights.
-        weights = result.head.trainable_weights or result.head.weights
-        parameters = sum(math.prod(weight.shape) for weight in weights)
-        rule = Decision(train.task.metric, thresholds=train.task.thresholds(len(train.classes)))
         held = result.held_out
-        if held is None and result.selected and result.validation:
-            held = ct.training.scoring.predictions_for(result.head, result.validation.known())
-        rule = ct.training.scoring.decide(rule, train, held)
-        chosen = rule.choose(ct.heads.inputs.predict(result.head, test))
-        return Run(chosen, parameters, result.seconds)
+        # Rows that the recipe only watches must not set the rule.
+        may_tune = held and (result.selected or held.is_of_training_rows)
+        plain = train.task.decision(train.spec.num_classes)
+        rule = ct.training.scoring.decide(plain, train, held if may_tune else None)
+        chosen = train.task.choose(rule, ct.heads.inputs.predict(result.head, test))
+        return Run(chosen, result.parameters, result.seconds)
+
+    def adopt_earlier_runs(
+        self, summary: Path, store: RunStore, data: str, head: str, features: Features
+    ) -> None:
+        """Saves under today's keys those runs of an earlier release that are still right."""
+        origin = (self.own or features).origin
+        if self.entry.module or origin is None:
+            return
+
+        def is_unchanged(recipe: Options, backbone: Json) -> bool:
+            now = origin.store.describe()
+            settings = ("fingerprint", "max_length", "precision", "long_texts", "layers", "prompt")
+            is_same = all(backbone.get(key) == now.get(key) for key in settings)
+            return is_same and Recipe(**recipe) == self.recipe
+
+        def read(seed: int, paths: list[Path]) -> list[tuple[np.ndarray, Run]]:
+            folds = [test for _, test in features.fold_rows(len(paths), seed)]
+            runs = (store.read(path.stem) for path in paths)
+            pairs = zip(folds, runs, strict=True)
+            return [(rows, run) for rows, run in pairs if run and len(run.predictions) == len(rows)]
+
+        def accuracy(seed: int, paths: list[Path]) -> float:
+            task = features.task
+            classes = features.spec.num_classes
+            agreements = [
+                task.agreement(features.targets[rows], run.predictions, classes)
+                for rows, run in read(seed, paths)
+            ]
+            return sum(agreement.score("accuracy") for agreement in agreements) / len(paths)
+
+        found = migrations.comparison_runs(summary, data, head, is_unchanged, accuracy)
+        for seed, paths in found.items():
+            for fold, (rows, run) in enumerate(read(seed, paths)):
+                key = run_key(features.digest(), rows, self.identity(features.spec), seed)
+                store.save(key, run, RunName(data, head, seed, fold))
 
 
 def _module(item: object) -> str:

@@ -57,7 +57,8 @@ def cross_validate(
     identities = {head: item.identity(features.spec) for head, item in contenders.items()}
     test_rows: list[list[np.ndarray]] = []
     runs: dict[str, list[list[Run]]] = {head: [[] for _ in seeds] for head in contenders}
-    data, reused = features.digest(), 0
+    data = features.digest()
+    reused = 0
     with progress_bar(f"Comparing on {name}", len(seeds) * folds * len(runs), "run") as bar:
         for place, seed in enumerate(seeds):
             parts = features.fold_rows(folds, seed)

@@ -3,17 +3,63 @@
 import dataclasses
 import itertools
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TypedDict
 
 import numpy as np
 
 from cnntrans_tf import metrics
+from cnntrans_tf.backbone.backbone import BackboneDescription
 from cnntrans_tf.comparison.cross_validation import Outcome
+from cnntrans_tf.errors import option
+from cnntrans_tf.recipe import Options
 
 FORMAT_VERSION = 1
 ALPHA = 0.05
 ASO_THRESHOLD = 0.2
 MIN_SEEDS = 5
+
+
+class Spread(TypedDict):
+    mean: float
+    std: float | None
+
+
+class HeadSummary(TypedDict):
+    accuracy: Spread
+    macro_f1: Spread
+    parameters: int
+    seconds: float
+
+
+class Pair(TypedDict):
+    """`a`'s lead over `b` in accuracy."""
+
+    a: str
+    b: str
+    difference: float
+    interval: list[float]
+    eps_min: float
+    winner: str | None
+
+
+class Settings(TypedDict, total=False):
+    """`solved` names the heads that have no gradient."""
+
+    first_seed: int
+    backbone: BackboneDescription | None
+    backbones: dict[str, BackboneDescription]
+    solved: list[str]
+    recipes: dict[str, Options]
+
+
+class Design(Settings):
+    rows: dict[str, int]
+    folds: int
+    seeds: int
+    enough_seeds: bool
+    alpha: float
+    aso_threshold: float
+    reused_runs: int
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,13 +81,13 @@ class Comparison:
     verdict: str
     winner: str | None
     scores: dict[str, list[float]]
-    heads: dict[str, dict[str, Any]]
+    heads: dict[str, HeadSummary]
     aso: dict[str, dict[str, float | None]]
-    pairs: list[dict[str, Any]]
-    protocol: dict[str, Any]
+    pairs: list[Pair]
+    protocol: Design
     datasets: dict[str, "Comparison"]
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> dict[str, object]:
         return {"format_version": FORMAT_VERSION, **dataclasses.asdict(self)}
 
 
@@ -58,12 +104,12 @@ class Tally:
 
 def too_few_seeds(seeds: int) -> str:
     return (
-        f"No verdict: a test of significance needs at least {MIN_SEEDS} runs of each head, "
-        f"one for each seed, and this has {seeds}. Use --seeds {MIN_SEEDS}."
+        f"No verdict: a test of significance needs at least {MIN_SEEDS} runs of each head, one "
+        f"for each seed, and this has {seeds}. Use {option('seeds', MIN_SEEDS)}."
     )
 
 
-def judge(outcomes: Mapping[str, Outcome], settings: Mapping[str, Any] | None = None) -> Comparison:
+def judge(outcomes: Mapping[str, Outcome], settings: Settings | None = None) -> Comparison:
     """Pools `outcomes`, which must have the same heads and the same number of seeds."""
     sets = list(outcomes.values())
     tallies = {head: [tally(outcome, head) for outcome in sets] for head in sets[0].runs}
@@ -80,7 +126,7 @@ def judge(outcomes: Mapping[str, Outcome], settings: Mapping[str, Any] | None = 
         }
         for a in heads
     }
-    pairs = []
+    pairs: list[Pair] = []
     for a, b in couples:
         gaps = [x.correct - y.correct for x, y in zip(tallies[a], tallies[b], strict=True)]
         keys = [outcome.features.split_groups for outcome in sets]
@@ -99,7 +145,7 @@ def judge(outcomes: Mapping[str, Outcome], settings: Mapping[str, Any] | None = 
             }
         )
     winner, verdict = _verdict(ranking[0], pairs, seeds)
-    protocol = {
+    protocol: Design = {
         "rows": {name: len(outcome.features) for name, outcome in outcomes.items()},
         "folds": len(sets[0].test_rows[0]),
         "seeds": seeds,
@@ -133,8 +179,8 @@ def tally(outcome: Outcome, head: str) -> Tally:
     return Tally(accuracy, macro_f1, correct / len(by_seed), every[0].parameters, seconds)
 
 
-def _summary(tallies: Sequence[Tally]) -> dict[str, Any]:
-    def spread(scores: list[np.ndarray]) -> dict[str, float | None]:
+def _summary(tallies: Sequence[Tally]) -> HeadSummary:
+    def spread(scores: list[np.ndarray]) -> Spread:
         by_seed = np.mean(scores, axis=0)
         deviation = float(by_seed.std(ddof=1)) if len(by_seed) > 1 else None
         return {"mean": float(by_seed.mean()), "std": deviation}
@@ -147,9 +193,12 @@ def _summary(tallies: Sequence[Tally]) -> dict[str, Any]:
     }
 
 
-def _verdict(best: str, pairs: list[dict[str, Any]], seeds: int) -> tuple[str | None, str]:
+def _verdict(best: str, pairs: list[Pair], seeds: int) -> tuple[str | None, str]:
     if not pairs:
-        return None, f"No verdict: {best} is the only head. Name two or more with --heads."
+        return (
+            None,
+            f"No verdict: {best} is the only head. Name two or more with {option('heads')}.",
+        )
     if seeds < MIN_SEEDS:
         return None, too_few_seeds(seeds)
     beaten = [pair["b"] for pair in pairs if pair["winner"] == best]

@@ -51,17 +51,18 @@ class RunStore:
 
     def load(self, key: str, rows: int) -> Run | None:
         """Workers train together, so they reuse a run only if all of them have it."""
-        run = self.read(key, rows)
-        return run if all(self.placement.gather(run is not None)) else None
+        run = self.read(key)
+        is_whole = run is not None and len(run.predictions) == rows
+        return run if all(self.placement.gather(is_whole)) else None
 
-    def read(self, key: str, rows: int) -> Run | None:
+    def read(self, key: str) -> Run | None:
         if self.folder is None or not (path := self.folder / f"{key}.json").exists():
             return None
         try:
             content = json.loads(path.read_bytes())
             predictions = np.array(content["predictions"].split(), np.int32)
             predictions = predictions.reshape(content.get("shape", -1))
-            if content["format_version"] <= FORMAT_VERSION and len(predictions) == rows:
+            if content["format_version"] <= FORMAT_VERSION:
                 return Run(predictions, int(content["parameters"]), float(content["seconds"]))
         except (ValueError, KeyError, TypeError, AttributeError):
             pass

@@ -10,7 +10,7 @@ from cnntrans_tf.data.examples import as_weight
 from cnntrans_tf.data.label_lists import NO, YES
 from cnntrans_tf.data.labels import folded, no_label_marks
 from cnntrans_tf.data.table import Row, Table, as_text, cell
-from cnntrans_tf.errors import InputError
+from cnntrans_tf.errors import InputError, option
 from cnntrans_tf.runtime.progress import log
 
 _RARE = 0.2
@@ -27,7 +27,8 @@ class Cells:
         usable_only: bool = False,
         whole_rows: bool = False,
     ) -> None:
-        self.table, self.columns = table, columns
+        self.table = table
+        self.columns = columns
         self.numbers: list[int] = []
         self.texts: list[str] = []
         self.pairs: list[str] = []
@@ -39,7 +40,9 @@ class Cells:
         self.empty = self.unlabelled = 0
         self._blanks = {"", "{}", *self._no_label_marks()}
         self._are_marks = self._has_marks()
-        first, second, group = parts(columns.text), parts(columns.text_pair), parts(columns.group)
+        first = parts(columns.text)
+        second = parts(columns.text_pair)
+        group = parts(columns.group)
         read = [*columns.texts, *parts(columns.label)]
         others = [name for name in table.columns if name not in read]
         for number, row in rows:
@@ -66,13 +69,15 @@ class Cells:
 
     def report(self) -> None:
         """Says which rows were left out, and refuses a table that has no others."""
-        source, wanted = self.table.source, f"a text in {self.columns.text!r}"
+        source = self.table.source
+        wanted = f"a text in {self.columns.text!r}"
         if self.columns.label is not None:
             wanted += f" and a label in {self.columns.label!r}"
         if not self.numbers:
             raise InputError(f"{source} has no row with {wanted}. Add some.")
         if self.skipped:
-            count, where = len(self.skipped), self.table.places(self.skipped)
+            count = len(self.skipped)
+            where = self.table.places(self.skipped)
             log.warning("%s: skipped %d row(s) without %s, on %s.", source, count, wanted, where)
         if self.empty:
             log.info("%s: passed over %d empty row(s).", source, self.empty)
@@ -83,7 +88,8 @@ class Cells:
 
     def _is_usable(self, row: Row, text: str, pair: str) -> bool:
         """A pair with one of its texts is usable. A header that comes again is not."""
-        names, has_text = parts(self.columns.label), bool(text.strip() or pair.strip())
+        names = parts(self.columns.label)
+        has_text = bool(text.strip() or pair.strip())
         if not names or not has_text:
             return has_text
         if row.get(names[0]) == names[0] and text.endswith(parts(self.columns.text)[-1]):
@@ -97,7 +103,9 @@ class Cells:
         values = self.table.values(self.columns.label)
         marks = [m for m in no_label_marks(set(values)) if values.count(m) < _RARE * len(values)]
         if marks:
-            self.table.guesses.report(f"taking {marks} for no label. --exact-labels says not.")
+            self.table.guesses.report(
+                f"taking {marks} for no label. {option('exact_labels')} says not."
+            )
         elif set(values) == {"-1", "0", "1"} and values.count("-1") < _RARE * len(values) / 2:
             self.table.guesses.report("-1 is a rare class. If it means no label, blank it out.")
         return marks

@@ -9,10 +9,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from cnntrans_tf.data.examples import Examples
-from cnntrans_tf.data.label_cells import cell_lists
-from cnntrans_tf.data.labels import Label, as_tuples, class_numbers, folded
+from cnntrans_tf.data.labels import Label, as_labels, class_numbers, folded
 from cnntrans_tf.data.limits import MAX_CLASSES
-from cnntrans_tf.errors import InputError
+from cnntrans_tf.errors import InputError, option
 from cnntrans_tf.runtime.progress import log
 from cnntrans_tf.tasks.task import UNSEEN, Task
 
@@ -32,8 +31,8 @@ def check_paired(has_pairs: bool, paired: bool, source: str) -> None:
     if has_pairs != paired:
         wanted, found = ("a pair of texts", "one") if paired else ("one text", "a pair")
         raise InputError(
-            f"The model takes {wanted} in each row, but {source} has {found}. "
-            "Give rows like the training ones. See --text, --text-pair and --input-pair."
+            f"The model takes {wanted} in each row, but {source} has {found}. Give rows like the "
+            f"training ones. See {option('text')} and {option('text_pair')}."
         )
 
 
@@ -46,27 +45,27 @@ def training_classes(
         raise InputError(f"No row of {examples.source} has a label. Give some.")
     if len(classes) < 2:
         raise InputError(
-            f"Every label in {examples.source} is {classes[0]!r}, so there is only one class. "
-            "Add rows of another class, or name the right column with --label."
+            f"Every label in {examples.source} is {classes[0]!r}, so there is only one class. Add "
+            f"rows of another class, or name the right column with {option('label')}."
         )
     if not listed and _are_scores(examples):
         raise InputError(_scores_message(examples))
     if len(classes) > MAX_CLASSES:
         raise InputError(
             f"{examples.source} has {len(classes):,} classes, and the limit is {MAX_CLASSES:,}. "
-            "Check --label, which may be an id or free text, or merge some classes."
+            f"Check {option('label')}, which may be an id or free text, or merge some classes."
         )
     return classes
 
 
 def scorable(examples: Examples, task: Task, classes: Sequence[Label]) -> Examples:
     """The rows, with their labels in the task's form. It reports those not among `classes`."""
-    examples = _in_written_classes(_in_matrix_classes(examples, classes), classes)
+    examples = _in_matrix_classes(examples, classes)
     labels = examples.every_label()
-    if examples.multi_label and not task.multi_label:
+    if task.is_exclusive and not examples.task.is_exclusive:
         raise InputError(
             f"The model gives one label for each row, but {examples.source} has lists of labels. "
-            "Give one label for each, or use --single-label to take each cell whole."
+            f"Give one label for each, or use {option('single_label')} to take each cell whole."
         )
     numbers = class_numbers(labels, classes, examples.columns.exact_labels)
     unseen = list(itertools.compress(labels, numbers == UNSEEN))
@@ -74,22 +73,23 @@ def scorable(examples: Examples, task: Task, classes: Sequence[Label]) -> Exampl
     if respelt := [f"{old!r} as {new!r}" for old, new in met.items() if str(old) != str(new)]:
         log.warning(
             f"{examples.source}: reading the labels {', '.join(respelt[:10])}. "
-            "--exact-labels keeps them apart."
+            f"{option('exact_labels')} keeps them apart."
         )
     names = ", ".join(map(repr, sorted(set(unseen))[:10]))
     if len(unseen) == len(labels) > 0:
         raise InputError(
-            f"No label in {examples.source} is one of the model's classes: found {names}, expected "
-            f"{', '.join(map(repr, classes[:10]))}. Spell them alike, or check --label."
+            f"No label in {examples.source} is one of the model's classes: found {names}, "
+            f"expected {', '.join(map(repr, classes[:10]))}. Spell them alike, or check "
+            f"{option('label')}."
         )
     if unseen:
         log.warning(
             f"{len(unseen)} row(s) of {examples.source} have a label that training never saw "
             f"({names}), and count as errors."
         )
-    if examples.task is task:
+    if examples.task == task:
         return examples
-    return dataclasses.replace(examples, labels=as_tuples([[label] for label in labels]))
+    return dataclasses.replace(examples, labels=as_labels(labels, task), task=task)
 
 
 def _in_matrix_classes(examples: Examples, classes: Sequence[Label]) -> Examples:
@@ -100,14 +100,6 @@ def _in_matrix_classes(examples: Examples, classes: Sequence[Label]) -> Examples
     if len(own) != len(classes) or (isinstance(own[0], str) and isinstance(classes[0], str)):
         raise InputError(f"The labels need the columns {classes!r:.200}, and have {own!r:.200}.")
     return examples.relabelled(dict(zip(own, classes, strict=True)))
-
-
-def _in_written_classes(examples: Examples, classes: Sequence[Label]) -> Examples:
-    """An older model may have classes such as `[0, 1]` or `__label__a`, now read as 1 and a."""
-    if examples.multi_label or not all(str(name).startswith(("[", "__")) for name in classes):
-        return examples
-    pairs = zip(cell_lists(list(classes), False, str), classes, strict=True)
-    return examples.relabelled({str(row[0]): name for row, name in pairs if row and len(row) == 1})
 
 
 def report_seen(seen: np.ndarray, source: str) -> None:
@@ -134,13 +126,13 @@ def report_odd_labels(examples: Examples) -> None:
         log.warning(
             f"{examples.source}: the label column {examples.columns.label!r} looks like "
             f"{'free text' if spaced else 'an id'}, with {len(distinct)} different values in "
-            f"{len(examples)} rows. Check --label."
+            f"{len(examples)} rows. Check {option('label')}."
         )
 
 
 def _are_scores(examples: Examples) -> bool:
     """Whether the labels are measurements: many different numbers, and not all whole."""
-    if examples.task_stated or examples.multi_label:
+    if examples.task_stated or not examples.task.is_exclusive:
         return False
     names = set(map(folded, examples.classes()))
     are_many = len(names) > _MAX_GRADES or len(names) > max(_MAX_GRADES, len(examples)) / 2
@@ -154,7 +146,7 @@ def _scores_message(examples: Examples) -> str:
         f"The labels in {examples.source} look like continuous scores: {len(classes):,} different "
         f"numbers, such as {classes[len(classes) // 2]}. Bin them into a few classes, as with "
         "pandas.qcut(scores, 3, labels=['low', 'middle', 'high']). If each number is a class, "
-        "insist with --single-label, or multi_label=False in Python."
+        f"insist with {option('single_label')}."
     )
 
 

@@ -8,6 +8,7 @@ from cnntrans_tf.data.column_names import simple, stem
 from cnntrans_tf.data.label_lists import NO, YES
 from cnntrans_tf.data.labels import folded
 from cnntrans_tf.data.table import Table, as_text
+from cnntrans_tf.errors import option
 
 Choice = dict[str, tuple[str, ...]]  # The columns for each role, such as `text`.
 
@@ -42,7 +43,8 @@ def text_choices(table: Table, free: list[str]) -> list[Choice]:
     if len(found) == 2 and not table.named:
         first_size, second_size = (statistics.median(map(len, values[name])) for name in found)
         if second_size > 2 * first_size:
-            titles, found = found[:1], found[1:]
+            titles = found[:1]
+            found = found[1:]
     if found:
         title = titles if len(titles) == 1 else []
         return [{"text": (*title, name)} for name in found]
@@ -59,20 +61,25 @@ def label_choices(table: Table, free: list[str]) -> list[Choice]:
     named = [name for name in free if stem(name) in usual.LABELS]
     strong = [name for name in named if stem(name) not in usual.WEAK_LABELS]
     if plain := _named(free, usual.PLAIN_LABELS):
-        found, rivals = plain, [name for name in named if stem(name) == stem(plain[0])]
+        found = plain
+        rivals = [name for name in named if stem(name) == stem(plain[0])]
     elif any(1 < len(set(values[name])) < len(values[name]) for name in strong):
-        found, rivals = named, likely
+        found = named
+        rivals = likely
     else:
         filled = [name for name in free if len(values[name]) > len(table.sample) / 2]
         repeated = [name for name in filled if len(set(values[name])) < len(values[name])]
-        found, rivals = list(dict.fromkeys([*named, *likely])) or repeated, []
+        found = list(dict.fromkeys([*named, *likely])) or repeated
+        rivals = []
         marks = [name for name in free if is_indicator(table, name)]
         if len(marks) > 1 and not named and set(found) <= set(marks):
             return [{"label": tuple(marks)}]
     choices = list(dict.fromkeys(_with_numbered(table, name, free) for name in found))
     others = [name for name in rivals if not any(name in choice for choice in choices)]
     if len(choices) == 1 and others:
-        table.guesses.report(f"not reading {others!r:.200}, which could hold labels. See --label.")
+        table.guesses.report(
+            f"not reading {others!r:.200}, which could hold labels. See {option('label')}."
+        )
     return [{"label": names} for names in choices]
 
 

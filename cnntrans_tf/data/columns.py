@@ -9,8 +9,10 @@ from cnntrans_tf.data.column_guesses import Choice, label_choices, match, text_c
 from cnntrans_tf.data.column_names import LABELS, TEXTS, is_prose, simple, stem
 from cnntrans_tf.data.labels import Label, folded, no_label_marks
 from cnntrans_tf.data.table import Table
-from cnntrans_tf.errors import ColumnError, InputError
+from cnntrans_tf.errors import ColumnError, InputError, option
 from cnntrans_tf.runtime.progress import log
+from cnntrans_tf.tasks import MULTI_LABEL, SINGLE_LABEL
+from cnntrans_tf.tasks.task import Task
 
 Names = str | tuple[str, ...]
 _ROLES = ("text", "text_pair", "label", "group", "weight")
@@ -23,12 +25,21 @@ def parts(names: Names | None) -> tuple[str, ...]:
 
 @dataclasses.dataclass(frozen=True)
 class Columns:
-    """The columns that hold the text, a pair's second text, the label, the group and the weight.
+    """Each is a name, a nested field such as `fields.text`, or a place from 1.
 
-    Each is a name, a nested field such as `fields.text`, or a place from 1. A text may be a list
-    of them, which are joined. So may the label, if its columns each hold a label or a class's 0/1.
-    `multi_label` says whether a label cell lists several labels. By default that is guessed.
-    `exact_labels` takes labels as they are spelt: `US` is not `us`, and a rare `-1` is a class.
+    Args:
+        text: The text. Several, as in `title,body`, are joined.
+        text_pair: The second text of a pair.
+        label: The label. Several may each hold a label, or a class's 0 or 1.
+        group: Rows that share its value are held out together.
+        multi_label: Whether a label cell lists several labels. By default that is guessed.
+        weight: How much a row counts in training.
+        exact_labels: Takes labels as they are spelt: `US` is not `us`, and a rare `-1` is a class.
+
+    Example:
+        ```python
+        clf.fit("tickets.csv", columns=ct.Columns(text=["title", "body"], label="queue"))
+        ```
     """
 
     text: Names | None = None
@@ -51,6 +62,17 @@ class Columns:
         are_alike = len(set(map(folded, classes))) < len(classes)
         is_exact = self.exact_labels or are_alike or bool(no_label_marks(classes))
         return dataclasses.replace(self, exact_labels=is_exact)
+
+    def for_task(self, task: Task | None) -> "Columns":
+        """With None, the labels decide."""
+        return dataclasses.replace(self, multi_label=task == MULTI_LABEL if task else None)
+
+    @property
+    def task(self) -> Task | None:
+        """The one that the labels are to be read for, if that is settled."""
+        if self.multi_label is None:
+            return None
+        return MULTI_LABEL if self.multi_label else SINGLE_LABEL
 
     @property
     def names(self) -> list[str]:
@@ -75,19 +97,20 @@ def find_columns(
 
     `preferred` are a model's training columns. Its texts must be there, if the table has names.
     """
-    named, preferred = named or Columns(), preferred or Columns()
+    named = named or Columns()
+    preferred = preferred or Columns()
     chosen = {role: _look_up(table, getattr(named, role), role) for role in _ROLES}
     if len(set(_names(chosen))) < len(_names(chosen)):
-        raise InputError("--text, --text-pair, --label, --group and --weight must all differ.")
+        raise InputError("The columns of the texts, label, group and weight must all differ.")
     if labelled and not table.sample:
         raise InputError(f"{table.source} is empty below its header. Add one row for each text.")
     missing = _take_preferred(table, chosen, preferred)
     chosen |= _guess(table, chosen, labelled, missing)
     if not labelled:
         chosen |= {"label": (), "weight": ()}
-    several = preferred.multi_label if named.multi_label is None else named.multi_label
     exact = named.exact_labels or preferred.exact_labels
-    return Columns(**chosen, multi_label=several, exact_labels=exact)  # type: ignore[arg-type]
+    found = Columns(**chosen, exact_labels=exact)  # type: ignore[arg-type]
+    return found.for_task(named.task or preferred.task)
 
 
 def _look_up(table: Table, names: Names | None, role: str) -> tuple[str, ...]:
@@ -101,11 +124,11 @@ def _look_up(table: Table, names: Names | None, role: str) -> tuple[str, ...]:
             found += columns
             if not columns:
                 raise InputError(
-                    f"{table.source} has no column {part!r}. Give {_flag(role)} one of: "
+                    f"{table.source} has no column {part!r}. Give {option(role)} one of: "
                     f"{_listed(table.fields)}, or its place from 1 to {len(places)}."
                 )
     if role in ("group", "weight") and len(found) > 1:
-        raise InputError(f"{_flag(role)} takes one column, not {_listed(found)}.")
+        raise InputError(f"{option(role)} takes one column, not {_listed(found)}.")
     return tuple(found)
 
 
@@ -143,7 +166,8 @@ def _guess(table: Table, chosen: Choice, labelled: bool, missing: list[str]) -> 
         if not free:
             raise InputError(
                 f"{table.source} has no column for the {role}, only {_listed(table.columns)}. Add "
-                "one. If each line has a text and a label, say how with --separator or --format."
+                f"one. If each line has a text and a label, say how with {option('separator')} or "
+                f"{option('format')}."
             )
         choices = find(table, free)
         options = [_names(choice)[-1] for choice in choices]
@@ -163,7 +187,7 @@ def _guess(table: Table, chosen: Choice, labelled: bool, missing: list[str]) -> 
             ways = [way | {"text_pair": ("COLUMN",)} for way in ways]
         ways = [way for way in ways if len(set(_names(way))) == len(_names(way))][:_MAX_CHOICES]
         problem = f"{table.source}: {', and '.join(problems)}."
-        raise ColumnError(problem, [_options(table, way) for way in ways])
+        raise ColumnError(problem, [_typable(table, way) for way in ways])
     _report(table, chosen | ways[0], ways[0], labelled)
     return ways[0]
 
@@ -177,26 +201,22 @@ def _report(table: Table, taken: Choice, guessed: Choice, labelled: bool) -> Non
     if "text_pair" in guessed or set(_names(guessed)) <= {*marked, *usual}:
         log.log(logging.DEBUG if table.typed else logging.INFO, "%s: %s", table.source, message)
     else:
-        table.guesses.report(f"{message} --text and --label name others.")
+        table.guesses.report(f"{message} {option('text')} and {option('label')} name others.")
 
 
-def _options(table: Table, choice: Choice) -> list[str]:
+def _typable(table: Table, choice: Choice) -> Choice:
     """A place stands in for a name that would not pass as an argument."""
     places = {name: str(place) for place, name in enumerate(table.columns, 1)}
-    options = []
-    for role, names in choice.items():
-        for name in names:
-            is_plain = name.isprintable() and re.match(r"[^\W\d]", name)
-            options += [_flag(role), name if is_plain else places.get(name, name)]
-    return options
+
+    def typable(name: str) -> str:
+        is_plain = name.isprintable() and re.match(r"[^\W\d]", name)
+        return name if is_plain else places.get(name, name)
+
+    return {role: tuple(map(typable, names)) for role, names in choice.items()}
 
 
 def _names(choice: Choice) -> list[str]:
     return [name for names in choice.values() for name in names]
-
-
-def _flag(role: str) -> str:
-    return f"--{role.replace('_', '-')}"
 
 
 def _listed(columns: Sequence[str]) -> str:

@@ -17,7 +17,7 @@ from xopen import xopen
 
 from cnntrans_tf.data import limits
 from cnntrans_tf.data.table import Guesses
-from cnntrans_tf.errors import InputError
+from cnntrans_tf.errors import InputError, option
 
 COMPRESSIONS = (".gz", ".bz2", ".xz")
 _BLOCK = 2**18
@@ -81,15 +81,18 @@ class Content:
         if found is None:
             raise InputError(
                 f"{self.source} is not text. Give CSV, TSV, JSON, Parquet, an Excel workbook or "
-                "lines of text, or name its encoding with --encoding."
+                f"lines of text, or name its encoding with {option('encoding')}."
             )
         if found != "utf-8":
             level = logging.INFO if found.startswith("utf") else logging.WARNING
-            self.guesses.report(f"not UTF-8, so read as {found}. --encoding names another.", level)
+            self.guesses.report(
+                f"not UTF-8, so read as {found}. {option('encoding')} names another.", level
+            )
         return found
 
     def chunks(self) -> Iterator[str]:
-        decoder, line = codecs.getincrementaldecoder(self.encoding)(), 1
+        decoder = codecs.getincrementaldecoder(self.encoding)()
+        line = 1
         for number, block in enumerate(itertools.chain(self.blocks(), [b""])):
             try:
                 text = decoder.decode(block, final=not block)
@@ -98,14 +101,16 @@ class Content:
                 line += _line_ends(good.decode(self.encoding, "ignore"))
                 raise InputError(
                     f"{self.source}, line {line}: not {self.encoding.upper()} text. Repair that "
-                    "line, or name the file's encoding with --encoding."
+                    f"line, or name the file's encoding with {option('encoding')}."
                 ) from error
             line += _line_ends(text)
             yield text if number else text.lstrip("\ufeff")
 
     def lines(self) -> Iterator[str]:
         """Lines with their ends. A lone CR ends one only in a file whose first line ends so."""
-        rest, newline, count = "", None, 0
+        rest = ""
+        newline = None
+        count = 0
         for chunk in self.chunks():
             text = rest + chunk
             if newline is None and (end := re.search(r"\r*\n|\r(?=[^\r\n])", text)):
@@ -126,7 +131,8 @@ class Content:
             with contextlib.ExitStack() as stack:
                 piped = str(self.path) == "-"
                 file = sys.stdin.buffer if piped else stack.enter_context(self.path.open("rb"))
-                stored, size = _Counted(file), 0
+                stored = _Counted(file)
+                size = 0
                 stream = xopen(io.BufferedReader(stored), "rb", threads=0)
                 while block := stream.read(_BLOCK):
                     size += len(block)

@@ -1,10 +1,11 @@
 """The formats of files, and what a user can say about one where it should not be guessed."""
 
 import dataclasses
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 from cnntrans_tf.data.tools import TOOLS
 from cnntrans_tf.errors import InputError, unknown_name
+from cnntrans_tf.runtime.validation import Choices
 
 
 class Format(NamedTuple):
@@ -35,19 +36,24 @@ class Dialect:
     """Each field is found from the file unless it is given.
 
     Args:
-        format: One of `FORMAT_NAMES`. `label-first` is lines whose first word is the label.
+        format: Such as `csv`. `label-first` is lines whose first word is the label.
         separator: One character, or `tab`.
         encoding: Any that Python knows, such as `cp1252`.
         header: Whether a row names the columns.
         quotes: `standard`, `backslash` if one escapes a quote, or `literal` if a quote is plain.
         sheet: A workbook's sheet, by name or by number from 1.
+
+    Example:
+        ```python
+        ct.read_examples("old.txt", dialect=ct.Dialect(separator=";", encoding="cp1252"))
+        ```
     """
 
-    format: str | None = None
+    format: Annotated[str, Choices(*FORMAT_NAMES, "jsonl")] | None = None
     separator: str | None = None
     encoding: str | None = None
     header: bool | None = None
-    quotes: str | None = None
+    quotes: Annotated[str, Choices(*QUOTES)] | None = None
     sheet: str | int | None = None
 
     def __post_init__(self) -> None:

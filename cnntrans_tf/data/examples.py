@@ -20,24 +20,40 @@ from cnntrans_tf.data.labels import (
     as_list,
     as_tuples,
     class_numbers,
+    guessed_task,
 )
 from cnntrans_tf.errors import InputError
 from cnntrans_tf.splits.near_copies import connected, copy_groups
-from cnntrans_tf.tasks.decision import find_task
+from cnntrans_tf.tasks import MULTI_LABEL, SINGLE_LABEL
 from cnntrans_tf.tasks.task import Task
 
 Texts: TypeAlias = Any  # A list, an array or a pandas column or frame, of texts or of pairs.
 
 
 @dataclasses.dataclass(frozen=True)
-class Examples:
-    """Rows of one text or a pair, with labels or without. `skipped` and `lines` are line numbers.
+class Reading:
+    """`unlabelled` counts the texts with no label, and `overruled` those that a later file wins."""
 
-    Where a row may have several labels, each item of `labels` is a tuple. `facts` are what
-    reading found out, and `splits` names a data set's official validation and test rows.
-    `task_stated` says that the user gave `multi_label`. `matrix_classes` are set where the labels
-    came as a 0/1 matrix: the names of its columns, or else their places. `other_cells` has the
-    rest of each row, if that was asked for. `paths` are what the rows were read from.
+    format: str | None = None
+    columns: Sequence[str] = ()
+    guesses: Sequence[str] = ()
+    unlabelled: int = 0
+    overruled: int = 0
+
+
+@dataclasses.dataclass(frozen=True)
+class Examples:
+    """Rows of one text or a pair, with labels or without.
+
+    Attributes:
+        labels: In the form of the `task`: one for each row, or a tuple.
+        skipped: The numbers of the lines that were not used. `lines` has those of the rows.
+        reading: What reading a table found out.
+        splits: A data set's official validation and test rows.
+        task_stated: Whether the user gave the task, which is otherwise guessed from the labels.
+        matrix_classes: Where the labels came as a 0/1 matrix, its columns' names or places.
+        other_cells: The rest of each row, if that was asked for.
+        paths: What the rows were read from.
     """
 
     texts: list[str]
@@ -48,8 +64,9 @@ class Examples:
     skipped: tuple[int, ...] = ()
     groups: np.ndarray | None = None
     lines: np.ndarray | None = None
-    facts: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    reading: Reading = dataclasses.field(default_factory=Reading)
     splits: Mapping[str, "str | Examples"] = dataclasses.field(default_factory=dict)
+    task: Task = SINGLE_LABEL
     task_stated: bool = False
     matrix_classes: tuple[Label, ...] | None = None
     weights: np.ndarray | None = None
@@ -73,14 +90,6 @@ class Examples:
         return np.fromiter(digests, "S32", len(self))
 
     @property
-    def multi_label(self) -> bool:
-        return self.labels is not None and len(self) > 0 and isinstance(self.labels[0], tuple)
-
-    @property
-    def task(self) -> Task:
-        return find_task(self.multi_label)
-
-    @property
     def required_labels(self) -> np.ndarray:
         if not len(self):
             raise InputError(f"There are no rows in {self.source}. Give some labelled texts.")
@@ -97,7 +106,7 @@ class Examples:
 
     def relabelled(self, names: Mapping[Label, Label]) -> "Examples":
         """With each label that is among the keys replaced."""
-        if self.multi_label:
+        if self.task == MULTI_LABEL:
             labels = as_tuples([[names.get(x, x) for x in row] for row in self.required_labels])
         else:
             labels = as_labels([names.get(label, label) for label in self.every_label()])
@@ -190,7 +199,7 @@ def encode_text(text: str) -> bytes:
     return text.encode("utf-8", "surrogatepass")
 
 
-def as_examples(texts: Texts, labels: Labels = None, multi_label: bool | None = None) -> Examples:
+def as_examples(texts: Texts, labels: Labels = None, task: Task | None = None) -> Examples:
     """Takes a list, array or pandas column of texts, or rows or a frame of one or two texts."""
     if isinstance(texts, Examples):
         examples = texts
@@ -211,13 +220,15 @@ def as_examples(texts: Texts, labels: Labels = None, multi_label: bool | None = 
     labels = list(labels) if isinstance(labels, Iterator) else labels
     matrix = as_indicator(labels)
     names = own_names(labels) if is_frame(labels) else None
-    labels = as_labels(labels if matrix is None else matrix, multi_label)
+    labels = as_labels(labels if matrix is None else matrix, task)
     if len(labels) != len(examples):
         raise InputError(
             f"Received {len(examples)} texts and {len(labels)} labels. Give one label for each "
             "row. Pairs go in as rows: list(zip(first_texts, second_texts))."
         )
-    examples = dataclasses.replace(examples, labels=labels, task_stated=multi_label is not None)
+    examples = dataclasses.replace(
+        examples, labels=labels, task=guessed_task(labels), task_stated=task is not None
+    )
     if matrix is None:
         return examples
     classes: tuple[Label, ...] = tuple(names) if names else tuple(range(matrix.shape[1]))

@@ -10,6 +10,7 @@ from cnntrans_tf.data.label_cells import merge_spellings
 from cnntrans_tf.data.labels import Label, as_tuples
 from cnntrans_tf.errors import InputError
 from cnntrans_tf.runtime.progress import log
+from cnntrans_tf.tasks import MULTI_LABEL, SINGLE_LABEL
 
 
 def join_examples(*parts: Examples) -> Examples:
@@ -54,11 +55,12 @@ def merge_sources(*parts: Examples) -> Examples:
     names = iter(merge_spellings(spellings, source, joined.columns.exact_labels))
     labels = as_tuples([[next(names) for _ in row] for row in rows])
     others = [np.array([{}] * len(p)) if p.other_cells is None else p.other_cells for p in parts]
-    multi_label = any(part.multi_label for part in parts)
+    task = MULTI_LABEL if any(part.task == MULTI_LABEL for part in parts) else SINGLE_LABEL
     merged = dataclasses.replace(
         joined,
-        labels=labels if multi_label else np.array([row[0] for row in labels], object),
-        columns=dataclasses.replace(joined.columns, multi_label=multi_label),
+        labels=labels if task == MULTI_LABEL else np.array([row[0] for row in labels], object),
+        task=task,
+        columns=joined.columns.for_task(task),
         source=source,
         groups=joined.groups if any(part.groups is not None for part in parts) else None,
         lines=np.concatenate([part.lines for part in parts]),
@@ -69,14 +71,14 @@ def merge_sources(*parts: Examples) -> Examples:
     overruled = len(merged) - len(kept)
     if overruled:
         log.warning(f"{source}: a later file changes the label of {overruled:,} row(s), and wins.")
-    unlabelled = sum(part.facts["unlabelled"] for part in parts)
-    facts = {**joined.facts, "unlabelled": unlabelled, "overruled": overruled}
+    unlabelled = sum(part.reading.unlabelled for part in parts)
+    reading = dataclasses.replace(joined.reading, unlabelled=unlabelled, overruled=overruled)
     splits = dict(parts[0].splits)
     for use in ("validation", "test"):
         held = [each for part in parts if isinstance(each := part.splits.get(use), Examples)]
         if held:
             splits[use] = merge_sources(*held)
-    return dataclasses.replace(merged.take(kept), facts=facts, splits=splits)
+    return dataclasses.replace(merged.take(kept), reading=reading, splits=splits)
 
 
 def _standing_rows(rows: Examples, files: np.ndarray) -> list[int]:

@@ -12,8 +12,10 @@ from cnntrans_tf.data.cells import Cells
 from cnntrans_tf.data.label_lists import UnreadableObject, listed_labels
 from cnntrans_tf.data.labels import as_labels, as_tuples, folded, vectors_as_matrix
 from cnntrans_tf.data.table import as_text
-from cnntrans_tf.errors import InputError
+from cnntrans_tf.errors import InputError, option
 from cnntrans_tf.runtime.progress import log
+from cnntrans_tf.tasks import MULTI_LABEL, SINGLE_LABEL
+from cnntrans_tf.tasks.task import Task
 
 # `#` and `+` only join where they stand between two names, so that "C#" and "C++" stay whole.
 _SEPARATORS = {",": ",", "|": r"\|", ";": ";", "\n": r"[\r\n]+", "#": r"(?<=\S)#(?=[^#\s])"}
@@ -24,13 +26,15 @@ Lists = list[list[Any] | None]  # For each row, what its cell lists.
 
 
 def read_labels(cells: Cells) -> np.ndarray:
-    table, values, multi_label = cells.table, cells.labels, cells.columns.multi_label
-    lists = cell_lists(values, multi_label, cells.place)
+    table = cells.table
+    values = cells.labels
+    task = cells.columns.task
+    lists = cell_lists(values, task, cells.place)
     are_lists = [row is not None for row in lists]
-    needs_parsing = multi_label or any(are_lists) or table.label_separator
+    needs_parsing = task == MULTI_LABEL or any(are_lists) or table.label_separator
     # In Python, labels keep their type and are taken as they are.
     if table.typed and not (needs_parsing and any(isinstance(value, str) for value in values)):
-        labels = as_labels(lists if all(are_lists) else values, bool(multi_label))
+        labels = as_labels(lists if all(are_lists) else values, task or SINGLE_LABEL)
     else:
         labels = _named_labels(cells, lists)
     if set(labels) <= {"-1", "-1.0", -1}:
@@ -41,17 +45,17 @@ def read_labels(cells: Cells) -> np.ndarray:
     return labels
 
 
-def cell_lists(cells: list[Any], multi_label: bool | None, place: Callable[[int], str]) -> Lists:
+def cell_lists(cells: list[Any], task: Task | None, place: Callable[[int], str]) -> Lists:
     """A 0/1 vector lists the places of its ones."""
     lists: Lists = []
     for row, cell in enumerate(cells):
         try:
             lists.append(listed_labels(cell))
         except UnreadableObject as error:
-            if multi_label is not False or not isinstance(cell, str):
+            if task != SINGLE_LABEL or not isinstance(cell, str):
                 raise InputError(
                     f"{place(row)}: the label holds {error}. Give a name, a list of names, or a 0 "
-                    "or a 1 for each name, or choose another column with --label."
+                    f"or a 1 for each name, or choose another column with {option('label')}."
                 ) from None
             lists.append(None)
     plain = [row for row in range(len(cells)) if lists[row] is None]
@@ -65,16 +69,18 @@ def cell_lists(cells: list[Any], multi_label: bool | None, place: Callable[[int]
 
 
 def _named_labels(cells: Cells, lists: Lists) -> np.ndarray:
-    """Strings, or tuples of them. Where `multi_label` is None, the cells decide."""
-    source, separator = cells.table.source, cells.table.label_separator
-    values, multi_label = cells.labels, cells.columns.multi_label
+    """Strings, or tuples of them. Where the task is open, the cells decide."""
+    source = cells.table.source
+    separator = cells.table.label_separator
+    values = cells.labels
+    task = cells.columns.task
     merged = functools.partial(merge_spellings, source=source, exact=cells.columns.exact_labels)
-    if multi_label is False:
+    if task == SINGLE_LABEL:
         return np.array(merged(list(map(_whole, values, lists))), object)
     if separator is None and all(row is None for row in lists):
         texts = list(map(as_text, values))
-        separator = _separator(texts, bool(multi_label))
-        if separator is None and not multi_label:
+        separator = _separator(texts, required=task == MULTI_LABEL)
+        if separator is None and task is None:
             return np.array(merged(texts), object)
     rows = [
         _split(as_text(cell), separator) if row is None else list(map(as_text, row))
@@ -82,12 +88,12 @@ def _named_labels(cells: Cells, lists: Lists) -> np.ndarray:
     ]
     names = iter(merged([name for row in rows for name in row]))
     rows = [[next(names) for _ in row] for row in rows]
-    if multi_label is None and all(len(row) == 1 for row in rows):
+    if task is None and all(len(row) == 1 for row in rows):
         return np.array([row[0] for row in rows], object)
-    if multi_label is None and separator and not any(lists):
+    if task is None and separator and not any(lists):
         log.warning(
-            f"{source}: reading several labels in a row, split at {separator!r}. "
-            "Use --single-label to take each cell whole."
+            f"{source}: reading several labels in a row, split at {separator!r}. Use "
+            f"{option('single_label')} to take each cell whole."
         )
     return as_tuples(rows)
 
@@ -111,7 +117,7 @@ def merge_spellings(labels: list[str], source: str, exact: bool) -> list[str]:
         shown = ", ".join(changes[:10])
         log.warning(
             f"{source}: merged {len(changes)} spelling(s) of labels, reading {shown}. "
-            "--exact-labels keeps them apart."
+            f"{option('exact_labels')} keeps them apart."
         )
     return [merged[label] for label in labels]
 

@@ -9,7 +9,8 @@ from typing import Any
 from cnntrans_tf.data.labels import folded
 from cnntrans_tf.data.table import as_text
 
-YES, NO = {"1", "true", "yes", "y", "x", "✓", "✔"}, {"0", "false", "no", "n", ""}
+YES = {"1", "true", "yes", "y", "x", "✓", "✔"}
+NO = {"0", "false", "no", "n", ""}
 _ITEM = re.compile(r"""'([^']*)'|"([^"]*)"|(-?\d++(?:\.\d*+)?(?:e[-+]?\d+)?|True|False)""")
 # As Python or NumPy prints a list, a tuple or a set. NumPy leaves the commas out.
 _PRINTED = re.compile(rf"[\[({{]\s*(?:(?:{_ITEM.pattern})(?:[\s,]++|(?=.$)))*+[\])}}]")

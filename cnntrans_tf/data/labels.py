@@ -8,7 +8,8 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from cnntrans_tf.errors import InputError
-from cnntrans_tf.tasks.task import UNSEEN
+from cnntrans_tf.tasks import MULTI_LABEL, SINGLE_LABEL
+from cnntrans_tf.tasks.task import UNSEEN, Task
 
 Label = str | int | float
 Labels: TypeAlias = Any  # A list, an array or a pandas column, or a 0/1 matrix, dense or sparse.
@@ -17,28 +18,34 @@ _BITS = {"0": False, "1": True, "false": False, "true": True}
 _FRACTION = re.compile(r"0\.\d+|\d(\.\d+)?e-\d+")
 
 
-def as_labels(labels: Labels, multi_label: bool | None = None) -> np.ndarray:
+def as_labels(labels: Labels, task: Task | None = None) -> np.ndarray:
     """Strings, numbers or booleans, all of one kind and with none missing.
 
     A list of labels for each row gives tuples. So does a 0/1 matrix with a column for each class,
-    unless it has a single 1 in every row. `multi_label` insists on tuples, or on none.
+    unless it has a single 1 in every row. A `task` insists on its own form.
     """
     labels = list(labels) if isinstance(labels, Iterator) else labels
     if (matrix := as_indicator(labels)) is not None:
         rows: list[Any] = [np.flatnonzero(row).tolist() for row in matrix]
-        multi_label = bool(multi_label)
+        task = task or SINGLE_LABEL
     else:
         rows = as_list(labels, "labels")
         if getattr(labels, "shape", ())[1:] == (1,):
             rows = [row[0] for row in rows]
         if not (rows and all(isinstance(row, list | tuple | Set | np.ndarray) for row in rows)):
             plain = _plain_labels(rows)
-            return as_tuples([[label] for label in plain.tolist()]) if multi_label else plain
+            return as_tuples([[x] for x in plain.tolist()]) if task == MULTI_LABEL else plain
     flat = _plain_labels([label for row in rows for label in row])
-    if multi_label is False and all(len(row) == 1 for row in rows):
+    if task == SINGLE_LABEL and all(len(row) == 1 for row in rows):
         return flat
     names = iter(flat.tolist())
     return as_tuples([[next(names) for _ in row] for row in rows])
+
+
+def guessed_task(labels: np.ndarray | None) -> Task:
+    """What newly read labels call for. From here on, the rows carry their task."""
+    are_lists = labels is not None and len(labels) > 0 and isinstance(labels[0], tuple)
+    return MULTI_LABEL if are_lists else SINGLE_LABEL
 
 
 def _plain_labels(values: list[Any]) -> np.ndarray:
@@ -76,7 +83,8 @@ def vectors_as_matrix(rows: Sequence[Any], place: Callable[[int], str]) -> np.nd
     if all(row is None for row in rows):
         return None
     words = [[] if row is None else list(map(folded, row)) for row in rows]
-    width, items = len(words[0]), {word for row in words for word in row}
+    width = len(words[0])
+    items = {word for row in words for word in row}
     is_even = width > 1 and all(len(row) == width for row in words)
     if is_even and items <= _BITS.keys():
         return np.array([[_BITS[word] for word in row] for row in words])

@@ -19,7 +19,7 @@ from cnntrans_tf.data.formats.folder import open_folder
 from cnntrans_tf.data.frames import is_frame, open_frame
 from cnntrans_tf.data.table import Table, empty_error
 from cnntrans_tf.data.tools import TOOLS, read_as_export
-from cnntrans_tf.errors import InputError, require_extra
+from cnntrans_tf.errors import InputError, option, require_extra
 from cnntrans_tf.runtime.startup import import_tensorflow
 from cnntrans_tf.storage.paths import local_path
 
@@ -118,8 +118,10 @@ def _guess_format(content: Content, dialect: Dialect, expected: Set[str]) -> str
     if delimited.is_table(head, dialect, expected):
         return None
     if plain.is_label_first(head):
-        content.guesses.report("each line's first word is its label. --format lines says not.")
+        content.guesses.report(
+            f"each line's first word is its label. {option('format', 'lines')} says not."
+        )
         return "label-first"
-    guess = "each line is one text. --format or --separator says otherwise."
+    guess = f"each line is one text. {option('format')} or {option('separator')} says otherwise."
     content.guesses.report(guess, logging.INFO)
     return "lines"

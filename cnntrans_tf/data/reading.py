@@ -14,14 +14,15 @@ from cnntrans_tf.data.checks import report_odd_labels
 from cnntrans_tf.data.column_names import LABELS, PLAIN_LABELS, SPLITS, say_the_same, simple
 from cnntrans_tf.data.columns import Columns, expected_names, find_columns
 from cnntrans_tf.data.dialect import Dialect
-from cnntrans_tf.data.examples import Examples, Texts, as_examples
+from cnntrans_tf.data.examples import Examples, Reading, Texts, as_examples
 from cnntrans_tf.data.frames import Frame, is_frame, open_frame, own_names
 from cnntrans_tf.data.joining import merge_sources, with_one_row_for_each_text
 from cnntrans_tf.data.label_cells import read_labels
-from cnntrans_tf.data.labels import Labels, as_labels
+from cnntrans_tf.data.labels import Labels, as_labels, guessed_task
 from cnntrans_tf.data.opening import Source, is_dataset, is_source, open_table
 from cnntrans_tf.data.table import Row, Table, as_text
 from cnntrans_tf.errors import InputError, without_column_options
+from cnntrans_tf.tasks import MULTI_LABEL
 
 Labelled: TypeAlias = Source | tuple[Texts, Labels]
 
@@ -64,14 +65,15 @@ def read_examples(
 
     uses = {SPLITS.get(simple(value), "train") for value in table.values(split)}
     use = use if use in uses else max(uses - {"train"})
-    examples, splits = read(use), {}
+    examples = read(use)
+    splits = {}
     for other in sorted(uses - {use}) if use == "train" else ():
         with contextlib.suppress(InputError):  # Test rows often have no labels.
             splits[other] = read(other)
     held = "".join(f" It holds out {len(rows):,} for {name}." for name, rows in splits.items())
     table.guesses.report(f"reading the rows that {split!r} marks as {use}.{held}")
-    facts = {**examples.facts, "guesses": list(table.guesses)}
-    return dataclasses.replace(examples, splits=splits, facts=facts)
+    reading = dataclasses.replace(examples.reading, guesses=list(table.guesses))
+    return dataclasses.replace(examples, splits=splits, reading=reading)
 
 
 def _has_labels(table: Table) -> bool:
@@ -98,13 +100,12 @@ def _read_rows(
     if columns.label is None:
         return from_cells(cells)
     examples = from_cells(cells, read_labels(cells))
-    examples = dataclasses.replace(examples, task_stated=columns.multi_label is not None)
-    if columns.multi_label:
+    examples = dataclasses.replace(examples, task_stated=columns.task is not None)
+    if columns.task == MULTI_LABEL:
         examples = with_one_row_for_each_text(examples)
     if is_new:
         report_odd_labels(examples)
-    columns = dataclasses.replace(columns, multi_label=examples.multi_label)
-    return dataclasses.replace(examples, columns=columns)
+    return dataclasses.replace(examples, columns=columns.for_task(examples.task))
 
 
 def read_several(
@@ -116,7 +117,7 @@ def read_several(
     """Labelled sources as one. Each is read by the first one's columns, if it has them."""
     read = functools.partial(read_examples, dialect=dialect, whole_rows=whole_rows)
     first = read(sources[0], columns)
-    preferred = dataclasses.replace(first.columns, multi_label=None)
+    preferred = first.columns.for_task(None)
     others = []
     for source in sources[1:]:
         table = open_table(source, dialect, expected_names(columns, preferred))
@@ -136,7 +137,8 @@ def read_texts(
 
 
 def from_cells(cells: Cells, labels: np.ndarray | None = None) -> Examples:
-    table, columns = cells.table, cells.columns
+    table = cells.table
+    columns = cells.columns
     examples = Examples(
         cells.texts,
         None if columns.text_pair is None else cells.pairs,
@@ -145,12 +147,8 @@ def from_cells(cells: Cells, labels: np.ndarray | None = None) -> Examples:
         table.source,
         tuple(cells.skipped),
         lines=np.array(cells.numbers, int),
-        facts={
-            "format": table.format,
-            "columns": table.columns,
-            "guesses": list(table.guesses),
-            "unlabelled": cells.unlabelled,
-        },
+        reading=Reading(table.format, table.columns, list(table.guesses), cells.unlabelled),
+        task=guessed_task(labels),
         splits=table.splits,
         paths=(table.source,),
         other_cells=np.array(cells.others, object) if cells.others else None,
@@ -177,12 +175,13 @@ def load_examples(
         data = read_texts(data, columns)
     elif is_frame(data):
         data = _frame_texts(data, labels)
-    return as_examples(data, labels, columns.multi_label)
+    return as_examples(data, labels, columns.task)
 
 
 def _frame_texts(frame: Frame, labels: Labels = None) -> Examples:
     """One column is a text and two are a pair, unless one only repeats the labels."""
-    table, answers = open_frame(frame), [] if labels is None else as_labels(labels).tolist()
+    table = open_frame(frame)
+    answers = [] if labels is None else as_labels(labels).tolist()
     cells = {name: [as_text(row[name]) for _, row in table.read()] for name in table.columns}
     leaks = [name for name in cells if say_the_same(cells[name], answers)]
     leaks += [name for name in cells if name == getattr(labels, "name", None)]

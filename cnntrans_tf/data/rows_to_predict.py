@@ -47,7 +47,8 @@ class RowsToPredict:
             count = blanks = 0
             first_blanks: list[int] = []
             for rows, examples in self.chunks():
-                predictions, texts = predict(examples), examples.text_columns
+                predictions = predict(examples)
+                texts = examples.text_columns
                 for place, (number, row) in enumerate(rows):
                     if not any(column[place].strip() for column in texts):
                         blanks += 1
@@ -72,7 +73,8 @@ class RowsToPredict:
         self, rows: Iterator[tuple[int, Row]]
     ) -> Iterator[tuple[list[tuple[int, Row]], Examples]]:
         for first in rows:
-            chunk, size = [], 0
+            chunk = []
+            size = 0
             for number, row in itertools.chain([first], rows):
                 chunk.append((number, row))
                 size += sum(len(value) for value in row.values() if isinstance(value, str | bytes))

@@ -1,43 +1,67 @@
 """What was understood of a data set."""
 
 import collections
+import dataclasses
 import heapq
-from typing import Any
 
 import numpy as np
 
-from cnntrans_tf.data.examples import Examples
+from cnntrans_tf.data.columns import Names
+from cnntrans_tf.data.examples import Examples, Reading
+from cnntrans_tf.tasks import MULTI_LABEL
 
 _SHOWN_GROUPS = _SHOWN_LINES = 10
 
 
-def summarize(examples: Examples) -> dict[str, Any]:
-    labels, keys = examples.required_labels.tolist(), examples.keys.tolist()
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Summary(Reading):
+    """What `inspect` prints."""
+
+    rows: int
+    classes: dict[str, int]
+    skipped: int
+    skipped_lines: list[int]
+    text_columns: list[str]
+    paired: bool
+    label_column: Names | None
+    task: str
+    multi_label: bool
+    groups: int | None
+    words: dict[str, int]
+    repeats: int
+    near_copies: int
+    near_copy_lines: list[list[int]]
+    conflicts: int
+
+
+def summarize(examples: Examples) -> Summary:
+    keys = examples.keys.tolist()
     words = np.sum([[len(text.split()) for text in texts] for texts in examples.text_columns], 0)
-    labels_per_text = collections.Counter(key for key, _ in set(zip(keys, labels, strict=True)))
-    return {
-        **examples.facts,
-        "rows": len(examples),
-        "classes": dict(collections.Counter(map(str, examples.every_label())).most_common()),
-        "skipped": len(examples.skipped),
-        "skipped_lines": list(examples.skipped),
-        "text_columns": examples.columns.texts,
-        "paired": examples.pairs is not None,
-        "label_column": examples.columns.label,
-        "multi_label": examples.multi_label,
-        "groups": None
-        if examples.groups is None
-        else len(set(examples.joined_by_group(examples.keys))),
-        "words": {
+    claims = set(zip(keys, examples.required_labels.tolist(), strict=True))
+    labels_per_text = collections.Counter(key for key, _ in claims)
+    groups = len(set(examples.joined_by_group(examples.keys)))
+    return Summary(
+        **vars(examples.reading),
+        rows=len(examples),
+        classes=dict(collections.Counter(map(str, examples.every_label())).most_common()),
+        skipped=len(examples.skipped),
+        skipped_lines=list(examples.skipped),
+        text_columns=examples.columns.texts,
+        paired=examples.pairs is not None,
+        label_column=examples.columns.label,
+        task=examples.task.name,
+        multi_label=examples.task == MULTI_LABEL,
+        groups=None if examples.groups is None else groups,
+        words={
             "shortest": int(words.min()),
             "median": int(np.median(words)),
             "longest": int(words.max()),
         },
-        "repeats": len(keys) - len(labels_per_text),
-        "near_copies": len(labels_per_text) - len(np.unique(examples.copy_keys)),
-        "near_copy_lines": _near_copy_lines(examples),
-        "conflicts": sum(count > 1 for count in labels_per_text.values()),
-    }
+        repeats=len(keys) - len(labels_per_text),
+        near_copies=len(labels_per_text) - len(np.unique(examples.copy_keys)),
+        near_copy_lines=_near_copy_lines(examples),
+        conflicts=sum(count > 1 for count in labels_per_text.values()),
+    )
 
 
 def _near_copy_lines(examples: Examples) -> list[list[int]]:

@@ -20,7 +20,8 @@ if TYPE_CHECKING:
 
 Row = dict[str, Any]
 SAMPLE_ROWS = 2000
-_NESTED_ROWS, _NESTED_FIELDS = 200, 10_000
+_NESTED_ROWS = 200
+_NESTED_FIELDS = 10_000
 
 
 class Number(str):
@@ -124,7 +125,8 @@ class Table:
             if place % stride == 0:
                 rows.append(row)
             if len(rows) == 2 * SAMPLE_ROWS:
-                rows, stride = rows[::2], 2 * stride
+                rows = rows[::2]
+                stride = 2 * stride
         return rows
 
     @functools.cached_property
@@ -222,7 +224,8 @@ def list_places(unit: str, places: Sequence[int | str], count: int | None = None
     >>> list_places("line", [4, 5]), list_places("row", [7], count=30)
     ('lines 4, 5', 'rows 7 and 29 more')
     """
-    count, shown = count or len(places), places[:20]
+    count = count or len(places)
+    shown = places[:20]
     more = f" and {count - len(shown):,} more" if count > len(shown) else ""
     return f"{unit}{'s' if count > 1 else ''} {', '.join(map(str, shown))}{more}"
 

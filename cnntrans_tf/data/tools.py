@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from cnntrans_tf.data.column_names import could_be_labels
 from cnntrans_tf.data.label_lists import decoded, listed_labels
 from cnntrans_tf.data.table import Row, Table, as_json, as_text, cell
-from cnntrans_tf.errors import InputError
+from cnntrans_tf.errors import InputError, option
 
 _STUDIO_CONTROLS = ("choices", "taxonomy", "rating")  # Those for a whole text.
 _STUDIO_ANNOTATIONS = ("annotations", "completions")  # The second is its name before version 1.0.
@@ -30,12 +30,16 @@ def read_as_export(table: Table, named: str | None, labelled: bool) -> Table:
     found = next((name for name, tool in TOOLS.items() if tool.matches(table)), None)
     if named and named not in TOOLS:
         if found and labelled:
-            table.guesses.report(f"it looks like --format {found}, and is read as plain {named}.")
+            table.guesses.report(
+                f"it looks like {option('format', found)}, and is read as plain {named}."
+            )
         return table
     if (name := named or found) is None:
         return table
     if not named:
-        table.guesses.report(f"reading it as {name}. --format says otherwise.", logging.INFO)
+        table.guesses.report(
+            f"reading it as {name}. {option('format')} says otherwise.", logging.INFO
+        )
     try:
         converted = dataclasses.replace(TOOLS[name].convert(table, labelled), format=name)
         collections.deque(converted.scan(), maxlen=0)
@@ -44,7 +48,7 @@ def read_as_export(table: Table, named: str | None, labelled: bool) -> Table:
     except (AttributeError, LookupError, TypeError, ValueError) as error:
         raise InputError(
             f"{table.source} is not as {name} exports it ({type(error).__name__}: {error}). "
-            f"Export it again, or read it as a plain table with --format {table.format}."
+            f"Export it again, or read it as a plain table with {option('format', table.format)}."
         ) from error
     return converted
 
@@ -109,7 +113,8 @@ def _studio_answers(task: Row) -> Iterator[Row]:
     for annotation in [each for each in done if each.get("ground_truth")] or done:
         answers = {}
         for result in annotation.get("result") or []:
-            kind, value = result.get("type"), result.get("value") or {}
+            kind = result.get("type")
+            value = result.get("value") or {}
             if kind in _STUDIO_CONTROLS and "start" not in value and value[kind]:  # Not a span.
                 chosen = value[kind] if kind == "rating" else sorted(value[kind])
                 answers[result.get("from_name", "label")] = {kind: chosen}
@@ -254,7 +259,8 @@ def _from_chat(table: Table, labelled: bool) -> Table:
             if isinstance(said, list):
                 said = " ".join(part.get("text", "") for part in said)
             if (role := turn.get("role") or turn["from"]) in ("user", "human"):
-                text, label = said, None
+                text = said
+                label = None
             elif role in ("assistant", "gpt", "model"):
                 label = said
         return row | {"text": text} | ({"label": label} if labelled else {})

@@ -13,7 +13,7 @@ from cnntrans_tf.data.content import COMPRESSIONS, suffix
 from cnntrans_tf.data.formats.delimited import SEPARATORS
 from cnntrans_tf.data.table import Row, Table, as_json, as_text
 from cnntrans_tf.errors import InputError
-from cnntrans_tf.runtime.terminal import escape_controls
+from cnntrans_tf.runtime.progress import escape_controls
 from cnntrans_tf.storage.outputs import OutputFile
 from cnntrans_tf.storage.paths import PathLike, local_path
 

@@ -1,1 +1,1 @@
-from .distilling import distill as distill, side_by_side as side_by_side
+from .distillation import distill as distill, footprint as footprint

@@ -6,8 +6,9 @@ from cnntrans_tf.data.examples import Texts
 from cnntrans_tf.data.opening import Source, is_source
 from cnntrans_tf.data.reading import Labelled, load_labelled
 from cnntrans_tf.data.rows_to_predict import RowsToPredict
-from cnntrans_tf.errors import InputError
+from cnntrans_tf.errors import InputError, option
 from cnntrans_tf.model.manifest import Manifest
+from cnntrans_tf.tasks import find_task
 from cnntrans_tf.training.unlabelled import read_unlabelled
 
 
@@ -22,12 +23,12 @@ def read_inputs(
     if teacher.paired:
         raise InputError(
             "A model of pairs cannot be distilled: the student pools words, and so cannot "
-            "compare two texts. For a smaller model, train with fewer --layers."
+            f"compare two texts. For a smaller model, train with fewer {option('layers')}."
         )
     if test is not None:
         test = load_labelled(test, teacher.columns)
         check_pairing(test, paired=False)
-        scorable(test, teacher.decision.task, teacher.classes)
+        scorable(test, find_task(teacher.task), teacher.classes)
     if is_source(data):
         data = RowsToPredict(data, columns, teacher.columns, dialect)
     return read_unlabelled(data, teacher.columns, [] if test is None else [test]), test

@@ -1,2 +1,2 @@
-from .explaining import explain as explain
-from .result import Explanation as Explanation, Explanations as Explanations
+from .explainer import explain as explain
+from .explanation import Explanation as Explanation, Explanations as Explanations

@@ -5,21 +5,59 @@ A ridge regression of the probabilities on which words were kept then shares the
 last third of the probes favour the words that seem to matter, to settle the order among those.
 """
 
-from collections.abc import Callable, Sequence
+import itertools
+import re
+import unicodedata
+from collections.abc import Callable, Iterator, Sequence
 from itertools import compress
 
 import numpy as np
 import scipy
 
 from cnntrans_tf.data import Examples
-from cnntrans_tf.explanation.words import Span, without
 
-_PROBES_A_WORD, _MIN_PROBES, _MAX_PROBES = 16, 64, 320
+_PROBES_A_WORD = 16
+_MIN_PROBES = 64
+_MAX_PROBES = 320
 _MAX_WORDS = 32_768  # In all of one row's probes together, unless that leaves too few.
 # The least and the greatest share of the words that a probe deletes, at first and then.
-_DELETED, _DELETED_THEN = (0.1, 0.4), (0.1, 0.3)
+_DELETED = (0.1, 0.4)
+_DELETED_THEN = (0.1, 0.3)
 _FOCUS = 1.5  # The log odds that a standard deviation of weight adds to a word's being deleted.
 _RIDGE = 0.3
+
+
+Span = tuple[int, int]
+# Chinese and Japanese have no spaces, so each of their characters is a word.
+_UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
+_WORD = re.compile(f"[{_UNSPACED}]|[^\\s{_UNSPACED}]+")
+
+
+def find_words(text: str, most: int) -> list[Span]:
+    """The first `most`, without the punctuation around them.
+
+    >>> find_words("Well, it's (fine) !", 9)
+    [(0, 4), (6, 10), (12, 16)]
+    """
+    return list(itertools.islice(_words(text), most))
+
+
+def without(text: str, spans: Sequence[Span]) -> str:
+    """The text less those words, which are in order."""
+    starts = [0, *(end for _, end in spans)]
+    ends = [*(start for start, _ in spans), len(text)]
+    return "".join(text[start:end] for start, end in zip(starts, ends, strict=True))
+
+
+def _words(text: str) -> Iterator[Span]:
+    for match in _WORD.finditer(text):
+        start, end = match.span()
+        while start < end and unicodedata.category(text[start]).startswith("P"):
+            start += 1
+        while start < end and unicodedata.category(text[end - 1]).startswith("P"):
+            end -= 1
+        if start < end:
+            yield start, end
 
 
 def word_weights(
@@ -35,11 +73,13 @@ def word_weights(
     count = sum(map(len, words))
     probes = max(_MIN_PROBES, min(_PROBES_A_WORD * count, _MAX_PROBES, _MAX_WORDS // count))
     groups = np.arange(count) * min(count, probes // 2) // count
-    units, random = groups[-1] + 1, np.random.default_rng(0)
+    units = groups[-1] + 1
+    random = np.random.default_rng(0)
 
     def ask(deleted: np.ndarray) -> np.ndarray:
         distinct, places = np.unique(deleted, axis=0, return_inverse=True)
-        columns, start = [], 0
+        columns = []
+        start = 0
         for text, spans in zip(texts, words, strict=True):
             marks = distinct[:, groups[start : start + len(spans)]]
             columns.append([without(text, list(compress(spans, row))) for row in marks])

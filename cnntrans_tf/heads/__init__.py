@@ -1,6 +1,5 @@
 """Keras models from features to class probabilities. Import this before `load_model`."""
 
-from cnntrans_tf.catalogue import head_names, register_head
 from cnntrans_tf.heads.blend import Blend
 from cnntrans_tf.heads.centroids import Centroids
 from cnntrans_tf.heads.cnn_cls import CNNCLS
@@ -29,6 +28,4 @@ __all__ = [
     "Student",
     "TokenHead",
     "TransEnc",
-    "head_names",
-    "register_head",
 ]

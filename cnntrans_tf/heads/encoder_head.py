@@ -8,7 +8,7 @@ from keras import KerasTensor
 from cnntrans_tf.heads.head import Head
 from cnntrans_tf.heads.spec_model import Spec
 from cnntrans_tf.layers import FirstEncoderLayer, SecondEncoderLayer
-from cnntrans_tf.layers.sizes import default_output_dim
+from cnntrans_tf.layers.sizes import Config, default_output_dim
 
 
 class EncoderHead(Head):
@@ -28,7 +28,7 @@ class EncoderHead(Head):
         self,
         spec: Spec,
         qkv: str,
-        first_layer: dict[str, Any],
+        first_layer: Config,
         *,
         model_dim: int | None = None,
         num_heads: int | None = None,
@@ -40,7 +40,7 @@ class EncoderHead(Head):
         input_dropout: float = 0.3,
         **kwargs: Any,
     ) -> None:
-        shared: dict[str, Any] = {"model_dim": model_dim, "num_heads": num_heads}
+        shared: Config = {"model_dim": model_dim, "num_heads": num_heads}
         shared.update(dropout=dropout, initialization=initialization)
 
         def body(x: KerasTensor, policy: keras.DTypePolicy) -> KerasTensor:

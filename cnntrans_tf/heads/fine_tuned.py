@@ -1,17 +1,18 @@
 """A head on backbone layers that train with it."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import keras
+import numpy as np
 from keras import KerasTensor
 
 import cnntrans_tf as ct
 from cnntrans_tf.backbone.architecture import Architecture
 from cnntrans_tf.backbone.checkpoint import Checkpoint
-from cnntrans_tf.backbone.feature_names import Feature
+from cnntrans_tf.backbone.feature_names import Feature, Tuning
 from cnntrans_tf.heads.inputs import Inputs, as_inputs, input_names
 from cnntrans_tf.layers import TunedLayers
+from cnntrans_tf.layers.sizes import Config
 
 
 @keras.saving.register_keras_serializable(package="cnntrans_tf")
@@ -32,8 +33,8 @@ class FineTuned(keras.Model):
 
     def __init__(
         self,
-        head: keras.Model | dict[str, Any],
-        architecture: Architecture | dict[str, Any],
+        head: keras.Model | Config,
+        architecture: Architecture | Config,
         count: int,
         features: Sequence[str] | None = None,
         *,
@@ -64,8 +65,26 @@ class FineTuned(keras.Model):
         """`head` on a copy of the checkpoint's top `layers`, or of `all` of it."""
         count = checkpoint.architecture.num_layers if isinstance(layers, str) else layers
         model = cls(head, checkpoint.architecture, count)
-        ct.backbone.loading.load_for_tuning(model.top.encoder, checkpoint)
+        ct.engines.keras_encoder.load_for_tuning(model.top.encoder, checkpoint)
         return model
+
+    @property
+    def tuning(self) -> Tuning:
+        return Tuning(count=self.top.count, features=list(self.top.features))
+
+    def tuned_variables(self) -> dict[str, keras.Variable]:
+        """By names such as `block_11/qkv/kernel`, which do not depend on how it was built."""
+        encoder = self.top.encoder
+        names = {
+            id(weight): f"{block.name}/{layer.name}/{weight.name}"
+            for block in encoder.blocks
+            for layer in block._flatten_layers(include_self=False)
+            for weight in layer.weights
+        }
+        return {names.get(id(w), f"embeddings/{w.name}"): w for w in encoder.weights}
+
+    def tuned_weights(self) -> dict[str, np.ndarray]:
+        return {name: variable.numpy() for name, variable in self.tuned_variables().items()}
 
     def with_head(self, head: keras.Model) -> "FineTuned":
         """Another head on a copy of the tuned layers. It may read frozen features besides."""
@@ -82,14 +101,15 @@ class FineTuned(keras.Model):
         training: bool = True,
     ) -> KerasTensor:
         loss = super().compute_loss(x, y, y_pred, sample_weight, training)
-        embeddings, self.top.embeddings = self.top.embeddings, None
+        embeddings = self.top.embeddings
+        self.top.embeddings = None
         if training and self.embedding_loss and embeddings is not None:
             # Keras sums the replicas' losses.
             replicas = self.distribute_strategy.num_replicas_in_sync
             loss += self.embedding_loss(y, embeddings) / replicas
         return loss
 
-    def get_config(self) -> dict[str, Any]:
+    def get_config(self) -> Config:
         top = self.top.get_config()
         return {
             "head": keras.saving.serialize_keras_object(self.head),

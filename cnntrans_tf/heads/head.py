@@ -1,7 +1,6 @@
 """The base of the heads that are trained by gradient."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import keras
 from keras import KerasTensor
@@ -9,6 +8,7 @@ from keras import KerasTensor
 from cnntrans_tf.errors import InputError
 from cnntrans_tf.heads.spec_model import Spec, SpecModel, checked_spec, feature_input
 from cnntrans_tf.layers import LastLayer, LayerSubset, Standardization
+from cnntrans_tf.layers.sizes import Config
 
 Body = Callable[[KerasTensor, keras.DTypePolicy], KerasTensor]
 
@@ -28,7 +28,7 @@ class Head(SpecModel):
         self,
         spec: Spec,
         body: Body,
-        options: dict[str, Any],
+        options: Config,
         reads: str = "stack",
         *,
         layers: str | Sequence[int] = "all",
@@ -59,5 +59,5 @@ class Head(SpecModel):
         super().__init__(spec, {feature: inputs}, logits, options, name, trainable)
         self.dtype_policy = policy
 
-    def get_config(self) -> dict[str, Any]:
+    def get_config(self) -> Config:
         return {**super().get_config(), "dtype": self.dtype_policy.name}

@@ -51,9 +51,11 @@ def arrange(head: keras.Model, batch: Values) -> Inputs:
 
 def check_head(head: keras.Model, spec: FeatureSpec) -> None:
     """Refuses a model that does not turn the spec's features into its classes' probabilities."""
-    random, probe = np.random.default_rng(0), {}
+    random = np.random.default_rng(0)
+    probe = {}
     for name, tensor in zip(input_names(head), head.inputs, strict=True):
-        sizes, shape = tuple(tensor.shape[1:]), spec.feature(name).shape(spec.hidden_dim)
+        sizes = tuple(tensor.shape[1:])
+        shape = spec.feature(name).shape(spec.hidden_dim)
         fits = all(size in (None, wanted) for size, wanted in zip(sizes, shape, strict=False))
         if len(sizes) != 2 or not fits:
             raise InputError(

@@ -4,8 +4,10 @@ from typing import Any, Self
 
 import keras
 
+from cnntrans_tf import migrations
 from cnntrans_tf.heads.spec_model import Spec, SpecModel, checked_spec, feature_input
 from cnntrans_tf.layers import HashedNGramScores, NGramScores
+from cnntrans_tf.layers.sizes import Config
 
 
 @keras.saving.register_keras_serializable(package="cnntrans_tf")
@@ -27,6 +29,5 @@ class NGrams(SpecModel):
         super().__init__(spec, {"ids": ids}, scores(ids), options, **kwargs)
 
     @classmethod
-    def from_config(cls, config: dict[str, Any]) -> Self:
-        older: dict[str, Any] = {"buckets": None}
-        return cls(**(older | config))
+    def from_config(cls, config: Config) -> Self:
+        return cls(**migrations.ngram_config(config))

@@ -1,17 +1,16 @@
 """What every built-in head has in common."""
 
-import dataclasses
 from collections.abc import Mapping
-from typing import Any
 
 import keras
 from keras import KerasTensor
 
 from cnntrans_tf.errors import InputError
 from cnntrans_tf.heads.inputs import Inputs, adapt
+from cnntrans_tf.layers.sizes import Config
 from cnntrans_tf.records import Features, FeatureSpec
 
-Spec = FeatureSpec | dict[str, Any]
+Spec = FeatureSpec | Config
 
 
 class SpecModel(keras.Model):
@@ -25,7 +24,7 @@ class SpecModel(keras.Model):
         spec: FeatureSpec,
         inputs: Mapping[str, KerasTensor],
         logits: KerasTensor,
-        options: dict[str, Any],
+        options: Config,
         name: str | None = None,
         trainable: bool = True,
     ) -> None:
@@ -42,15 +41,16 @@ class SpecModel(keras.Model):
     ) -> KerasTensor:
         """A head of one feature takes it bare, or in a dictionary under its name."""
         if isinstance(inputs, dict) and len(self.inputs) == 1:
-            inputs, mask = inputs[self.input.name], None
+            inputs = inputs[self.input.name]
+            mask = None
         return super().call(inputs, training, mask)
 
     def adapt(self, features: Features) -> None:
         """Fits the standardisation to the training `Features`. Call it before a plain `fit`."""
         adapt(self, features)
 
-    def get_config(self) -> dict[str, Any]:
-        spec = {**dataclasses.asdict(self.spec), "classes": list(self.spec.classes)}
+    def get_config(self) -> Config:
+        spec = self.spec.get_config()
         return {"spec": spec, **self.options, "name": self.name, "trainable": self.trainable}
 
 

@@ -6,7 +6,7 @@ import keras
 import numpy as np
 from keras import KerasTensor, ops
 
-from cnntrans_tf.layers.sizes import Shape
+from cnntrans_tf.layers.sizes import Config, Shape
 
 
 @keras.saving.register_keras_serializable(package="cnntrans_tf")
@@ -26,7 +26,7 @@ class AdaptiveMaxPooling(keras.layers.Layer):
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         return input_shape[0], self.size, input_shape[2]
 
-    def get_config(self) -> dict[str, Any]:
+    def get_config(self) -> Config:
         return {**super().get_config(), "size": self.size}
 
 

@@ -7,7 +7,7 @@ from keras import KerasTensor, ops
 
 from cnntrans_tf.errors import InputError
 from cnntrans_tf.layers import sizes
-from cnntrans_tf.layers.sizes import Shape
+from cnntrans_tf.layers.sizes import Config, Shape
 from cnntrans_tf.layers.stack_convolution import convolve_and_pool
 
 # Matches the paths of this layer's weights, which have a learning rate of their own.
@@ -54,7 +54,8 @@ class CNNCLS(keras.layers.Layer):
         groups = sizes.default_groups(layers) if self.groups is None else self.groups
         if groups < 1 or layers % groups:
             raise InputError(f"groups ({groups}) must divide the stack's {layers} layers.")
-        channels, taps = layers // groups, min(self.kernel_size, hidden)
+        channels = layers // groups
+        taps = min(self.kernel_size, hidden)
         self.pooled_dim = self.compute_output_shape(input_shape)[-1]
         limit = (3 / (taps * channels)) ** 0.5  # Xavier's, for each group's own convolution.
         self.kernel = self.add_weight(
@@ -84,6 +85,6 @@ class CNNCLS(keras.layers.Layer):
         length = sizes.convolved_length(hidden, self.kernel_size)
         return input_shape[0], layers, sizes.attention_sizes(length, self.output_dim)[0]
 
-    def get_config(self) -> dict[str, Any]:
+    def get_config(self) -> Config:
         names = ("output_dim", "groups", "kernel_size", "dropout")
         return {**super().get_config(), **{name: getattr(self, name) for name in names}}

@@ -7,6 +7,7 @@ from keras import KerasTensor
 
 from cnntrans_tf.errors import check_choice
 from cnntrans_tf.layers import sizes
+from cnntrans_tf.layers.sizes import Config
 from cnntrans_tf.layers.stack_attention import StackAttention
 
 EPSILON = 1e-6
@@ -81,6 +82,6 @@ class EncoderLayer(keras.layers.Layer):
         layer.build((None, width))
         return layer
 
-    def get_config(self) -> dict[str, Any]:
+    def get_config(self) -> Config:
         names = ("model_dim", "num_heads", "feed_forward_dim", "dropout", "initialization")
         return {**super().get_config(), **{name: getattr(self, name) for name in names}}

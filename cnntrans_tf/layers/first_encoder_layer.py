@@ -9,7 +9,7 @@ from cnntrans_tf.errors import check_choice
 from cnntrans_tf.layers import sizes
 from cnntrans_tf.layers.cnn_cls import CNNCLS
 from cnntrans_tf.layers.encoder_layer import EncoderLayer
-from cnntrans_tf.layers.sizes import Shape
+from cnntrans_tf.layers.sizes import Config, Shape
 
 
 @keras.saving.register_keras_serializable(package="cnntrans_tf")
@@ -74,6 +74,6 @@ class FirstEncoderLayer(EncoderLayer):
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         return input_shape
 
-    def get_config(self) -> dict[str, Any]:
+    def get_config(self) -> Config:
         names = ("qkv", "kernel_size", "cnn_dropout")
         return {**super().get_config(), **{name: getattr(self, name) for name in names}}

@@ -5,11 +5,12 @@ from typing import Any
 import keras
 from keras import KerasTensor, ops
 
-from cnntrans_tf.layers.sizes import Shape
+from cnntrans_tf.layers.sizes import Config, Shape
 
 _BASE = 2**24  # Above twice the size of any vocabulary.
 # Each half of a key has a factor. The sum stays within 64 bits.
-_FACTORS, _PRIME = (1_597_334_677, 1_181_783_497), 2**31 - 1
+_FACTORS = (1_597_334_677, 1_181_783_497)
+_PRIME = 2**31 - 1
 
 
 @keras.saving.register_keras_serializable(package="cnntrans_tf")
@@ -42,7 +43,7 @@ class HashedNGramScores(keras.layers.Layer):
     def compute_output_shape(self, input_shape: Shape) -> tuple[int | None, int]:
         return input_shape[0], self.units
 
-    def get_config(self) -> dict[str, Any]:
+    def get_config(self) -> Config:
         sizes = {"units": self.units, "count": self.count, "buckets": self.buckets}
         return {**super().get_config(), **sizes}
 
@@ -60,7 +61,8 @@ def ngram_keys(ids: KerasTensor) -> KerasTensor:
 
 def bucket_of(keys: KerasTensor, buckets: int) -> KerasTensor:
     """For a tensor or an array. Even the largest table has thousands of n-grams to a bucket."""
-    first, second = keys // _BASE, keys % _BASE
+    first = keys // _BASE
+    second = keys % _BASE
     return (first * _FACTORS[0] + second * _FACTORS[1]) % _PRIME % buckets
 
 

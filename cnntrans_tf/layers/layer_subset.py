@@ -6,7 +6,7 @@ from typing import Any
 import keras
 from keras import KerasTensor, ops
 
-from cnntrans_tf.layers.sizes import Shape, chosen_layers, stack_shape
+from cnntrans_tf.layers.sizes import Config, Shape, chosen_layers, stack_shape
 
 
 @keras.saving.register_keras_serializable(package="cnntrans_tf")
@@ -29,5 +29,5 @@ class LayerSubset(keras.layers.Layer):
         count, hidden = stack_shape(input_shape, "LayerSubset")
         return input_shape[0], len(chosen_layers(self.layers, count)), hidden
 
-    def get_config(self) -> dict[str, Any]:
+    def get_config(self) -> Config:
         return {**super().get_config(), "layers": self.layers}

@@ -6,7 +6,7 @@ import keras
 from keras import KerasTensor, ops
 
 from cnntrans_tf.errors import InputError
-from cnntrans_tf.layers.sizes import Shape
+from cnntrans_tf.layers.sizes import Config, Shape
 
 
 @keras.saving.register_keras_serializable(package="cnntrans_tf")
@@ -54,7 +54,8 @@ class MaskedConvolutions(keras.layers.Layer):
             input_shape = self.compute_output_shape(input_shape)
 
     def call(self, inputs: KerasTensor, mask: KerasTensor | None = None) -> KerasTensor:
-        x, outputs = inputs, []
+        x = inputs
+        outputs = []
         for convolution in self.convolutions:
             # The product also sheds the mask, which Conv1D would warn that it cannot carry.
             x = convolution(x if mask is None else x * ops.cast(mask, x.dtype)[..., None])
@@ -64,6 +65,6 @@ class MaskedConvolutions(keras.layers.Layer):
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         return *input_shape[:2], self.filters
 
-    def get_config(self) -> dict[str, Any]:
+    def get_config(self) -> Config:
         names = ("num_layers", "filters", "kernel_size", "skip")
         return {**super().get_config(), **{name: getattr(self, name) for name in names}}

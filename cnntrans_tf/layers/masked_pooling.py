@@ -8,7 +8,7 @@ from keras import KerasTensor, ops
 
 from cnntrans_tf.backbone.feature_names import POOLINGS
 from cnntrans_tf.errors import check_choice
-from cnntrans_tf.layers.sizes import Shape
+from cnntrans_tf.layers.sizes import Config, Shape
 
 
 @keras.saving.register_keras_serializable(package="cnntrans_tf")
@@ -42,5 +42,5 @@ class MaskedPooling(keras.layers.Layer):
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         return input_shape[0], input_shape[2]
 
-    def get_config(self) -> dict[str, Any]:
+    def get_config(self) -> Config:
         return {**super().get_config(), "pooling": self.pooling}

@@ -7,7 +7,7 @@ import numpy as np
 from keras import KerasTensor, ops
 
 from cnntrans_tf.layers.hashed_ngram_scores import bag_scores, ngram_keys
-from cnntrans_tf.layers.sizes import Shape
+from cnntrans_tf.layers.sizes import Config, Shape
 
 _NONE = 2**62  # Above every key.
 
@@ -38,5 +38,5 @@ class NGramScores(keras.layers.Layer):
     def compute_output_shape(self, input_shape: Shape) -> tuple[int | None, int]:
         return input_shape[0], self.units
 
-    def get_config(self) -> dict[str, Any]:
+    def get_config(self) -> Config:
         return {**super().get_config(), "units": self.units, "count": self.count}

@@ -12,7 +12,8 @@ class PairContrast(keras.layers.Layer):
 
     def call(self, inputs: KerasTensor) -> KerasTensor:
         half = inputs.shape[1] // 2
-        first, second = inputs[:, :half], inputs[:, half:]
+        first = inputs[:, :half]
+        second = inputs[:, half:]
         return ops.concatenate([ops.abs(first - second), first * second], axis=1)
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:

@@ -6,7 +6,7 @@ import keras
 from keras import KerasTensor, ops
 
 from cnntrans_tf.layers.rbf_scores import LIMIT
-from cnntrans_tf.layers.sizes import Shape
+from cnntrans_tf.layers.sizes import Config, Shape
 
 
 @keras.saving.register_keras_serializable(package="cnntrans_tf")
@@ -48,5 +48,5 @@ class ProjectedRBFScores(keras.layers.Layer):
     def compute_output_shape(self, input_shape: Shape) -> tuple[int | None, int]:
         return input_shape[0], self.units
 
-    def get_config(self) -> dict[str, Any]:
+    def get_config(self) -> Config:
         return {**super().get_config(), "units": self.units, "count": self.count, "rank": self.rank}

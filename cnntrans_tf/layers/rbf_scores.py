@@ -6,7 +6,7 @@ import keras
 import numpy as np
 from keras import KerasTensor, ops
 
-from cnntrans_tf.layers.sizes import Shape
+from cnntrans_tf.layers.sizes import Config, Shape
 
 # Inputs are standardised. Landmarks are whole multiples of 1 / STEPS, and so fit a byte each.
 STEPS = 24
@@ -60,7 +60,7 @@ class RBFScores(keras.layers.Layer):
     def compute_output_shape(self, input_shape: Shape) -> tuple[int | None, int]:
         return input_shape[0], self.units
 
-    def get_config(self) -> dict[str, Any]:
+    def get_config(self) -> Config:
         return {**super().get_config(), "units": self.units, "count": self.count}
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import keras
 from keras import KerasTensor
 
-from cnntrans_tf.layers.sizes import Shape
+from cnntrans_tf.layers.sizes import Config, Shape
 
 
 @keras.saving.register_keras_serializable(package="cnntrans_tf")
@@ -27,7 +27,7 @@ class RowTemperature(keras.layers.Layer):
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         return input_shape
 
-    def get_config(self) -> dict[str, Any]:
+    def get_config(self) -> Config:
         return {**super().get_config(), "factor": self.factor, "power": self.power}
 
 

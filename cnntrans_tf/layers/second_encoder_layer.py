@@ -7,7 +7,7 @@ from keras import KerasTensor, ops
 
 from cnntrans_tf.layers import sizes
 from cnntrans_tf.layers.encoder_layer import EncoderLayer
-from cnntrans_tf.layers.sizes import Shape
+from cnntrans_tf.layers.sizes import Config, Shape
 
 
 @keras.saving.register_keras_serializable(package="cnntrans_tf")
@@ -58,5 +58,5 @@ class SecondEncoderLayer(EncoderLayer):
         width = sizes.default_output_dim(hidden) if self.output_dim is None else self.output_dim
         return input_shape[0], width
 
-    def get_config(self) -> dict[str, Any]:
+    def get_config(self) -> Config:
         return {**super().get_config(), "output_dim": self.output_dim}

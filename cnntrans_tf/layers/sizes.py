@@ -1,6 +1,7 @@
 """Default sizes for any stack shape. For 12 x 768 they are the paper's."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from cnntrans_tf.backbone.feature_names import SUBSETS
 from cnntrans_tf.errors import InputError, unknown_name
@@ -10,6 +11,7 @@ STRIDE = 2
 _HEAD_SIZE = 19
 
 Shape = tuple[int | None, ...]
+Config = dict[str, Any]  # A Keras object's arguments, as `get_config` gives them.
 
 
 def stack_shape(input_shape: Sequence[int | None], layer: str) -> tuple[int, int]:

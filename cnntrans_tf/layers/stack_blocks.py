@@ -6,6 +6,8 @@ from typing import Any
 import keras
 from keras import KerasTensor, ops
 
+from cnntrans_tf.layers.sizes import Config
+
 
 @keras.saving.register_keras_serializable(package="cnntrans_tf")
 class StackBlocks(keras.layers.Layer):
@@ -34,5 +36,5 @@ class StackBlocks(keras.layers.Layer):
         batch, _, hidden = input_shape[0]
         return batch, sum(-(-shape[1] // self.merge) for shape in input_shape), hidden
 
-    def get_config(self) -> dict[str, Any]:
+    def get_config(self) -> Config:
         return {**super().get_config(), "merge": self.merge}

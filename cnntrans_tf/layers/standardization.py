@@ -9,7 +9,7 @@ from keras import KerasTensor, ops
 from numpy.typing import ArrayLike
 
 from cnntrans_tf.errors import InputError
-from cnntrans_tf.layers.sizes import Shape
+from cnntrans_tf.layers.sizes import Config, Shape
 
 # The lowest layers' [CLS] vectors have large entries that hardly vary between texts. Without a
 # floor on the spread, the rounding of those entries in bfloat16 would be blown up into a signal.
@@ -35,11 +35,14 @@ class Standardization(keras.layers.Layer):
 
     def adapt(self, data: np.ndarray | Iterable[ArrayLike]) -> None:
         """Takes the statistics from an array of rows, or from batches of them."""
-        count, total, squares = 0, np.zeros(()), np.zeros(())
+        count = 0
+        total = np.zeros(())
+        squares = np.zeros(())
         for batch in [data] if isinstance(data, np.ndarray) else data:
             values = np.asarray(batch, np.float64)
             count += len(values)
-            total, squares = total + values.sum(0), squares + np.square(values).sum(0)
+            total = total + values.sum(0)
+            squares = squares + np.square(values).sum(0)
         if not count:
             raise InputError("Standardization needs at least one row to adapt to.")
         if not self.built:
@@ -56,6 +59,6 @@ class Standardization(keras.layers.Layer):
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         return input_shape
 
-    def get_config(self) -> dict[str, Any]:
+    def get_config(self) -> Config:
         """Unless this is overridden, Keras refuses a layer whose `dtype` is a policy object."""
         return super().get_config()

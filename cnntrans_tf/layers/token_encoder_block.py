@@ -7,7 +7,7 @@ from keras import KerasTensor
 
 from cnntrans_tf.errors import InputError
 from cnntrans_tf.layers.encoder_layer import EPSILON
-from cnntrans_tf.layers.sizes import Shape
+from cnntrans_tf.layers.sizes import Config, Shape
 
 
 @keras.saving.register_keras_serializable(package="cnntrans_tf")
@@ -36,7 +36,8 @@ class TokenEncoderBlock(keras.layers.Layer):
         )
 
     def build(self, input_shape: tuple[int, ...]) -> None:
-        width, policy = input_shape[-1], self.dtype_policy
+        width = input_shape[-1]
+        policy = self.dtype_policy
         if self.num_heads < 1 or width % self.num_heads:
             raise InputError(f"num_heads ({self.num_heads}) must divide the width ({width}).")
         self.attention = keras.layers.MultiHeadAttention(
@@ -58,5 +59,5 @@ class TokenEncoderBlock(keras.layers.Layer):
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         return input_shape
 
-    def get_config(self) -> dict[str, Any]:
+    def get_config(self) -> Config:
         return {**super().get_config(), "num_heads": self.num_heads, "dropout": self.dropout}

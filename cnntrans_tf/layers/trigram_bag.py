@@ -5,7 +5,7 @@ from typing import Any
 import keras
 from keras import KerasTensor, ops
 
-from cnntrans_tf.layers.sizes import Shape
+from cnntrans_tf.layers.sizes import Config, Shape
 
 
 @keras.saving.register_keras_serializable(package="cnntrans_tf")
@@ -42,7 +42,8 @@ class TrigramBag(keras.layers.Layer):
         x = self.vectors(ops.take(self.places, distinct, 0))
         parts = ops.reshape(ops.matmul(x, self.kernel), (-1, self.width))
         # Every text starts and ends alike, so wrapping the batch around wraps each text around.
-        before, after = ops.concatenate([own[-1:], own[:-1]]), ops.concatenate([own[1:], own[:1]])
+        before = ops.concatenate([own[-1:], own[:-1]])
+        after = ops.concatenate([own[1:], own[:1]])
         found = ops.take(parts, 3 * before, 0) + ops.take(parts, 3 * own + 1, 0)
         found = ops.segment_max(found + ops.take(parts, 3 * after + 2, 0), texts, sorted=True)
         total = ops.segment_sum(ops.take(x, own, 0), texts, sorted=True)
@@ -55,6 +56,6 @@ class TrigramBag(keras.layers.Layer):
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         return input_shape[0], 2 * self.width
 
-    def get_config(self) -> dict[str, Any]:
+    def get_config(self) -> Config:
         sizes = {"vocabulary_size": self.vocabulary_size, "rows": self.rows, "width": self.width}
         return {**super().get_config(), **sizes}

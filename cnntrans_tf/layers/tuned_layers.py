@@ -11,6 +11,7 @@ import cnntrans_tf as ct
 from cnntrans_tf.backbone.architecture import Architecture
 from cnntrans_tf.backbone.feature_names import POOLINGS, Feature, tuning_sources
 from cnntrans_tf.errors import InputError
+from cnntrans_tf.layers.sizes import Config
 
 _SCOPE = "tuned_backbone"
 # Matches the paths of this layer's weights, which have a learning rate of their own.
@@ -31,7 +32,7 @@ class TunedLayers(keras.layers.Layer):
 
     def __init__(
         self,
-        architecture: Architecture | dict[str, Any],
+        architecture: Architecture | Config,
         count: int,
         features: Sequence[str],
         dropout: float = 0.1,
@@ -54,7 +55,7 @@ class TunedLayers(keras.layers.Layer):
         self.depth = architecture.num_layers - count
         self.stacks = tuple(name for name in features if name != "tokens")
         with keras.name_scope(_SCOPE):
-            make = ct.backbone.encoder.Encoder
+            make = ct.engines.keras_encoder.Encoder
             self.encoder = make(architecture, self.depth, dropout, dtype=self.dtype_policy)
         self.embeddings: KerasTensor | None = None
         self.built = True
@@ -66,7 +67,8 @@ class TunedLayers(keras.layers.Layer):
     def call(
         self, inputs: dict[str, KerasTensor], training: bool = False
     ) -> dict[str, KerasTensor]:
-        source, packing = self.sources[0], ct.backbone.packing
+        source = self.sources[0]
+        packing = ct.engines.packing
         packed, lengths = packing.pack_rows(inputs[source], self._feature(source).padding)
         tokens = (
             {"states": packed} if self.depth else {"ids": packed[:, 0], "segments": packed[:, 1]}
@@ -89,7 +91,7 @@ class TunedLayers(keras.layers.Layer):
             for name in self.features
         }
 
-    def get_config(self) -> dict[str, Any]:
+    def get_config(self) -> Config:
         return {
             **super().get_config(),
             "architecture": dataclasses.asdict(self.architecture),

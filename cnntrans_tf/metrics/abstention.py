@@ -1,44 +1,31 @@
 """Giving no answer below a confidence: what that buys, and where to draw the line."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import scipy
 
 from cnntrans_tf.data.labels import Label
 from cnntrans_tf.metrics.intervals import design_effect
-from cnntrans_tf.metrics.scores import Scores, score_agreement
-from cnntrans_tf.tasks.decision import Decision
-from cnntrans_tf.tasks.task import UNSEEN
+from cnntrans_tf.metrics.scores import Answered, Forecast, Scores, score_agreement
 
 _SHARES = (1, 0.95, 0.9, 0.8, 0.7, 0.6, 0.5, 0.4, 0.3, 0.2, 0.1)
 _ALPHA = 0.05  # The chance that any floor's bound is too high.
 _MIN_START_ROWS = 25
 
 
-def coverage(
-    truth: np.ndarray, probabilities: np.ndarray, decision: Decision
-) -> list[dict[str, Any]]:
+def coverage(forecast: Forecast) -> list[Answered]:
     """For about each tenth of the rows, the `min_confidence` that answers it, and the accuracy."""
-    floors, counts, hits = _curve(truth, probabilities, decision)
-    places = np.unique(np.searchsorted(counts, np.ceil(np.multiply(_SHARES, len(truth)) - 1e-9)))
+    floors, counts, hits = _curve(forecast)
+    rows = len(forecast.truth)
+    places = np.unique(np.searchsorted(counts, np.ceil(np.multiply(_SHARES, rows) - 1e-9)))
     return [
-        {
-            "min_confidence": floors[n],
-            "share": counts[n] / len(truth),
-            "accuracy": hits[n] / counts[n],
-        }
+        Answered(min_confidence=floors[n], share=counts[n] / rows, accuracy=hits[n] / counts[n])
         for n in places[::-1]
     ]
 
 
-def assured_accuracies(
-    truth: np.ndarray,
-    probabilities: np.ndarray,
-    decision: Decision,
-    groups: np.ndarray | None = None,
-) -> tuple[np.ndarray, np.ndarray]:
+def assured_accuracies(forecast: Forecast) -> tuple[np.ndarray, np.ndarray]:
     """Each floor, from the highest, and the accuracy that new rows above it will have at least.
 
     All the bounds hold together 19 times in 20, so any floor may be picked by looking at them.
@@ -46,11 +33,13 @@ def assured_accuracies(
     2021). The floors that answer all rows, half, a quarter and so on share the chance of an error.
     From each, Clopper and Pearson's bound carries on to lower floors, and can only fall.
     """
-    floors, counts, hits = map(np.array, _curve(truth, probabilities, decision))
+    truth = forecast.truth
+    floors, counts, hits = map(np.array, _curve(forecast))
     halvings = max(0, int(np.log2(len(truth) / _MIN_START_ROWS)))
     starts = np.unique(np.searchsorted(counts, len(truth) / 2 ** np.arange(halvings + 1)))
-    effect = design_effect(decision.choose(probabilities) == truth, groups)
-    right, wrong = hits / effect, (counts - hits) / effect
+    effect = design_effect(forecast.chosen == truth, forecast.groups)
+    right = hits / effect
+    wrong = (counts - hits) / effect
     bounds = np.nan_to_num(scipy.stats.beta.ppf(_ALPHA / len(starts), right, wrong + 1))
     assured = np.zeros(len(floors))
     for start in starts:
@@ -58,32 +47,19 @@ def assured_accuracies(
     return floors, assured
 
 
-def score_with_unknown(
-    truth: np.ndarray,
-    probabilities: np.ndarray,
-    classes: Sequence[Label],
-    decision: Decision,
-    unknown: int,
-    groups: np.ndarray | None = None,
-) -> Scores:
+def score_with_unknown(forecast: Forecast, classes: Sequence[Label], unknown: int) -> Scores:
     """No answer counts as the class `unknown`, which may be one past the model's own."""
-    task, chosen = decision.task, decision.predictions(probabilities)
-    if task.multi_label:
-        is_silent = ~chosen.any(axis=1)
-        chosen = np.pad(chosen, [(0, 0), (0, len(classes) - chosen.shape[1])])
-        chosen[is_silent, unknown] = True
-    else:
-        chosen = np.where(chosen == UNSEEN, unknown, chosen)
-    return score_agreement(task.agreement(truth, chosen, len(classes)), classes, groups)
+    chosen = forecast.task.withheld_as(forecast.answers, unknown, len(classes))
+    agreement = forecast.task.agreement(forecast.truth, chosen, len(classes))
+    return score_agreement(agreement, classes, forecast.groups)
 
 
-def _curve(
-    truth: np.ndarray, probabilities: np.ndarray, decision: Decision
-) -> tuple[list[float], list[int], list[int]]:
+def _curve(forecast: Forecast) -> tuple[list[float], list[int], list[int]]:
     """Each floor of four decimals, from the highest, with the rows answered and right."""
-    chosen = decision.choose(probabilities)
-    confidence = decision.task.confidence(probabilities, chosen).astype(float)
+    chosen = forecast.chosen
+    confidence = forecast.task.confidence(forecast.probabilities, chosen).astype(float)
     levels, places = np.unique(-np.floor(confidence * 1e4), return_inverse=True)
-    counts, hits = np.bincount(places), np.bincount(places, chosen == truth).astype(int)
+    counts = np.bincount(places)
+    hits = np.bincount(places, chosen == forecast.truth).astype(int)
     floors = [*(-levels[:-1] / 1e4).tolist(), 0.0]
     return floors, counts.cumsum().tolist(), hits.cumsum().tolist()

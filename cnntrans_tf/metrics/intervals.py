@@ -23,14 +23,18 @@ def f1_interval(agreement: Agreement, metric: str, groups: np.ndarray | None = N
     is always missed, or never. Wilson's interval for each class has that doubt (Zou and Donner's
     way of combining them, 2008).
     """
-    hits, totals = agreement.hits, agreement.true + agreement.chosen
+    hits = agreement.hits
+    totals = agreement.true + agreement.chosen
     if metric == "micro-f1":
-        hits, totals = hits.sum(axis=1)[:, None], totals.sum(axis=1)[:, None]
+        hits = hits.sum(axis=1)[:, None]
+        totals = totals.sum(axis=1)[:, None]
     classes = np.flatnonzero(totals.sum(axis=0))
     if not len(classes):
         return [0.0, 1.0]
-    hits, totals = hits[:, classes], totals[:, classes]
-    found, sizes = hits.sum(axis=0, dtype=float), totals.sum(axis=0, dtype=float)
+    hits = hits[:, classes]
+    totals = totals[:, classes]
+    found = hits.sum(axis=0, dtype=float)
+    sizes = totals.sum(axis=0, dtype=float)
     f1 = 2 * found / sizes
 
     influence = (hits @ (2 / sizes) - totals @ (f1 / sizes)) / len(classes)
@@ -66,7 +70,8 @@ def _group_sums(values: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
 def _wilson(share: np.ndarray, rows: np.ndarray | float) -> tuple[np.ndarray, np.ndarray]:
     middle = share * rows + _Z**2 / 2
     spread = _Z * np.sqrt(rows * share * (1 - share) + _Z**2 / 4)
-    low, high = (middle - spread) / (rows + _Z**2), (middle + spread) / (rows + _Z**2)
+    low = (middle - spread) / (rows + _Z**2)
+    high = (middle + spread) / (rows + _Z**2)
     return np.clip(low, 0, share), np.clip(high, share, 1)
 
 

@@ -1,7 +1,8 @@
 """Scoring predictions."""
 
+import dataclasses
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TypedDict
 
 import numpy as np
 
@@ -9,79 +10,134 @@ from cnntrans_tf.data.labels import Label
 from cnntrans_tf.metrics.calibration import calibration_error
 from cnntrans_tf.metrics.intervals import accuracy_interval, f1_interval
 from cnntrans_tf.tasks.agreement import Agreement
-from cnntrans_tf.tasks.decision import Decision, find_task
+from cnntrans_tf.tasks.decision import Decision
+from cnntrans_tf.tasks.task import Task
 
-Scores = dict[str, Any]
+
+class ClassScores(TypedDict):
+    precision: float
+    recall: float
+    f1: float
+    rows: int
 
 
-def score(truth: np.ndarray, predicted: np.ndarray, classes: Sequence[Label]) -> Scores:
-    """Accuracy with its 95% Wilson interval, F1, and scores for each class.
+class Answered(TypedDict):
+    """The `share` of rows that reach a `min_confidence`, and the accuracy among them."""
 
-    Both arrays hold places in `classes`. A truth of -1 is a label that the model does not have:
-    those rows are errors, and together they count as one more class in macro-F1.
+    min_confidence: float
+    share: float
+    accuracy: float | None
 
-    For several labels, both are 0/1 matrices and a row is right if all its labels are. One more
-    column in `truth` marks the rows with a label that the model does not have.
+
+class Scores(TypedDict, total=False):
+    """What `evaluate` gives. `docs/how-to/scores.md` explains each."""
+
+    accuracy: float
+    macro_f1: float
+    micro_f1: float
+    rows: int
+    accuracy_interval: list[float]
+    macro_f1_interval: list[float]
+    micro_f1_interval: list[float]
+    unseen_label_rows: int
+    never_predicted: list[str]
+    per_class: dict[str, ClassScores]
+    calibration_error: float
+    answered: Answered
+    coverage: list[Answered]
+    top_k: int
+    top_k_accuracy: float
+    rows_also_in_training: int
+    unseen: "Scores | None"
+    method: str
+    used_for_selection: bool
+
+
+class HeldOutScores(TypedDict):
+    validation: Scores | None
+    test: Scores | None
+
+
+@dataclasses.dataclass(frozen=True)
+class Forecast:
+    """A model's `probabilities` for some rows, beside their `truth` as the task encodes it.
+
+    Rows with the same value in `groups` are not independent evidence.
     """
-    task = find_task(truth.ndim == 2)  # This signature has no other way to say.
-    return score_agreement(task.agreement(truth, predicted, len(classes)), classes)
+
+    task: Task
+    decision: Decision
+    truth: np.ndarray
+    probabilities: np.ndarray
+    groups: np.ndarray | None = None
+
+    @property
+    def chosen(self) -> np.ndarray:
+        return self.task.choose(self.decision, self.probabilities)
+
+    @property
+    def answers(self) -> np.ndarray:
+        return self.task.answer(self.decision, self.probabilities)
+
+    def agreement(self, chosen: np.ndarray | None = None) -> Agreement:
+        chosen = self.chosen if chosen is None else chosen
+        return self.task.agreement(self.truth, chosen, self.probabilities.shape[1])
+
+    def outcomes(self) -> tuple[np.ndarray, np.ndarray]:
+        """The probabilities that calibration is judged on, and whether each came true."""
+        return self.task.forecasts(self.probabilities, self.chosen, self.truth)
 
 
 def score_agreement(
     agreement: Agreement, classes: Sequence[Label], groups: np.ndarray | None = None
 ) -> Scores:
+    """Rows with a label that the model does not have are errors, and one more class in macro-F1."""
     hits, true, chosen = (
         matrix.sum(axis=0, dtype=int).tolist()
         for matrix in (agreement.hits, agreement.true, agreement.chosen)
     )
     per_class = {
-        str(name): {
-            "precision": hits[number] / max(chosen[number], 1),
-            "recall": hits[number] / max(true[number], 1),
-            "f1": 2 * hits[number] / (true[number] + chosen[number]),
-            "rows": true[number],
-        }
+        str(name): ClassScores(
+            precision=hits[number] / max(chosen[number], 1),
+            recall=hits[number] / max(true[number], 1),
+            f1=2 * hits[number] / (true[number] + chosen[number]),
+            rows=true[number],
+        )
         for number, name in enumerate(classes)
         if true[number] or chosen[number]
     }
-    return {
-        "accuracy": agreement.score("accuracy"),
-        "macro_f1": agreement.score("macro-f1"),
-        "micro_f1": agreement.score("micro-f1"),
-        "rows": len(agreement.right),
-        "accuracy_interval": accuracy_interval(agreement.right, groups),
-        "macro_f1_interval": f1_interval(agreement, "macro-f1", groups),
-        "micro_f1_interval": f1_interval(agreement, "micro-f1", groups),
-        "unseen_label_rows": true[-1],
-        "never_predicted": [str(c) for n, c in enumerate(classes) if true[n] and not chosen[n]],
-        "per_class": per_class,
-    }
+    return Scores(
+        accuracy=agreement.score("accuracy"),
+        macro_f1=agreement.score("macro-f1"),
+        micro_f1=agreement.score("micro-f1"),
+        rows=len(agreement.right),
+        accuracy_interval=accuracy_interval(agreement.right, groups),
+        macro_f1_interval=f1_interval(agreement, "macro-f1", groups),
+        micro_f1_interval=f1_interval(agreement, "micro-f1", groups),
+        unseen_label_rows=true[-1],
+        never_predicted=[str(c) for n, c in enumerate(classes) if true[n] and not chosen[n]],
+        per_class=per_class,
+    )
 
 
-def score_probabilities(
-    truth: np.ndarray,
-    probabilities: np.ndarray,
-    classes: Sequence[Label],
-    decision: Decision,
-    top_k: int = 1,
-    groups: np.ndarray | None = None,
-) -> Scores:
-    """`score` of the decision's labels, the calibration error, and what a floor or `top_k` adds."""
-    task, chosen = decision.task, decision.choose(probabilities)
-    agreement = task.agreement(truth, chosen, len(classes))
-    result = score_agreement(agreement, classes, groups)
-    result["calibration_error"] = calibration_error(*task.forecasts(probabilities, chosen, truth))
-    if decision.min_confidence:
-        sure = task.agreement(truth, decision.predictions(probabilities), len(classes))
+def score_forecast(forecast: Forecast, classes: Sequence[Label], top_k: int = 1) -> Scores:
+    """The labels' scores, the calibration error, and what a floor on confidence or `top_k` adds."""
+    agreement = forecast.agreement()
+    result = score_agreement(agreement, classes, forecast.groups)
+    result["calibration_error"] = calibration_error(*forecast.outcomes())
+    if forecast.decision.min_confidence:
+        sure = forecast.agreement(forecast.answers)
         given = sure.chosen[:, :-1].sum(axis=1) > 0
-        result["answered"] = {
-            "min_confidence": decision.min_confidence,
-            "share": float(given.mean()),
-            "accuracy": float(sure.right[given].mean()) if given.any() else None,
-        }
+        result["answered"] = Answered(
+            min_confidence=forecast.decision.min_confidence,
+            share=float(given.mean()),
+            accuracy=float(sure.right[given].mean()) if given.any() else None,
+        )
     if top_k > 1:
-        hits = agreement.true[np.arange(len(truth))[:, None], decision.ranked(probabilities, top_k)]
-        result.update(top_k=top_k, top_k_accuracy=float(np.mean(hits.sum(axis=1) > 0)))
+        ranked = forecast.decision.ranked(forecast.probabilities, top_k)
+        hits = agreement.true[np.arange(len(ranked))[:, None], ranked]
+        result["top_k"] = top_k
+        result["top_k_accuracy"] = float(np.mean(hits.sum(axis=1) > 0))
     return result
 
 
@@ -90,6 +146,7 @@ def score_apart(score: Callable[[np.ndarray], Scores], seen: np.ndarray) -> Scor
 
     `score` takes a mask of rows.
     """
-    unseen = score(~seen) if seen.any() and not seen.all() else None
-    whole = score(np.ones(len(seen), bool))
-    return {**whole, "rows_also_in_training": int(seen.sum()), "unseen": unseen}
+    result = score(np.ones(len(seen), bool))
+    result["rows_also_in_training"] = int(seen.sum())
+    result["unseen"] = score(~seen) if seen.any() and not seen.all() else None
+    return result

@@ -58,7 +58,8 @@ def _resample(scores: np.ndarray, random: np.random.Generator) -> np.ndarray:
 
 def _ratios(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """One ratio for each row. The quantile functions are steps, so the integral is exact."""
-    n, m = a.shape[1], b.shape[1]
+    n = a.shape[1]
+    m = b.shape[1]
     edges = np.union1d(np.arange(n + 1) * m, np.arange(m + 1) * n)
     gaps = np.sort(b)[:, edges[:-1] // n] - np.sort(a)[:, edges[:-1] // m]
     # Equal scores can differ in their last bits, and a ratio of such gaps would be noise.

@@ -1,5 +1,6 @@
 """Reading a model folder in one go, so that a save meanwhile does no harm. No TensorFlow loads."""
 
+import contextlib
 import dataclasses
 import functools
 import hashlib
@@ -11,7 +12,11 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from cnntrans_tf.errors import InputError
+from cnntrans_tf import migrations
+from cnntrans_tf.backbone.backbone import Backbone, BackboneDescription
+from cnntrans_tf.backbone.checkpoint import Checkpoint, find_checkpoint
+from cnntrans_tf.backbone.config import BackboneConfig
+from cnntrans_tf.errors import InputError, option
 from cnntrans_tf.model.manifest import (
     CHECKSUMS,
     FORMAT,
@@ -67,7 +72,8 @@ def checked_model(path: Path, read: Callable[[str], bytes]) -> StoredModel:
             f"{path} has the model format {content['format_version']}, which is newer than this "
             f"release's {FORMAT_VERSION}. Upgrade cnntrans_tf to open it."
         )
-    needed, files = {HEAD_FILE: True, TUNED_FILE: manifest.tuning}, {}
+    needed = {HEAD_FILE: True, TUNED_FILE: manifest.tuning}
+    files = {}
     for key, name in CHECKSUMS.items():
         if not needed.get(name, content.get(key)):
             continue
@@ -85,3 +91,50 @@ def checked_model(path: Path, read: Callable[[str], bytes]) -> StoredModel:
 
 def _damaged(folder: Path, problem: str) -> InputError:
     return InputError(f"The model {folder} is damaged: {problem}. Copy or train it again.")
+
+
+def open_saved_backbone(
+    saved: BackboneDescription, model: PathLike, moved_to: PathLike | None = None
+) -> Backbone:
+    """The backbone that a model was trained on. `model` names that in messages."""
+
+    def find(address: PathLike) -> Checkpoint:
+        try:
+            found = find_checkpoint(address)
+        except InputError:
+            if earlier := migrations.checkpoint_as_first_read(str(address), saved["fingerprint"]):
+                return earlier
+            raise
+        if found.fingerprint == saved["fingerprint"]:
+            return found
+        return migrations.checkpoint_as_first_read(str(address), saved["fingerprint"]) or found
+
+    checkpoint = None
+    if "revision" in saved and not moved_to:
+        # If that commit is not to be had, the latest may still have the same files.
+        with contextlib.suppress(InputError):
+            checkpoint = find(f"{saved['name']}@{saved['revision']}")
+    try:
+        checkpoint = checkpoint or find(moved_to or saved["name"])
+    except InputError as error:
+        if moved_to:
+            raise
+        raise InputError(
+            f"{error}\n{model} was trained on that backbone. If it has moved, say where it is now "
+            f"with {option('backbone')}."
+        ) from error
+    if checkpoint.fingerprint != saved["fingerprint"]:
+        commit = f" at the commit {saved['revision']}" if "revision" in saved else ""
+        raise InputError(
+            f"{model} was trained on other weights or another vocabulary than those now in "
+            f"{checkpoint.name}. Give the original{commit} with {option('backbone')}, as a folder "
+            "or as NAME@REVISION, or train again."
+        )
+    config = BackboneConfig(
+        checkpoint.address,
+        saved["max_length"],
+        saved.get("long_texts", "truncate"),
+        saved.get("layers"),
+        saved.get("prompt", ""),  # One that had none gets none, whatever its checkpoint declares.
+    )
+    return Backbone.open(config, checkpoint)

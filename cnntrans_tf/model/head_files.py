@@ -7,16 +7,17 @@ from importlib import metadata
 from typing import Any
 
 import keras
+import msgspec
 import safetensors.numpy
 import tensorflow as tf
 from keras.src.saving import saving_lib
 
 import cnntrans_tf as ct
-from cnntrans_tf.backbone.architecture import Architecture
 from cnntrans_tf.backbone.backbone import Backbone
-from cnntrans_tf.backbone.weightless import pack_tokenizer
-from cnntrans_tf.errors import InputError
+from cnntrans_tf.backbone.tokenizer import Tokenizer
+from cnntrans_tf.errors import InputError, option
 from cnntrans_tf.heads import FineTuned
+from cnntrans_tf.heads.inputs import check_head
 from cnntrans_tf.model.folder import StoredModel, check_model_target
 from cnntrans_tf.model.manifest import (
     CHECKSUMS,
@@ -25,8 +26,8 @@ from cnntrans_tf.model.manifest import (
     TOKENIZER_FILE,
     TUNED_FILE,
     Manifest,
-    Tuning,
 )
+from cnntrans_tf.records.features import FeatureSpec
 from cnntrans_tf.storage.folders import atomic_folder
 from cnntrans_tf.storage.paths import PathLike, local_path
 
@@ -50,17 +51,16 @@ def portable_copy(head: keras.Model) -> keras.Model:
     return copy
 
 
-def save_model(path: PathLike, manifest: Manifest, head: keras.Model, backbone: Backbone) -> None:
+def save_model(path: PathLike, manifest: Manifest, head: keras.Model, tokenizer: Tokenizer) -> None:
     check_model_target(path)
     ours = MANIFEST_FILE, *CHECKSUMS.values()
     with atomic_folder(local_path(path), ours) as draft:
-        if not backbone.checkpoint.has_weights:
-            (draft / TOKENIZER_FILE).write_bytes(pack_tokenizer(backbone))
+        if manifest.backbone is None:
+            (draft / TOKENIZER_FILE).write_bytes(msgspec.json.encode(tokenizer))
         tuning = None
         if isinstance(head, FineTuned):
-            tuning = Tuning(count=head.top.count, features=list(head.top.features))
-            weights = {name: weight.numpy() for name, weight in _named_weights(head).items()}
-            (draft / TUNED_FILE).write_bytes(safetensors.numpy.save(weights))
+            tuning = head.tuning
+            (draft / TUNED_FILE).write_bytes(safetensors.numpy.save(head.tuned_weights()))
             head = head.head
         head.save(draft / HEAD_FILE)
         dataclasses.replace(manifest, tuning=tuning).write(draft, _versions())
@@ -73,40 +73,34 @@ def _versions() -> dict[str, str]:
     return own | {name: metadata.version(name) for name in others}
 
 
-def load_head(stored: StoredModel, architecture: Architecture) -> keras.Model:
+def load_head(stored: StoredModel, backbone: Backbone | None) -> keras.Model:
     """The head, on its tuned layers if it has any."""
-    path, manifest = stored.path, stored.manifest
+    path = stored.path
+    manifest = stored.manifest
     try:
         # The public `load_model` takes only a path, where a newer model may stand by now.
         content = io.BytesIO(stored.files[HEAD_FILE])
         head = saving_lib.load_model(content, compile=False, safe_mode=True)
     except (TypeError, ValueError, ImportError) as error:
         raise InputError(
-            f"Cannot load the head {manifest.head!r} of {path}. If it has classes of its own, "
-            "and you trust their code, import their module first or name it with --head-module "
-            f"(the model says: {manifest.head_module!r}). Keras said: {str(error)[:200]}"
+            f"Cannot load the head {manifest.head!r} of {path}. If it has classes of its own, and "
+            "you trust their code, import their module first or name it with "
+            f"{option('head_module')} (the model says: {manifest.head_module!r}). Keras said: "
+            f"{str(error)[:200]}"
         ) from error
-    if not manifest.tuning:
+    if backbone is None:
         return head
-    head = FineTuned(head, architecture, manifest.tuning["count"], manifest.tuning["features"])
-    values, weights = safetensors.numpy.load(stored.files[TUNED_FILE]), _named_weights(head)
-    if values.keys() != weights.keys():
-        raise InputError(f"The tuned layers in {path} are not those it describes. Train again.")
-    for name, weight in weights.items():
-        weight.assign(values[name])
+    if manifest.tuning:
+        architecture = backbone.checkpoint.architecture
+        head = FineTuned(head, architecture, manifest.tuning["count"], manifest.tuning["features"])
+        values = safetensors.numpy.load(stored.files[TUNED_FILE])
+        weights = head.tuned_variables()
+        if values.keys() != weights.keys():
+            raise InputError(f"The tuned layers in {path} are not those it describes. Train again.")
+        for name, weight in weights.items():
+            weight.assign(values[name])
+    check_head(head, FeatureSpec(*backbone.shape, manifest.classes, task=manifest.task))
     return head
-
-
-def _named_weights(model: FineTuned) -> dict[str, keras.Variable]:
-    """Names such as `block_11/qkv/kernel`, which do not depend on how the model was built."""
-    encoder = model.top.encoder
-    names = {
-        id(weight): f"{block.name}/{layer.name}/{weight.name}"
-        for block in encoder.blocks
-        for layer in block._flatten_layers(include_self=False)
-        for weight in layer.weights
-    }
-    return {names.get(id(w), f"embeddings/{w.name}"): w for w in encoder.weights}
 
 
 def _in_float32(config: Any) -> Any:

@@ -2,119 +2,132 @@
 
 import dataclasses
 from pathlib import Path
-from typing import Any, NotRequired, TypedDict
+from typing import TypedDict
 
 import msgspec
 import numpy as np
 
-from cnntrans_tf.backbone.backbone import Backbone
-from cnntrans_tf.data import Columns
+from cnntrans_tf import migrations
+from cnntrans_tf.backbone.backbone import BackboneDescription
+from cnntrans_tf.backbone.feature_names import Tuning
+from cnntrans_tf.backbone.files import Json
+from cnntrans_tf.data.columns import Columns
 from cnntrans_tf.data.labels import Label
+from cnntrans_tf.metrics.scores import HeldOutScores
 from cnntrans_tf.model.training_hashes import short_keys, training_hashes
 from cnntrans_tf.recipe import Recipe
-from cnntrans_tf.records import Features
+from cnntrans_tf.records.features import Features
+from cnntrans_tf.records.store import FeatureStore
 from cnntrans_tf.storage.atomic import write_json
 from cnntrans_tf.storage.hashing import file_digest
+from cnntrans_tf.tasks import find_task
 from cnntrans_tf.tasks.decision import Decision
+from cnntrans_tf.training.record import TrainingRecord
 
 FORMAT = "cnntrans_tf.model"
 # Version 2 added the backbone's prompt and commit, the kernel's projected landmarks, a label in
 # several columns, and a student's own tokeniser.
-# Version 3 hashes the n-grams' keys, and has the hash of a passage for each training row.
+# Version 3 names the task, hashes the n-grams' keys and a passage of each training row, and has
+# the head in ONNX too.
 FORMAT_VERSION = 3
 MANIFEST_FILE = "model.json"
 HEAD_FILE = "head.keras"
+ONNX_FILE = "head.onnx"
 TUNED_FILE = "backbone.safetensors"
 HASHES_FILE = "seen.npy"
 TOKENIZER_FILE = "student-tokenizer.json"
 CHECKSUMS = {
     "seen_sha256": HASHES_FILE,
     "head_sha256": HEAD_FILE,
+    "onnx_sha256": ONNX_FILE,
     "tuned_sha256": TUNED_FILE,
     "tokenizer_sha256": TOKENIZER_FILE,
 }
 
 
-class Tuning(TypedDict):
-    count: int
-    features: list[str]
+class PrecisionCheck(TypedDict):
+    """The share of rows with the same labels in two precisions, and how far probabilities move."""
+
+    rows: int
+    source: str
+    agreement: float
+    mean_change: float
 
 
-class _BackboneFacts(TypedDict):
-    name: str
-    fingerprint: str
-    max_length: int
-    precision: str
-    prompt: NotRequired[str]
-    revision: NotRequired[str]
-
-
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, kw_only=True)
 class Manifest:
-    """`backbone` is from `Backbone.describe`. `head_module` is only ever shown, never imported.
+    """What a model is, apart from its weights.
 
-    `tuning` has the count of tuned layers and the features that they make.
-    `indicator` says that the labels were given, and are returned, as a 0/1 matrix.
-    `precision_checks` says how well the head's labels hold in each other precision.
-    `training_hashes` are kept in a file of their own.
+    Attributes:
+        head_module: Where a user's head is defined. It is only ever shown, never imported.
+        backbone: None for a student.
+        tuning: The layers that were fine-tuned, if any were.
+        indicator: Whether the labels were given, and are returned, as a 0/1 matrix.
+        precision_checks: How well the head's labels hold in each other precision.
+        training_hashes: They are kept in a file of their own.
     """
 
     head: str
-    head_module: str | None
-    backbone: dict[str, Any]
+    task: str
     classes: list[Label | bool]
-    paired: bool
     columns: Columns
-    training: dict[str, Any]
-    scores: dict[str, Any]
+    backbone: BackboneDescription | None
+    paired: bool = False
+    head_module: str | None = None
+    training: TrainingRecord = dataclasses.field(default_factory=TrainingRecord)
+    scores: HeldOutScores = dataclasses.field(
+        default_factory=lambda: HeldOutScores(validation=None, test=None)
+    )
     tuning: Tuning | None = None
     decision: Decision = dataclasses.field(default_factory=Decision)
     indicator: bool = False
-    precision_checks: dict[str, Any] = dataclasses.field(default_factory=dict)
+    precision_checks: dict[str, PrecisionCheck] = dataclasses.field(default_factory=dict)
     training_hashes: np.ndarray | None = dataclasses.field(default=None, compare=False, repr=False)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "columns", self.columns.for_classes(self.classes))
 
+    @property
+    def precision(self) -> str:
+        """What the head was trained in."""
+        return self.backbone["precision"] if self.backbone else "float32"
+
     def write(self, folder: Path, versions: dict[str, str]) -> None:
         """Writes beside the weights, which must be there already."""
         content = {"format": FORMAT, "format_version": FORMAT_VERSION, **dataclasses.asdict(self)}
-        if (hashes := content.pop("training_hashes")) is not None:
+        hashes = content.pop("training_hashes")
+        if hashes is not None:
             np.save(folder / HASHES_FILE, hashes)
         for key, name in CHECKSUMS.items():
             content[key] = file_digest(folder / name) if (folder / name).exists() else None
         write_json(folder / MANIFEST_FILE, {**content, "versions": versions})
 
 
-def describe_model(head: str, features: Features, backbone: Backbone) -> Manifest:
+def describe_model(head: str, features: Features, store: FeatureStore) -> Manifest:
     """The manifest of a head on these features, before anything is known of its training."""
-    if features.origin:
-        examples = features.origin.examples.take(features.rows)
-        columns, hashes = examples.columns, training_hashes(examples)
-        indicator = examples.matrix_classes is not None
+    if features.stored:
+        columns = features.stored.columns
+        hashes = np.unique(short_keys(features.keys))
     else:
-        assert features.stored is not None
-        columns, hashes = features.stored.columns, np.unique(short_keys(features.keys))
-        indicator = False
+        columns = features.examples().columns
+        hashes = training_hashes(features.examples())
     return Manifest(
-        head,
-        None,
-        backbone.describe(),
-        list(features.classes),
-        features.spec.paired,
-        columns,
-        training={},
-        scores={"validation": None, "test": None},
-        decision=Decision(thresholds=features.task.thresholds(features.spec.num_classes)),
-        indicator=indicator,
+        head=head,
+        task=features.task.name,
+        classes=list(features.classes),
+        columns=columns,
+        backbone=store.describe(),
+        paired=features.spec.paired,
+        decision=features.task.decision(features.spec.num_classes),
         training_hashes=hashes,
     )
 
 
-def parse_manifest(content: dict[str, Any]) -> Manifest:
-    manifest = msgspec.convert(content, Manifest)
-    msgspec.convert(manifest.backbone, _BackboneFacts)
-    Recipe(**manifest.training.get("recipe", {}))
+def parse_manifest(content: Json) -> Manifest:
+    current = migrations.manifest(content, TrainingRecord.__struct_fields__)
+    manifest = msgspec.convert(current, Manifest)
+    find_task(manifest.task)
+    Recipe(**manifest.training.recipe or {})
     for numbers in (manifest.decision.weights, manifest.decision.thresholds):
         if numbers is not None and len(numbers) != len(manifest.classes):
             raise ValueError("the decision does not have a number for each class")

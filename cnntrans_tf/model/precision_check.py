@@ -1,13 +1,15 @@
 """Whether a head gives the same answers in another precision than it was trained in."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
 from cnntrans_tf.data import Examples
-from cnntrans_tf.metrics import Decision
+from cnntrans_tf.errors import is_in_the_shell, option
+from cnntrans_tf.model.manifest import PrecisionCheck
 from cnntrans_tf.runtime.progress import log
+from cnntrans_tf.tasks.decision import Decision
+from cnntrans_tf.tasks.task import Task
 from cnntrans_tf.training.data import TrainingData
 
 CHECKED_ROWS = 256
@@ -37,10 +39,11 @@ def spliced(examples: Examples) -> Examples:
 
 
 def compare(
-    first: np.ndarray, second: np.ndarray, decision: Decision, source: str
-) -> dict[str, Any]:
-    """The share of rows with the same labels, and how far a row's probabilities move."""
-    same = (decision.choose(first) == decision.choose(second)).reshape(len(first), -1).all(axis=1)
+    task: Task, decision: Decision, first: np.ndarray, second: np.ndarray, source: str = ""
+) -> PrecisionCheck:
+    """Two sets of probabilities for the same rows."""
+    labels = task.choose(decision, first), task.choose(decision, second)
+    same = task.agreement(*labels, first.shape[1]).right
     return {
         "rows": len(first),
         "source": source,
@@ -49,18 +52,16 @@ def compare(
     }
 
 
-def report_check(checks: Mapping[str, Any], trained: str, other: str) -> None:
+def report_check(checks: Mapping[str, PrecisionCheck], trained: str, other: str) -> None:
     if (check := checks.get(other)) is None:
-        log.warning(
-            f"The head was trained in {trained}, and has not been checked in {other}. "
-            "Use export --check DATA, or evaluate --precision."
-        )
+        advice = "export --check DATA" if is_in_the_shell() else "check_precision(texts)"
+        log.warning(f"The head was trained in {trained}, and not checked in {other}. Use {advice}.")
         return
     result = (
         f"The head was trained in {trained}. In {other} it gives the same label to "
         f"{check['agreement']:.1%} of {check['rows']} rows of {check['source']}."
     )
     if check["agreement"] < MIN_AGREEMENT:
-        log.warning("%s Score it with evaluate --precision, or train in that precision.", result)
+        log.warning(f"{result} Score it with {option('precision', other)}, or train in that.")
     else:
         log.info(result)

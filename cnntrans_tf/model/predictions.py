@@ -4,20 +4,21 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from cnntrans_tf.data.labels import Label
-from cnntrans_tf.tasks.decision import Decision
+from cnntrans_tf.model.manifest import Manifest
+from cnntrans_tf.tasks import find_task
 from cnntrans_tf.tasks.task import UNSEEN
 
 
 def prediction_columns(
-    classes: Sequence[Label], decision: Decision, probabilities: np.ndarray, top_k: int = 1
+    manifest: Manifest, probabilities: np.ndarray, top_k: int = 1
 ) -> dict[str, Sequence[object]]:
     """`prediction` and `confidence`, and for a `top_k` above 1, `top_1` and so on."""
-    task = decision.task
-    names = np.array(classes, object)
-    predicted = decision.predictions(probabilities)
+    task = find_task(manifest.task)
+    decision = manifest.decision
+    names = np.array(manifest.classes, object)
+    predicted = task.answer(decision, probabilities)
     # Where the one label is withheld, the confidence is still that label's.
-    believed = np.where(predicted == UNSEEN, decision.choose(probabilities), predicted)
+    believed = np.where(predicted == UNSEEN, task.choose(decision, probabilities), predicted)
     columns: dict[str, Sequence[object]] = {
         "prediction": task.cells(task.decode(predicted, names)),
         "confidence": _rounded(task.confidence(probabilities, believed)),

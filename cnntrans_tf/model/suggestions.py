@@ -15,7 +15,6 @@ from cnntrans_tf.errors import InputError
 from cnntrans_tf.model.predictions import prediction_columns
 from cnntrans_tf.model.trained_model import TrainedModel
 from cnntrans_tf.model.training_hashes import were_trained_on
-from cnntrans_tf.records.prediction_pass import PredictionPass
 from cnntrans_tf.runtime.progress import log
 from cnntrans_tf.runtime.validation import Count, check_value
 from cnntrans_tf.splits.stratified import turns
@@ -39,13 +38,14 @@ def suggest(
     """The least certain first. The pool streams through, and only the candidates are kept."""
     check_value("rows", count, Count)
     candidates: dict[bytes, Suggestion] = {}
-    start, most = 0, _CANDIDATES * count
-    with PredictionPass(model.backbone, pool.count) as source:
+    start = 0
+    most = _CANDIDATES * count
+    with model.prediction_pass(pool.count) as source:
         for rows, examples in pool.chunks():
             places = np.flatnonzero(_are_new(examples, model))
             new = examples.take(places)
             probabilities, vectors = model.embed(new, source)
-            margins = model.decision.task.margins(model.decision, probabilities)
+            margins = model.task.margins(model.decision, probabilities)
             for n in np.argsort(margins, kind="stable"):
                 found = start + int(places[n]), rows[places[n]][1], probabilities[n], vectors[n]
                 candidates.setdefault(new.keys[n], Suggestion(float(margins[n]), *found))
@@ -66,9 +66,8 @@ def to_label(model: TrainedModel, pool: RowsToPredict, chosen: list[Suggestion])
     names = parts(model.manifest.columns.label)
     if not names or names[0] in map(placed_name, range(100)):
         names = ("label",)
-    rule = dataclasses.replace(model.decision, min_confidence=0)
     probabilities = np.array([each.probabilities for each in chosen])
-    added = prediction_columns(model.manifest.classes, rule, probabilities)
+    added = prediction_columns(model.with_min_confidence(0).manifest, probabilities)
     added |= {name: [None] * len(chosen) for name in names}
     # A label column that is there already, and empty, is the one to fill.
     blank = [n for n in names if not any(as_text(each.row.get(n)).strip() for each in chosen)]

@@ -7,41 +7,42 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
+import msgspec
 import numpy as np
 
 import cnntrans_tf as ct
-from cnntrans_tf import serving
+from cnntrans_tf import migrations
 from cnntrans_tf.backbone.backbone import Backbone
-from cnntrans_tf.backbone.weightless import open_tokenizer
-from cnntrans_tf.catalogue import entry_for
-from cnntrans_tf.data import Examples, as_examples
+from cnntrans_tf.backbone.tokenizer import Tokenizer
+from cnntrans_tf.catalogue.registry import entry_for
 from cnntrans_tf.data.checks import check_pairing, report_seen, scorable
-from cnntrans_tf.data.examples import Texts
+from cnntrans_tf.data.examples import Examples, Texts, as_examples
 from cnntrans_tf.data.frames import column_names, is_frame
 from cnntrans_tf.data.labels import Label, class_numbers
 from cnntrans_tf.data.opening import Source, is_dataset
 from cnntrans_tf.data.reading import read_texts, texts_by_name
 from cnntrans_tf.data.rows_to_predict import RowsToPredict
 from cnntrans_tf.data.table import Row, Table
-from cnntrans_tf.errors import InputError
-from cnntrans_tf.metrics import abstention, score_probabilities
-from cnntrans_tf.metrics.scores import Scores, score_apart
+from cnntrans_tf.errors import InputError, option
+from cnntrans_tf.export.interface import Interface, check_export_target
+from cnntrans_tf.metrics import abstention
+from cnntrans_tf.metrics.scores import Forecast, Scores, score_apart, score_forecast
 from cnntrans_tf.model import precision_check
-from cnntrans_tf.model.folder import StoredModel, read_model
+from cnntrans_tf.model.folder import StoredModel, open_saved_backbone, read_model
 from cnntrans_tf.model.manifest import TOKENIZER_FILE, Manifest, describe_model
+from cnntrans_tf.model.model_head import ModelHead
 from cnntrans_tf.model.predictions import prediction_columns
-from cnntrans_tf.model.saved_backbone import open_saved_backbone
 from cnntrans_tf.model.training_hashes import were_trained_on
-from cnntrans_tf.records import Features, FeatureSpec
+from cnntrans_tf.records.features import Features
 from cnntrans_tf.records.prediction_pass import PredictionPass
-from cnntrans_tf.runtime.precision import precision_for
+from cnntrans_tf.records.store import FeatureStore
 from cnntrans_tf.runtime.progress import log
-from cnntrans_tf.runtime.settings import Runtime
+from cnntrans_tf.runtime.settings import Runtime, precision_for
 from cnntrans_tf.runtime.validation import Count, check_value
-from cnntrans_tf.serving.interface import Interface, check_export_target
 from cnntrans_tf.storage.paths import PathLike, local_path
+from cnntrans_tf.tasks import find_task
 from cnntrans_tf.tasks.decision import Decision
-from cnntrans_tf.tasks.task import UNSEEN
+from cnntrans_tf.tasks.task import UNSEEN, Task
 
 if TYPE_CHECKING:
     import keras
@@ -49,25 +50,30 @@ if TYPE_CHECKING:
 
 @dataclasses.dataclass(frozen=True)
 class TrainedModel:
-    """A backbone, a head, and a manifest with the classes and the decision rule.
+    """A tokeniser, a head, and a manifest with the classes and the decision rule.
 
+    Between the two lies a backbone, in its `store`, unless the head reads the tokens themselves.
     It never changes, so threads may share it. It reads the cache, and never writes to it.
     """
 
-    head: "keras.Model"
-    backbone: Backbone
     manifest: Manifest
-    _traced: dict[str, Any] = dataclasses.field(default_factory=dict, compare=False, repr=False)
+    head: ModelHead
+    tokenizer: Tokenizer
+    runtime: Runtime
+    store: FeatureStore | None = None
+
+    @classmethod
+    def on(cls, store: FeatureStore, manifest: Manifest, head: ModelHead) -> Self:
+        return cls(manifest, head, store.backbone.tokenizer, store.runtime, store)
 
     @classmethod
     def from_head(cls, head: "keras.Model", features: Features) -> Self:
         """From a copy of a head that was trained on `features`."""
-        backbone = _backbone_of(features)
+        store = _store_of(features)
         ct.heads.inputs.check_head(head, features.spec)
         entry = entry_for(head)
-        manifest = describe_model(entry.name if entry else "custom", features, backbone)
-        copy = ct.model.head_files.portable_copy(head)
-        return cls(copy, backbone, manifest).updated(indicator=False)
+        manifest = describe_model(entry.name if entry else "custom", features, store)
+        return cls.on(store, manifest, ModelHead.of(ct.model.head_files.portable_copy(head)))
 
     @classmethod
     def load(
@@ -76,25 +82,28 @@ class TrainedModel:
         backbone: PathLike | None = None,
         precision: str | None = None,
         cache: PathLike | None = None,
+        engine: str = "auto",
     ) -> Self:
         """Opens a model folder, which may have been read already."""
         stored = path if isinstance(path, StoredModel) else read_model(path)
         manifest = stored.manifest
-        saved, trained = manifest.backbone, manifest.backbone["precision"]
-        runtime = Runtime(precision or precision_for(trained), cache=cache)
-        if TOKENIZER_FILE in stored.files:
-            found = open_tokenizer(stored.files[TOKENIZER_FILE], runtime)
-        else:
-            found = open_saved_backbone(saved, runtime, stored.path, backbone)
-        runtime.placement.start()
-        head = ct.model.head_files.load_head(stored, found.checkpoint.architecture)
-        spec = FeatureSpec(*found.shape, manifest.classes, manifest.decision.multi_label)
-        ct.heads.inputs.check_head(head, spec)
-        if trained == "int8" != found.precision and not precision:
-            precision_check.report_check(manifest.precision_checks, trained, found.precision)
-        return cls(head, found, manifest).updated(
-            backbone=found.describe() | {"precision": trained}
+        runtime = Runtime(
+            precision or precision_for(manifest.precision), cache=cache, engine=engine
         )
+        if manifest.backbone is None:
+            tokenizer = msgspec.json.decode(stored.files[TOKENIZER_FILE], type=Tokenizer)
+            return cls(manifest, _stored_head(stored, None, runtime), tokenizer, runtime)
+        found = open_saved_backbone(manifest.backbone, stored.path, backbone)
+        manifest = dataclasses.replace(manifest, backbone=found.describe(manifest.precision))
+        return cls.on(FeatureStore(found, runtime), manifest, _stored_head(stored, found, runtime))
+
+    @property
+    def backbone(self) -> Backbone | None:
+        return self.store.backbone if self.store else None
+
+    @property
+    def task(self) -> Task:
+        return find_task(self.manifest.task)
 
     @property
     def decision(self) -> Decision:
@@ -108,22 +117,28 @@ class TrainedModel:
         return self.updated(decision=dataclasses.replace(self.decision, min_confidence=floor))
 
     def with_runtime(self, **changes: Any) -> Self:
-        return dataclasses.replace(self, backbone=self.backbone.with_runtime(**changes))
+        runtime = dataclasses.replace(self.runtime, **changes)
+        store = self.store and FeatureStore(self.store.backbone, runtime)
+        return dataclasses.replace(self, runtime=runtime, store=store)
+
+    def in_precision(self, precision: str) -> Self:
+        """On whichever engine has it."""
+        return self.with_runtime(precision=precision, engine="auto")
 
     def checked_for_export(self, examples: Examples) -> Self:
         """With a check in float32, which an export runs in, unless it has or needs none."""
-        if self.manifest.backbone["precision"] == "float32" or self.manifest.precision_checks:
+        if self.manifest.precision == "float32" or self.manifest.precision_checks:
             return self
         return self.with_precision_check(examples, "float32")
 
     def with_precision_check(self, examples: Examples, precision: str) -> Self:
         """Notes how well its labels hold in another `precision` than training's, on a sample."""
         rows = precision_check.spread(examples)
-        first = self.with_runtime(precision=self.manifest.backbone["precision"])
-        second = self.with_runtime(precision=precision)
-        probabilities = first.predict_proba(rows), second.predict_proba(rows)
-        check = precision_check.compare(*probabilities, self.decision, rows.source)
-        checks = {**self.manifest.precision_checks, second.backbone.precision: check}
+        other = self.in_precision(precision)
+        first = self.in_precision(self.manifest.precision).predict_proba(rows)
+        second = other.predict_proba(rows)
+        check = precision_check.compare(self.task, self.decision, first, second, rows.source)
+        checks = {**self.manifest.precision_checks, other.runtime.engine_and_precision[1]: check}
         return self.updated(precision_checks=checks)
 
     def texts(self, data: Texts | Source) -> Examples:
@@ -134,17 +149,25 @@ class TrainedModel:
             return read_texts(data, preferred=columns)
         return as_examples(texts_by_name(data, columns))
 
+    def scorable(self, examples: Examples, classes: Sequence[Label] | None = None) -> Examples:
+        """Labelled rows, with their labels as this model has them."""
+        classes = self.manifest.classes if classes is None else classes
+        return scorable(migrations.in_written_classes(examples, classes), self.task, classes)
+
+    def prediction_pass(self, rows: int | None, quiet: bool = False) -> PredictionPass:
+        return PredictionPass(self.tokenizer, self.store, rows, quiet)
+
     def predict_proba(self, examples: Examples) -> np.ndarray:
         """Probabilities, `[rows, classes]`."""
-        with PredictionPass(self.backbone, len(examples)) as source:
+        with self.prediction_pass(len(examples)) as source:
             return self.run(examples, source)
 
     def predict_table(self, rows: RowsToPredict, top_k: int = 1) -> Table:
         """The rows with `prediction` and `confidence`, made as `read()` asks for them."""
         check_value("top_k", top_k, Count)
-        source, classes = PredictionPass(self.backbone, rows.count), self.manifest.classes
-        columns = functools.partial(prediction_columns, classes, self.decision, top_k=top_k)
-        names = list(columns(np.zeros((0, len(classes)))))
+        source = self.prediction_pass(rows.count)
+        columns = functools.partial(prediction_columns, self.manifest, top_k=top_k)
+        names = list(columns(np.zeros((0, len(self.manifest.classes)))))
         table = rows.with_columns(names, lambda examples: columns(self.run(examples, source)))
 
         def read() -> Iterator[tuple[int, Row]]:
@@ -160,30 +183,29 @@ class TrainedModel:
         also: Sequence[str] = (),
         on_batch: Callable[[np.ndarray, dict[str, np.ndarray]], None] | None = None,
     ) -> np.ndarray:
-        """`predict_proba`. `on_batch` sees row numbers and their features, with those in `also`."""
+        """`predict_proba`. `on_batch` sees row numbers, their outputs and the features `also`."""
         check_pairing(examples, self.manifest.paired)
-        if "head" not in self._traced:  # Copies of the model share it.
-            self._traced["head"] = serving.traced_head.TracedHead(self.head, self.backbone)
-        head = self._traced["head"]
-        names = tuple(dict.fromkeys([*head.names, *also]))
+        scorer = self.head.scorer
+        names = tuple(dict.fromkeys([*scorer.names, *also]))
         result = np.empty((len(examples), len(self.manifest.classes)), np.float32)
         for rows, batch in source.features(examples, names):
-            result[rows] = head(batch)
+            outputs = scorer(batch)
+            result[rows] = outputs["probabilities"]
             if on_batch:
-                on_batch(rows, batch)
+                on_batch(rows, batch | outputs)
         return result
 
     def embed(self, examples: Examples, source: PredictionPass) -> tuple[np.ndarray, np.ndarray]:
         """Probabilities, and a unit vector for each row under which like texts lie close."""
-        bag = None if self.backbone.checkpoint.has_weights else self.head.get_layer("bag")
-        width = bag.output.shape[1] if bag else self.backbone.shape[1]
-        vectors = np.empty((len(examples), width), np.float32)
+        found: dict[int, np.ndarray] = {}
 
         def keep(rows: np.ndarray, batch: dict[str, np.ndarray]) -> None:
-            vectors[rows] = bag(batch["ids"]) if bag else batch["mean"][:, -1]
+            vectors = batch["mean"][:, -1] if self.store else batch["embedding"]
+            found.update(zip(rows.tolist(), vectors.astype(np.float32), strict=True))
 
-        probabilities = self.run(examples, source, [] if bag else ["mean"], keep)
-        return probabilities, vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-9)
+        probabilities = self.run(examples, source, ["mean"] if self.store else [], keep)
+        vectors = np.array([found[row] for row in range(len(examples))])
+        return probabilities, vectors / np.linalg.norm(vectors, axis=-1, keepdims=True).clip(1e-9)
 
     def evaluate(
         self,
@@ -197,27 +219,24 @@ class TrainedModel:
         Rows with the `unknown_label` are right if they get no answer, and the others are not.
         """
         check_value("top_k", top_k, Count)
-        own, decision = self.manifest.classes, self.decision
-        classes, unknown = list(own), UNSEEN
-        if unknown_label is not None:
-            if (unknown := int(class_numbers([unknown_label], own)[0])) == UNSEEN:
-                classes, unknown = [*own, unknown_label], len(own)
-            if not (decision.min_confidence or decision.multi_label or unknown < len(own)):
-                log.warning("The model answers every row. Give it a --min-confidence.")
-        examples = scorable(examples, decision.task, classes)
-        targets, with_unknown = examples.targets(own), examples.targets(classes)
+        own = self.manifest.classes
+        classes, unknown = self._with_unknown(unknown_label)
+        examples = self.scorable(examples, classes)
+        targets = examples.targets(own)
         probabilities = (predict or self.predict_proba)(examples)
 
         def score(rows: np.ndarray) -> Scores:
-            truth, found, groups = targets[rows], probabilities[rows], examples.split_groups[rows]
-            result = score_probabilities(truth, found, own, decision, top_k, groups)
-            if not decision.multi_label:
-                result["coverage"] = abstention.coverage(truth, found, decision)
-            if unknown == UNSEEN:
-                return result
-            return result | abstention.score_with_unknown(
-                with_unknown[rows], found, classes, decision, unknown, groups
+            groups = examples.split_groups[rows]
+            forecast = Forecast(
+                self.task, self.decision, targets[rows], probabilities[rows], groups
             )
+            result = score_forecast(forecast, own, top_k)
+            if self.task.is_exclusive:
+                result["coverage"] = abstention.coverage(forecast)
+            if unknown != UNSEEN:
+                forecast = dataclasses.replace(forecast, truth=examples.targets(classes)[rows])
+                result.update(abstention.score_with_unknown(forecast, classes, unknown))
+            return result
 
         seen = were_trained_on(examples, self.manifest.training_hashes)
         report_seen(seen, examples.source)
@@ -225,30 +244,56 @@ class TrainedModel:
 
     def save(self, path: PathLike) -> None:
         """Replaces an existing model whole or not at all. Of several workers, the chief writes."""
-        if self.backbone.placement.is_chief:
-            ct.model.head_files.save_model(path, self.manifest, self.head, self.backbone)
+        if self.runtime.placement.is_chief:
+            head = self.head.model
+            ct.model.head_files.save_model(path, self.manifest, head, self.tokenizer)
 
     def export(self, path: PathLike, precision: str = "float32", top_k: int = 1) -> Path:
         """Writes the next version for TF Serving under `path`, and returns its folder."""
         check_value("top_k", top_k, Count)
-        if not self.backbone.placement.is_chief:
+        if not self.runtime.placement.is_chief:
             return local_path(path)
         check_export_target(path, precision)
-        manifest, backbone = self.manifest, self.backbone.with_runtime(precision=precision)
-        if (trained := manifest.backbone["precision"]) != backbone.precision:
-            precision_check.report_check(manifest.precision_checks, trained, backbone.precision)
-        interface = Interface(manifest.classes, manifest.decision, manifest.paired, top_k)
-        return serving.export.export_model(local_path(path), backbone, self.head, interface)
+        manifest = self.manifest
+        store = self.store and self.store.with_runtime(precision=precision, engine="tensorflow")
+        if store and store.precision != manifest.precision:
+            precision_check.report_check(
+                manifest.precision_checks, manifest.precision, store.precision
+            )
+        interface = Interface(
+            self.task, manifest.classes, manifest.decision, manifest.paired, top_k
+        )
+        head = self.head.model
+        return ct.export.saved_model.export_model(
+            local_path(path), self.tokenizer, store, head, interface
+        )
+
+    def _with_unknown(self, label: Label | None) -> tuple[list[Label], int]:
+        """The classes, with that for no answer among them, and its number."""
+        classes: list[Label] = list(self.manifest.classes)
+        if label is None:
+            return classes, UNSEEN
+        number = int(class_numbers([label], classes)[0])
+        if number != UNSEEN:
+            return classes, number
+        if self.task.is_exclusive and not self.decision.min_confidence:
+            log.warning(f"The model answers every row. Give it a {option('min_confidence')}.")
+        return [*classes, label], len(classes)
 
 
-def _backbone_of(features: Features) -> Backbone:
-    """The one that made the features, which labelled records name and do not hold."""
-    if isinstance(features, Features) and features.backbone:
-        return features.backbone
+def _stored_head(stored: StoredModel, backbone: Backbone | None, runtime: Runtime) -> ModelHead:
+    runtime.placement.start()
+    return ModelHead.of(ct.model.head_files.load_head(stored, backbone))
+
+
+def _store_of(features: Features) -> FeatureStore:
+    """That of the backbone which made the features. Labelled records only name it."""
+    if isinstance(features, Features) and features.origin:
+        return features.origin.store
     if isinstance(features, Features) and features.stored and features.stored.backbone:
         saved = features.stored.backbone
-        runtime = Runtime(saved["precision"])
-        return open_saved_backbone(saved, runtime, "The set of labelled records")
+        backbone = open_saved_backbone(saved, "The set of labelled records")
+        return FeatureStore(backbone, Runtime(saved["precision"]))
     raise InputError(
         "Give the `Features` that the head was trained on, from `extract` or `read_labelled`."
     )

@@ -1,23 +1,29 @@
-"""From checked rows to a `TrainedModel`."""
+"""From checked rows, or from class names alone, to a `TrainedModel`."""
 
 import dataclasses
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import cnntrans_tf as ct
-from cnntrans_tf import training
+from cnntrans_tf import ensemble, training
 from cnntrans_tf.backbone.config import SIMILARITY_BACKBONE, BackboneConfig, is_auto
 from cnntrans_tf.backbone.declared import is_for_similarity
-from cnntrans_tf.model import precision_check
+from cnntrans_tf.backbone.feature_names import DEFAULT_FEATURES
+from cnntrans_tf.data.examples import Examples
+from cnntrans_tf.errors import InputError, option
 from cnntrans_tf.model.config import TrainingConfig
-from cnntrans_tf.model.manifest import describe_model
+from cnntrans_tf.model.manifest import Manifest, describe_model
+from cnntrans_tf.model.model_head import ModelHead
 from cnntrans_tf.model.trained_model import TrainedModel
-from cnntrans_tf.records import Features, FeatureStore
 from cnntrans_tf.records.extraction import extract_examples, mean_length, spec_for
-from cnntrans_tf.records.store import open_store
+from cnntrans_tf.records.features import Features, FeatureSpec
+from cnntrans_tf.records.store import FeatureStore, open_store
 from cnntrans_tf.runtime.progress import log
 from cnntrans_tf.runtime.settings import Runtime
+from cnntrans_tf.training.candidate import Allowance, Candidate, Guidance, HeldOut
+from cnntrans_tf.training.class_names import as_words
 from cnntrans_tf.training.data import TrainingData
+from cnntrans_tf.training.record import TrainingRecord
 
 if TYPE_CHECKING:
     from keras.callbacks import Callback
@@ -28,108 +34,154 @@ class TrainingRun:
     """`features` and `held_out` go by use: `train`, `validation`, `test` or `unlabelled`."""
 
     model: TrainedModel
-    result: "training.FitResult"
+    fitted: Candidate
     features: dict[str, Features]
-    held_out: "dict[str, training.HeldOut]"
+    held_out: dict[str, HeldOut]
 
 
 def train_model(
     data: TrainingData,
     config: TrainingConfig,
-    backbone_config: BackboneConfig,
+    backbone: BackboneConfig,
     runtime: Runtime,
-    callbacks: "Sequence[Callback] | None" = None,
+    callbacks: "Sequence[Callback]" = (),
 ) -> TrainingRun:
     """Extracts the rows, fits the head, sets its decision rule and scores it."""
-    (entry, recipe), wanted = config.plan(), config.decision(data.train, data.classes)
-    if data.descriptions is not None or data.unlabelled is not None:
-        config.check_takes_hints()
-    if "validation" not in data.held_out and recipe.validation_fraction:
-        data.report_thinness()
-    store, choices = _choose_store(backbone_config, runtime, data)
-    backbone, budget, allowance = store.backbone, config.seconds(), None
-    if budget:
-        allowance = training.Allowance(budget, len(data.train), mean_length(data.train, backbone))
-    spec = spec_for(data.train, backbone, data.classes)
-    trainer = training.plan_training(entry, recipe, spec, backbone, runtime.seed, allowance)
-    if entry.module:  # A user's head that cannot be saved fails before the long work.
-        ct.model.head_files.portable_copy(trainer.head)
-    features = {
-        use: extract_examples(rows, store, data.classes, trainer.reads)
-        for use, rows in {"train": data.train, **data.held_out}.items()
-    }
-
-    options: dict[str, Any] = {"callbacks": callbacks}
-    if hints := gather_hints(data, store):
-        options["hints"] = hints
-    result = trainer.run(features["train"], features.get("validation"), **options)
-    watchers = [
-        each for each in callbacks or [] if not isinstance(each, training.callbacks.Deadline)
-    ]
-    if watchers and not result.steps:
-        log.warning(f"The head {entry.name!r} was solved in one go, so no callback or log has run.")
-    if result.head.trainable_weights:  # A solved one is large, and has no optimiser to shed.
-        result = dataclasses.replace(result, head=ct.model.head_files.portable_copy(result.head))
-    if members := result.notes.get("members"):
-        log.info("auto chose %s.", " + ".join(members))
-    decision, scores, held_out = training.scoring.conclude(
-        result, features, wanted, data.seen, config.target_accuracy
-    )
-    facts: dict[str, Any] = {"rows": result.rows, "steps": result.steps, "seconds": result.seconds}
-    facts |= {"recipe": dataclasses.asdict(recipe), "seed": runtime.seed, "budget": budget}
-    facts |= {"metric": decision.metric, **result.notes, **choices}
-    facts |= recorded_settings(data, config, backbone_config)
-    manifest = describe_model(entry.name, features["train"], backbone)
-    model = TrainedModel(result.head, backbone, manifest)
-    model = model.updated(
-        head_module=entry.module, training=facts, scores=scores, decision=decision
-    )
-    if runtime.precision == "int8":  # Its export will be in float32.
-        rows = data.first_held_out or precision_check.spliced(data.train)
-        model = model.with_precision_check(rows, "float32")
-        precision_check.report_check(model.manifest.precision_checks, "int8", "float32")
-    features |= {} if hints.unlabelled is None else {"unlabelled": hints.unlabelled}
-    return TrainingRun(model, result, features, held_out)
-
-
-def recorded_settings(
-    data: TrainingData, config: TrainingConfig, backbone: BackboneConfig
-) -> dict[str, Any]:
-    """What the user asked for, where a clone of the model could not tell otherwise."""
-    settings = config.recorded()
-    if data.train.task_stated:
-        settings["multi_label"] = data.train.multi_label
-    if data.descriptions is not None:
-        settings["classes"] = list(data.descriptions.items())
-    if backbone.prompt == "":
-        settings["prompt"] = ""
-    return settings
-
-
-def gather_hints(data: TrainingData, store: FeatureStore) -> "training.closed_form.Hints":
-    """Extracts the unlabelled texts. It warns of a backbone that can make little of hints."""
-    checkpoint, unlabelled = store.backbone.checkpoint, None
-    if (data.descriptions or data.unlabelled) and not is_for_similarity(checkpoint):
-        cut = f" with --layers {store.backbone.layers}" if store.backbone.layers else ""
-        log.warning(
-            f"{checkpoint.name}{cut} is not trained for similarity, so class names and unlabelled "
-            f"texts will help little. Try --backbone {SIMILARITY_BACKBONE}."
+    wanted = config.decision(data.train, data.classes)
+    _check(data, config, backbone)
+    store, record = _choose_store(data, backbone, runtime)
+    if len(data.train):
+        fitted, features = _fit_to_rows(data, config, store, callbacks)
+        manifest = describe_model(fitted.name, features["train"], store)
+        record = record.updated(recipe=dataclasses.asdict(config.entry_and_recipe()[1]))
+    else:
+        fitted, features = _fit_to_names(data, store)
+        manifest = Manifest(
+            head=fitted.name,
+            task=data.train.task.name,
+            classes=list(data.classes),
+            columns=data.train.columns,
+            backbone=store.describe(),
         )
-    if data.unlabelled is not None:
-        unlabelled = extract_examples(data.unlabelled, store, data.classes)
-    return training.closed_form.Hints(data.descriptions, unlabelled)
+    decision, scores, held_out = training.scoring.conclude(
+        fitted, features, wanted, data.seen, config.target_accuracy
+    )
+    record = config.recorded(record | fitted.findings).updated(
+        rows=fitted.rows,
+        steps=fitted.steps,
+        seconds=fitted.seconds,
+        seed=runtime.seed,
+        budget=config.seconds(),
+        metric=decision.metric,
+        task=data.train.task.name if data.train.task_stated else None,
+        classes=data.descriptions and list(data.descriptions.items()),
+        prompt="" if backbone.prompt == "" else None,
+    )
+    model = TrainedModel.on(store, manifest, ModelHead.of(fitted.head)).updated(
+        head_module=config.entry_and_recipe()[0].module,
+        training=record,
+        scores=scores,
+        decision=decision,
+        indicator=data.train.matrix_classes is not None,
+    )
+    return TrainingRun(model, fitted, features, held_out)
+
+
+def _check(data: TrainingData, config: TrainingConfig, backbone: BackboneConfig) -> None:
+    recipe = config.entry_and_recipe()[1]
+    if data.descriptions is not None or data.unlabelled is not None:
+        config.check_takes_side_information()
+    if len(data.train):
+        if "validation" not in data.held_out and recipe.validation_fraction:
+            data.report_thinness()
+        return
+    if config.budget or recipe.fine_tune or isinstance(backbone.layers, str):
+        raise InputError(
+            f"{option('budget')}, {option('fine_tune')} and {option('layers', 'auto')} need "
+            "labelled rows. Give some."
+        )
+    for label, description in (data.descriptions or {}).items():
+        if not (description or as_words(label)):
+            raise InputError(
+                f"The class {label!r} has no rows and no words. Give it a description."
+            )
 
 
 def _choose_store(
-    config: BackboneConfig, runtime: Runtime, data: TrainingData
-) -> tuple[FeatureStore, dict[str, Any]]:
-    """Settles a `backbone` or `layers` of `auto`, and gives the scores behind each choice."""
+    data: TrainingData, config: BackboneConfig, runtime: Runtime
+) -> tuple[FeatureStore, TrainingRecord]:
+    """Settles a `backbone` or `layers` of `auto`, and records the scores behind each choice."""
     whole = dataclasses.replace(config, layers=None) if isinstance(config.layers, str) else config
-    choices = {}
     store = None if is_auto(config.backbone) else open_store(whole, runtime)
     runtime.placement.start()
-    if store is None:
-        store, choices["backbones"] = training.auto.choose_backbone(whole, runtime, data)
+    backbones = depths = None
+    if store is None and len(data.train):
+        store, backbones = ensemble.choose_backbone(whole, runtime, data)
+    if store is None:  # With no labels to compare backbones on, it is the first to be had.
+        described = (data.descriptions or {}).items()
+        texts = data.unlabelled or Examples([text or str(label) for label, text in described])
+        _, store = next(ensemble.open_candidates(config, runtime, texts, reserves=False))
     if isinstance(config.layers, str):
-        store, choices["depths"] = training.auto.choose_depth(config.layers, data.train, store)
-    return store, choices
+        store, depths = ensemble.choose_depth(config.layers, data.train, store)
+    return store, TrainingRecord(backbones=backbones, depths=depths)
+
+
+def _fit_to_rows(
+    data: TrainingData, config: TrainingConfig, store: FeatureStore, callbacks: "Sequence[Callback]"
+) -> tuple[Candidate, dict[str, Features]]:
+    entry, recipe = config.entry_and_recipe()
+    backbone = store.backbone
+    allowance = None
+    if config.budget:
+        allowance = Allowance(config.seconds(), len(data.train), mean_length(data.train, backbone))
+    spec = spec_for(data.train, backbone, data.classes)
+    trainer = training.make_trainer(entry, recipe, spec, backbone, store.runtime, allowance)
+    if entry.module:  # A user's head that cannot be saved fails before the long work.
+        ct.model.head_files.portable_copy(trainer.head)
+    features = _extract(data, store, trainer.reads)
+    guidance = Guidance(
+        features.get("validation"),
+        callbacks,
+        descriptions=data.descriptions,
+        unlabelled=features.get("unlabelled"),
+    )
+    fitted = trainer.run(features["train"], guidance)
+    is_watched = any(not isinstance(each, training.callbacks.Deadline) for each in callbacks)
+    if is_watched and not fitted.steps:
+        log.warning(f"The head {entry.name!r} was solved in one go, so no callback or log has run.")
+    if fitted.head.trainable_weights:  # A solved one is large, and has no optimiser to shed.
+        fitted = dataclasses.replace(fitted, head=ct.model.head_files.portable_copy(fitted.head))
+    if fitted.findings.members:
+        log.info("auto chose %s.", " + ".join(fitted.findings.members))
+    return fitted, features
+
+
+def _fit_to_names(data: TrainingData, store: FeatureStore) -> tuple[Candidate, dict[str, Features]]:
+    if not data.held_out:
+        log.warning(
+            "There are no labelled rows, so this model has no measured score, and its confidence "
+            f"is not calibrated. Label some rows, and give them to {option('test')} or to "
+            "evaluate."
+        )
+    features = _extract(data, store, DEFAULT_FEATURES)
+    guidance = Guidance(descriptions=data.descriptions, unlabelled=features.get("unlabelled"))
+    spec = FeatureSpec(*store.backbone.shape, data.classes)
+    return training.closed_form.zero_shot_head(spec, store, guidance), features
+
+
+def _extract(data: TrainingData, store: FeatureStore, names: Sequence[str]) -> dict[str, Features]:
+    """Each set of rows that there is. It warns of a backbone that can make little of some."""
+    backbone = store.backbone
+    if (data.descriptions or data.unlabelled) and not is_for_similarity(backbone.checkpoint):
+        cut = f" with {option('layers', backbone.layers)}" if backbone.layers else ""
+        log.warning(
+            f"{backbone.checkpoint.name}{cut} is not trained for similarity, so class names and "
+            f"unlabelled texts will help little. Try {option('backbone', SIMILARITY_BACKBONE)}."
+        )
+    labelled = {"train": data.train, **data.held_out} if len(data.train) else data.held_out
+    features = {
+        use: extract_examples(rows, store, data.classes, names) for use, rows in labelled.items()
+    }
+    if data.unlabelled is not None:
+        features["unlabelled"] = extract_examples(data.unlabelled, store, data.classes)
+    return features

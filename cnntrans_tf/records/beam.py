@@ -17,7 +17,7 @@ from upath import UPath
 
 from cnntrans_tf.backbone.config import BackboneConfig
 from cnntrans_tf.data import Examples
-from cnntrans_tf.errors import InputError
+from cnntrans_tf.errors import InputError, option
 from cnntrans_tf.records.store import FeatureStore, open_store
 from cnntrans_tf.runtime.settings import Runtime
 from cnntrans_tf.storage.atomic import atomic_file
@@ -41,9 +41,10 @@ def compute_on_beam(
 
     The texts reach the workers as files, which are removed afterwards.
     """
-    backbone, started = store.backbone, time.perf_counter()
+    backbone = store.backbone
+    started = time.perf_counter()
     # A precision of `auto` is settled here, so that all workers agree.
-    runtime = Runtime(backbone.precision, cache=str(store.root), plan=backbone.runtime.plan)
+    runtime = Runtime(store.precision, cache=str(store.root), engine=store.runtime.engine)
     address = backbone.config, runtime, backbone.checkpoint.fingerprint
     _check_reachable(store, options)
     staging = store.folder() / "staging" / uuid.uuid4().hex
@@ -75,8 +76,8 @@ def _check_reachable(store: FeatureStore, options: Sequence[str]) -> None:
     default = "DOCKER" if runner in ("dataflow", "flink", "portable", "spark") else None
     if (given["environment_type"] or default) == "DOCKER" and isinstance(store.root, Path):
         raise InputError(
-            f"Beam's Docker workers cannot see the cache in {store.root}. Give --cache an address "
-            "such as gs://BUCKET/cache, or use --environment_type PROCESS or LOOPBACK."
+            f"Beam's Docker workers cannot see the cache in {store.root}. Give {option('cache')} "
+            "an address such as gs://BUCKET/cache, or use --environment_type PROCESS or LOOPBACK."
         )
 
 
@@ -119,5 +120,5 @@ def run_bundle(name: str, config: BackboneConfig, runtime: Runtime, fingerprint:
             f"A worker has other files for the backbone {config.backbone} than the driver. "
             "Give every machine the same copy."
         )
-    batches = list(store.backbone.engine.run(examples, tuple(wanted)))
+    batches = list(store.engine.run(examples, tuple(wanted)))
     store.write(examples.keys, batches, wanted, note)

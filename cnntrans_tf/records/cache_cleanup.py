@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from cnntrans_tf.backbone.converted import NAME, converted_folder
+from cnntrans_tf.backbone.weights import NAME, converted_folder
 from cnntrans_tf.errors import InputError
 from cnntrans_tf.records import shards
 from cnntrans_tf.records.store import BACKUPS, DESCRIPTION, FORMAT_VERSION, cache_root
@@ -74,7 +74,8 @@ def free_cache(entries: list[CacheEntry]) -> None:
 
 def _describe_weights(path: Path) -> CacheEntry:
     name, _, kind = path.stem.partition("-")
-    fingerprint, facts = name, path.stat()
+    fingerprint = name
+    facts = path.stat()
     with contextlib.suppress(Exception), np.load(path, allow_pickle=False) as stored:
         name = str(stored[NAME])
     content = f"converted {kind} weights"
@@ -82,7 +83,8 @@ def _describe_weights(path: Path) -> CacheEntry:
 
 
 def _describe(mark: Path) -> CacheEntry:
-    is_store, home = mark.name == DESCRIPTION, mark.parent.parent
+    is_store = mark.name == DESCRIPTION
+    home = mark.parent.parent
     path = mark.parent if is_store else mark
     rows: collections.Counter[str] = collections.Counter()
     files = [file for file in [path, *path.rglob("*")] if file.is_file()]

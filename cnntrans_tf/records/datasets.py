@@ -55,7 +55,8 @@ def load_batches(
     weights = view.weights
 
     def load(places: tf.Tensor) -> Any:
-        values, batch = tf.nest.flatten(tf.numpy_function(read, [places], types)), {}
+        values = tf.nest.flatten(tf.numpy_function(read, [places], types))
+        batch = {}
         for name, feature, value in zip(names, features, values, strict=True):
             shape = (places.shape[0], *feature.shape(view.spec.hidden_dim))
             batch[name] = tf.cast(tf.ensure_shape(value, shape), feature.dtype)

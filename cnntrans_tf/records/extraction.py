@@ -14,10 +14,9 @@ from cnntrans_tf.data.labels import Label, Labels
 from cnntrans_tf.data.opening import Source
 from cnntrans_tf.errors import InputError, require_extra
 from cnntrans_tf.records import advice
-from cnntrans_tf.records.features import Features, Origin, as_names
+from cnntrans_tf.records.features import Features, FeatureSpec, Origin, as_names
 from cnntrans_tf.records.filling import fill, report_truncation
 from cnntrans_tf.records.sources import open_sources
-from cnntrans_tf.records.spec import FeatureSpec
 from cnntrans_tf.records.store import FeatureStore, open_store
 from cnntrans_tf.runtime.placement import Strategy
 from cnntrans_tf.runtime.settings import Runtime
@@ -42,7 +41,7 @@ def extract(
     layers: int | None = None,
     prompt: str | None = None,
     strategy: Strategy = "auto",
-    plan: str | None = None,
+    engine: str = "auto",
     beam: Sequence[str] | None = None,
 ) -> Features:
     """Runs the backbone on the texts that the cache lacks, and returns a view of all of them.
@@ -59,10 +58,16 @@ def extract(
             read, which runs the backbone again.
         groups: One for each text. Splits and folds keep a group on one side.
         beam: Apache Beam's pipeline options, such as `["--runner=FlinkRunner"]`, to compute there.
+
+    Example:
+        ```python
+        features = ct.extract(texts, labels, backbone="google-bert/bert-base-uncased")
+        features.to_numpy("cls").shape  # (rows, 12, 768)
+        ```
     """
     examples = load_examples(texts, labels, columns, need_labels=None).with_groups(groups)
     config = BackboneConfig(backbone, max_length, long_texts, layers, prompt)
-    store = open_store(config, Runtime(precision, strategy, cache, plan=plan))
+    store = open_store(config, Runtime(precision, strategy, cache, engine=engine))
     return extract_examples(examples, store, classes, features, beam)
 
 
@@ -82,7 +87,7 @@ def extract_examples(
     features = features_of(examples, store, classes, names, beam)
     assert features.report is not None
     report_truncation(
-        features.report.truncated, len(examples), features.report.longest, store.backbone
+        features.report.truncated, len(examples), features.report.longest, store.backbone.tokenizer
     )
     advice.report_declared_length(store.backbone, features.report.longest)
     return features
@@ -97,20 +102,25 @@ def features_of(
 ) -> Features:
     if classes is None:
         classes = [] if examples.labels is None else examples.classes()
-    backbone, names = store.backbone, as_names(names)
+    backbone = store.backbone
+    names = as_names(names)
     spec = spec_for(examples, backbone, classes)
     locations, report = fill(store, examples, names, beam)
     sources = open_sources(backbone, examples, names, locations)
     labels = None if examples.labels is None else examples.targets(spec.classes)
-    rows, origin = np.arange(len(examples)), Origin(store, examples, report)
+    rows = np.arange(len(examples))
+    origin = Origin(store, examples, report)
     return Features(spec, examples.keys, labels, sources, rows, origin)
 
 
 def spec_for(examples: Examples, backbone: Backbone, classes: Sequence[Label]) -> FeatureSpec:
-    return FeatureSpec(*backbone.shape, classes, examples.multi_label, examples.pairs is not None)
+    paired = examples.pairs is not None
+    return FeatureSpec(*backbone.shape, classes, paired=paired, task=examples.task)
 
 
 def mean_length(examples: Examples, backbone: Backbone) -> float:
     """The tokens that a row keeps, on average over a sample."""
     sample = examples.take(range(0, len(examples), 1 + len(examples) // _LENGTH_ROWS))
-    return float(np.minimum(backbone.engine.count_tokens(sample), backbone.max_tokens).mean())
+    return float(
+        np.concatenate([chunk.lengths for chunk in backbone.tokenizer.chunks(sample)]).mean()
+    )

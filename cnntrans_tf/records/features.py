@@ -1,27 +1,28 @@
-"""One data set's view of the cache."""
+"""`Features`, one data set's view of the cache, and the `FeatureSpec` that a head is built from."""
 
 import dataclasses
 import hashlib
 from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 import cnntrans_tf as ct
-from cnntrans_tf.backbone.backbone import Backbone
-from cnntrans_tf.backbone.batching import length_batches
+from cnntrans_tf.backbone.backbone import Backbone, BackboneDescription
+from cnntrans_tf.backbone.feature_names import Feature
+from cnntrans_tf.backbone.tokenizer import length_batches
 from cnntrans_tf.data.columns import Columns
 from cnntrans_tf.data.examples import Examples
 from cnntrans_tf.data.labels import Label, as_labels
 from cnntrans_tf.errors import InputError, unknown_name
 from cnntrans_tf.records.filling import ExtractionReport, fill
 from cnntrans_tf.records.sources import FeatureSource, StackSource, TokenSource, open_sources
-from cnntrans_tf.records.spec import FeatureSpec
 from cnntrans_tf.records.store import FeatureStore
 from cnntrans_tf.runtime.validation import Count, check_value
 from cnntrans_tf.splits.stratified import fold_rows, split_rows
 from cnntrans_tf.storage.hashing import digest
+from cnntrans_tf.tasks import MULTI_LABEL, SINGLE_LABEL, find_task
 from cnntrans_tf.tasks.task import UNSEEN, Task
 
 if TYPE_CHECKING:
@@ -43,11 +44,75 @@ class Origin:
 
 @dataclasses.dataclass(frozen=True)
 class StoredOrigin:
-    """What labelled records keep of that. `backbone` is from `Backbone.describe`."""
+    """What labelled records keep of that."""
 
-    backbone: dict[str, Any] | None
+    backbone: BackboneDescription | None
     columns: Columns
     split_groups: np.ndarray
+
+
+@dataclasses.dataclass(frozen=True, init=False)
+class FeatureSpec:
+    """All that a head is built from. `features.spec` is the one for your rows.
+
+    Args:
+        num_layers: How many vectors one row's stack has.
+        hidden_dim: Their width.
+        classes: Their names in output order, or how many there are.
+        multi_label: Whether a row may have several labels. It is short for the task `multi-label`.
+        paired: Whether a row is a pair of texts.
+        task: A `Task` or its name. A head of your own ends with `spec.task.activation`.
+
+    >>> FeatureSpec(num_layers=12, hidden_dim=768, classes=["no", "yes"]).shape
+    (12, 768)
+    >>> FeatureSpec(6, 384, classes=3).classes
+    (0, 1, 2)
+    """
+
+    num_layers: int
+    hidden_dim: int
+    classes: tuple[Label, ...]
+    task: Task
+    paired: bool
+
+    def __init__(
+        self,
+        num_layers: int,
+        hidden_dim: int,
+        classes: int | Sequence[Label],
+        multi_label: bool = False,
+        paired: bool = False,
+        task: Task | str | None = None,
+    ) -> None:
+        if min(num_layers, hidden_dim) < 1:
+            raise InputError(f"A stack's sizes must be positive, not {num_layers} x {hidden_dim}.")
+        if isinstance(classes, str):
+            raise InputError(f"Give the classes as a list or a count, not the string {classes!r}.")
+        names = range(classes) if isinstance(classes, int | np.integer) else classes
+        plain = tuple(name.item() if isinstance(name, np.generic) else name for name in names)
+        if len(set(plain)) != len(plain):
+            raise InputError(f"Each class needs a name of its own, but received {plain!r:.200}.")
+        object.__setattr__(self, "num_layers", int(num_layers))
+        object.__setattr__(self, "hidden_dim", int(hidden_dim))
+        object.__setattr__(self, "classes", plain)
+        task = task or (MULTI_LABEL if multi_label else SINGLE_LABEL)
+        object.__setattr__(self, "task", find_task(task) if isinstance(task, str) else task)
+        object.__setattr__(self, "paired", bool(paired))
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.num_layers, self.hidden_dim
+
+    def get_config(self) -> dict[str, object]:
+        """Its arguments, as JSON."""
+        return {**vars(self), "classes": list(self.classes), "task": self.task.name}
+
+    def feature(self, name: str) -> Feature:
+        return Feature.parse(name, self.num_layers)
+
+    @property
+    def num_classes(self) -> int:
+        return len(self.classes)
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -119,8 +184,6 @@ class Features:
         known = self.origin.examples if self.origin else self.stored
         return self.keys if known is None else known.split_groups[self.rows]
 
-    units = split_groups  # Its name in release 0.1.
-
     @property
     def copy_keys(self) -> np.ndarray:
         """Rows with the same value are near copies."""
@@ -138,6 +201,19 @@ class Features:
     def strata(self) -> np.ndarray:
         """What a split balances: each row's class, or the rarest of its labels."""
         return np.zeros(len(self), int) if self.labels is None else self.task.strata(self.labels)
+
+    def examples(self) -> Examples:
+        """The texts and labels of these rows, which `extract` has made."""
+        assert self.origin is not None
+        return self.origin.examples.take(self.rows)
+
+    def indicators(self) -> np.ndarray:
+        """The labels as zeros and ones, `[rows, classes]`."""
+        return self.task.indicators(self.targets, self.spec.num_classes)
+
+    def lone_rows(self) -> np.ndarray:
+        """Marks the rows that any model gets wrong once left out. They can tune nothing."""
+        return self.task.lone_rows(self.targets, self.split_groups)
 
     def known(self) -> "Features":
         """The rows that a loss can be computed on: those whose label is among the classes."""
@@ -168,14 +244,14 @@ class Features:
         content.update(self.split_groups.tobytes())
         content.update(b"" if self.weights is None else self.weights.tobytes())
         backbone = None
-        if self.backbone:
-            backbone = {**self.backbone.describe(), "name": None}
+        if self.origin:
+            backbone = {**self.origin.store.describe(), "name": None}
             backbone.pop("revision", None)
         else:
             # Arrays from elsewhere have no fingerprint, and their keys say nothing of their values.
             for name in sorted(self.sources):
                 content.update(name.encode() + self.to_numpy(name).tobytes())
-        return digest([content.hexdigest(), dataclasses.asdict(self.spec), backbone])
+        return digest([content.hexdigest(), self.spec.get_config(), backbone])
 
     def require(self, names: str | Sequence[str]) -> None:
         """Extracts those of the features that are not at hand, in one pass of the backbone."""
@@ -184,7 +260,8 @@ class Features:
             return
         if self.origin is None:
             raise unknown_name("feature", new[0], self.sources)
-        store, examples = self.origin.store, self.origin.examples
+        store = self.origin.store
+        examples = self.origin.examples
         opened = open_sources(store.backbone, examples, new, fill(store, examples, new)[0])
         self.sources.update({**opened, **self.sources})
 
@@ -232,7 +309,8 @@ class Features:
         `share` is a replica's number and the count of replicas. It gives that replica's part of
         each batch, with sample weights under which the parts add up to the whole batch's mean.
         """
-        names, datasets = as_names(inputs), ct.records.datasets
+        names = as_names(inputs)
+        datasets = ct.records.datasets
         check_value("The batch size", batch_size, Count)
         lengths = self._lengths(names)
         batches = datasets.batch_places(len(self), lengths, batch_size, shuffle, seed, repeat)

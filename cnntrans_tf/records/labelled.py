@@ -5,26 +5,27 @@ import functools
 import json
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import msgspec
 import numpy as np
 
 import cnntrans_tf as ct
+from cnntrans_tf import migrations
+from cnntrans_tf.backbone.backbone import BackboneDescription
 from cnntrans_tf.backbone.feature_names import STACKS
 from cnntrans_tf.data.columns import Columns
 from cnntrans_tf.data.table import as_text
 from cnntrans_tf.errors import InputError
-from cnntrans_tf.records.features import Features, StoredOrigin
+from cnntrans_tf.records.features import Features, FeatureSpec, StoredOrigin
 from cnntrans_tf.records.sources import FeatureSource, StackSource
-from cnntrans_tf.records.spec import FeatureSpec
 from cnntrans_tf.storage.atomic import write_json
 from cnntrans_tf.storage.folders import atomic_folder, check_replaceable, read_folder
 from cnntrans_tf.storage.paths import PathLike, local_path
+from cnntrans_tf.tasks import MULTI_LABEL
 from cnntrans_tf.tasks.task import UNSEEN
 
 FORMAT = "cnntrans_tf.records"
-# Version 2 added each row's group, `paired` and `columns`, and lists several names as JSON.
+# Version 2 added each row's group, `task`, `paired` and `columns`, and lists several names as JSON.
 FORMAT_VERSION = 2
 _DESCRIPTION = "dataset.json"
 _SHARD_ROWS = 2048
@@ -51,7 +52,8 @@ def write_labelled(features: Features, path: PathLike) -> Path:
             "format_version": FORMAT_VERSION,
             "rows": len(features),
             "classes": features.classes,
-            "multi_label": features.spec.multi_label,
+            "task": features.task.name,
+            "multi_label": features.task == MULTI_LABEL,
             "features": dict.fromkeys(names, features.spec.shape),
             "paired": features.spec.paired,
             "columns": dataclasses.asdict(columns),
@@ -61,9 +63,9 @@ def write_labelled(features: Features, path: PathLike) -> Path:
     return path
 
 
-def _making_of(features: Features) -> tuple[dict[str, Any] | None, Columns]:
+def _making_of(features: Features) -> tuple[BackboneDescription | None, Columns]:
     if features.origin:
-        return features.origin.store.backbone.describe(), features.origin.examples.columns
+        return features.origin.store.describe(), features.origin.examples.columns
     if features.stored:
         return features.stored.backbone, features.stored.columns
     return None, Columns()
@@ -78,7 +80,9 @@ def read_labelled(path: PathLike) -> Features:
 def _read(path: Path, folder: Path) -> Features:
     try:
         facts = json.loads((folder / _DESCRIPTION).read_bytes())
-        version, count, shapes = facts["format_version"], facts["rows"], facts["features"]
+        version = facts["format_version"]
+        count = facts["rows"]
+        shapes = facts["features"]
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise InputError(
             f"{path} has no sound {_DESCRIPTION}. Give what extract --out wrote."
@@ -90,8 +94,8 @@ def _read(path: Path, folder: Path) -> Features:
     if len(rows) != count:
         raise InputError(f"{path} has {len(rows)} of its {count} rows. Copy or extract it again.")
     layers, width = next(iter(shapes.values()))
-    paired = facts.get("paired", "first" in shapes)
-    spec = FeatureSpec(layers, width, facts["classes"], facts.get("multi_label", False), paired)
+    facts = migrations.labelled_description(facts)
+    spec = FeatureSpec(layers, width, facts["classes"], paired=facts["paired"], task=facts["task"])
     sources: dict[str, FeatureSource] = {}
     for name in shapes:
         values = np.frombuffer(b"".join(row.pop(name) for row in rows), "<f2")
@@ -100,8 +104,8 @@ def _read(path: Path, folder: Path) -> Features:
     numbers = np.array([number for row in rows for number in row["label"]], np.int32)
     labels = spec.task.encode(owners, numbers, (count, spec.num_classes))
     keys = np.array([row["key"] for row in rows], "S32")
-    groups = np.array([row["group"][0] for row in rows]) if version > 1 else keys
-    columns = msgspec.convert(facts.get("columns", {}), Columns)
+    groups = migrations.labelled_groups(version, rows)
+    columns = msgspec.convert(facts["columns"], Columns)
     stored = StoredOrigin(facts["backbone"], columns, groups)
     return Features(spec, keys, labels, sources, np.arange(count), stored=stored)
 
@@ -113,7 +117,7 @@ def _rows(
     rows, numbers = part.task.entries(part.targets)
     for row, own in enumerate(np.split(numbers, np.searchsorted(rows, range(1, len(part))))):
         labels = [str(part.classes[number]) for number in own if number != UNSEEN]
-        name = as_text(labels) if part.spec.multi_label else "".join(labels)
+        name = "".join(labels) if part.task.is_exclusive else as_text(labels)
         yield {
             "key": bytes(part.keys[row]),
             "group": [int(groups[row])],

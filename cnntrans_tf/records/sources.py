@@ -95,12 +95,12 @@ def open_sources(
         if backbone.feature(name).is_stack:
             sources[name] = StackSource(where, backbone.shape, keep)
         else:
-            lengths = np.minimum(where.entries["tokens"], backbone.max_tokens)
+            lengths = np.minimum(where.entries["tokens"], backbone.tokenizer.max_tokens)
             sources[name] = TokenSource(
                 where, lengths, np.zeros(backbone.shape[1], np.float16), keep
             )
     if "ids" in names:  # They spell the text out, so they stay in memory and never reach the cache.
-        rows = backbone.engine.token_ids(examples)
+        rows = backbone.tokenizer.token_ids(examples)
         filler = np.full(2, backbone.feature("ids").padding, np.int32)
         sources["ids"] = TokenSource(dict(enumerate(rows)), np.array([*map(len, rows)]), filler)
     return sources

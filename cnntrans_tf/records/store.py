@@ -7,18 +7,18 @@ import itertools
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from cnntrans_tf.backbone.backbone import Backbone
-from cnntrans_tf.backbone.batching import Batch
+from cnntrans_tf.backbone.backbone import Backbone, BackboneDescription
 from cnntrans_tf.backbone.config import BackboneConfig
-from cnntrans_tf.errors import DiskFullError, InputError
+from cnntrans_tf.engines.engine import Batch, Engine, open_engine
+from cnntrans_tf.errors import DiskFullError, InputError, option
 from cnntrans_tf.records import shards
-from cnntrans_tf.records.shard_finder import all_shards, likely_shards
-from cnntrans_tf.runtime.precision import PRECISIONS
+from cnntrans_tf.records.shards import all_shards, likely_shards
 from cnntrans_tf.runtime.progress import log
-from cnntrans_tf.runtime.settings import Runtime
+from cnntrans_tf.runtime.settings import PRECISIONS, Runtime
 from cnntrans_tf.storage.atomic import write_json
 from cnntrans_tf.storage.hashing import digest
 from cnntrans_tf.storage.paths import AnyPath, PathLike, any_path, check_writable
@@ -26,7 +26,6 @@ from cnntrans_tf.storage.paths import AnyPath, PathLike, any_path, check_writabl
 FORMAT_VERSION = 1
 DESCRIPTION = "store.json"
 BACKUPS = "backups"
-_ELSEWHERE = "Choose another place with --cache, or $CNNTRANS_CACHE."
 
 
 def cache_root(cache: PathLike | None = None) -> AnyPath:
@@ -64,10 +63,26 @@ class Locations:
 class FeatureStore:
     """Rows by key, under `<cache>/v1/<fingerprint>/<max length>-<precision>/<feature>/`."""
 
-    def __init__(self, backbone: Backbone, cache: PathLike | None = None) -> None:
+    def __init__(self, backbone: Backbone, runtime: Runtime) -> None:
         self.backbone = backbone
-        self.root = cache_root(cache)
+        self.runtime = runtime
+        self.root = cache_root(runtime.cache)
         self._base = self.root / f"v{FORMAT_VERSION}" / backbone.checkpoint.fingerprint
+
+    @functools.cached_property
+    def engine(self) -> Engine:
+        """What computes the rows that it lacks."""
+        return open_engine(self.backbone, self.runtime)
+
+    @property
+    def precision(self) -> str:
+        return self.runtime.engine_and_precision[1]
+
+    def describe(self) -> BackboneDescription:
+        return self.backbone.describe(self.precision)
+
+    def with_runtime(self, **changes: Any) -> "FeatureStore":
+        return FeatureStore(self.backbone, dataclasses.replace(self.runtime, **changes))
 
     def folder(self, precision: str | None = None, layers: int | None = None) -> AnyPath:
         backbone = self.backbone
@@ -75,7 +90,7 @@ class FeatureStore:
         layers = layers or backbone.shape[0]
         depth = f"-{layers}layers" if layers < backbone.checkpoint.depth else ""
         prompt = f"-prompt{digest(backbone.prompt)[:12]}" if backbone.prompt else ""
-        precision = precision or backbone.precision
+        precision = precision or self.precision
         return self._base / f"{backbone.max_length}{windows}-{precision}{depth}{prompt}"
 
     def locate(self, feature: str, keys: np.ndarray, quick: bool = False) -> Locations:
@@ -99,7 +114,8 @@ class FeatureStore:
             ours, theirs = _common(wanted, index["key"])
             new = shard[ours] < 0
             if new.any() and _verify(path):
-                shard[ours[new]], entries[ours[new]] = len(paths), index[theirs[new]]
+                shard[ours[new]] = len(paths)
+                entries[ours[new]] = index[theirs[new]]
                 paths.append(path)
         return Locations(paths, shard[inverse], entries[inverse])
 
@@ -108,10 +124,10 @@ class FeatureStore:
         path = self.folder() / DESCRIPTION
         description = {
             "format_version": FORMAT_VERSION,
-            "backbone": self.backbone.describe(),
+            "backbone": self.describe(),
             "shape": self.backbone.shape,
         }
-        check_writable(path, _ELSEWHERE)
+        check_writable(path, _elsewhere())
         with self._access():
             if not path.exists():
                 write_json(path, description)
@@ -136,7 +152,7 @@ class FeatureStore:
         except Exception as error:  # Each object store's client has errors of its own.
             raise InputError(
                 f"Cannot use the cache {self.root} ({type(error).__name__}: {error}). Check the "
-                f"address and your right to use it. {_ELSEWHERE}"
+                f"address and your right to use it. {_elsewhere()}"
             ) from error
 
     def mark_used(self, locations: Iterable[Locations]) -> None:
@@ -168,20 +184,25 @@ class FeatureStore:
             if not self.backbone.feature(name).is_stack:
                 values = [value[:length] for value, length in zip(values, tokens, strict=True)]
             if len(kept := np.flatnonzero(mask[rows])):
-                values, folder = [values[place] for place in kept], self.folder() / name
+                values = [values[place] for place in kept]
+                folder = self.folder() / name
                 with self._access():
                     shards.write_shard(folder, keys[rows[kept]], values, tokens[kept], on_named)
 
     def _folders(self, feature: str) -> list[AnyPath]:
         """A deeper run's rows will do, and for the precision `auto`, more exact ones."""
         depths = range(self.backbone.shape[0], self.backbone.checkpoint.depth + 1)
-        last = PRECISIONS.index(self.backbone.precision)
-        precisions = PRECISIONS[0 if self.backbone.runtime.precision == "auto" else last : last + 1]
+        last = PRECISIONS.index(self.precision)
+        precisions = PRECISIONS[0 if self.runtime.precision == "auto" else last : last + 1]
         return [self.folder(name, layers) / feature for name in precisions for layers in depths]
 
 
 def open_store(config: BackboneConfig, runtime: Runtime) -> FeatureStore:
-    return FeatureStore(Backbone(config, runtime), runtime.cache)
+    return FeatureStore(Backbone.open(config), runtime)
+
+
+def _elsewhere() -> str:
+    return f"Choose another place with {option('cache')}, or $CNNTRANS_CACHE."
 
 
 def _common(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

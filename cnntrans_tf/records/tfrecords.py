@@ -28,15 +28,6 @@ def write_examples(path: Path, rows: Iterable[Fields]) -> list[tuple[int, int]]:
     return written
 
 
-def find_value(record: bytes) -> tuple[int, tuple[int, ...]]:
-    """Where the bytes of the field `value` start, and their `shape`."""
-    fields = tf.train.Example.FromString(record).features.feature
-    value = fields["value"].bytes_list.value[0]
-    # With its tag and length before it, so that a value of zeros is not found a byte off.
-    framed = fields["value"].bytes_list.SerializeToString()
-    return record.index(framed) + len(framed) - len(value), tuple(fields["shape"].int64_list.value)
-
-
 def read_examples(path: Path) -> Iterator[dict[str, Any]]:
     """Undoes `write_examples`."""
     try:

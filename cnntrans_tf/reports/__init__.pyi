@@ -1,7 +1,7 @@
 from . import model_report as model_report
+from .files import page_file as page_file, report_files as report_files
 from .pages import (
     write_comparison_page as write_comparison_page,
     write_explanations_page as write_explanations_page,
     write_search_page as write_search_page,
 )
-from .targets import page_file as page_file, report_files as report_files

@@ -1,5 +1,6 @@
 """What a model is set beside: the largest class, TF-IDF, and each backbone layer alone."""
 
+import dataclasses
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -8,10 +9,9 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from cnntrans_tf.data import Examples
 from cnntrans_tf.data.labels import Label
 from cnntrans_tf.splits.stratified import fold_rows
-from cnntrans_tf.tasks.decision import Decision
 from cnntrans_tf.tasks.task import Task
 from cnntrans_tf.training.closed_form.kernel_tuning import layer_distances, left_out_untuned
-from cnntrans_tf.training.closed_form.sparse_ridge import solve_sparse
+from cnntrans_tf.training.closed_form.ridge import solve_sparse
 
 _MAX_WEIGHTS = 5_000_000
 _FOLDS = 10
@@ -38,7 +38,8 @@ def tf_idf(train: Examples, new: Examples, classes: Sequence[Label]) -> np.ndarr
 
 
 def cross_validated_tf_idf(rows: Examples, classes: Sequence[Label]) -> np.ndarray:
-    result, strata = majority(rows, len(rows), classes), rows.task.strata(rows.targets(classes))
+    result = majority(rows, len(rows), classes)
+    strata = rows.task.strata(rows.targets(classes))
     for kept, held in fold_rows(rows.split_groups, strata, _FOLDS, seed=0):
         if len(kept) and len(held):
             result[held] = tf_idf(rows.take(kept), rows.take(held), classes)
@@ -64,5 +65,5 @@ def _centred(rows: Examples, classes: Sequence[Label]) -> tuple[np.ndarray, np.n
 
 
 def _chosen(task: Task, scores: np.ndarray) -> np.ndarray:
-    thresholds = task.thresholds(scores.shape[1], _THRESHOLD)
-    return Decision(thresholds=thresholds, at_least_one=True).choose(scores)
+    rule = dataclasses.replace(task.decision(scores.shape[1], _THRESHOLD), at_least_one=True)
+    return task.choose(rule, scores)

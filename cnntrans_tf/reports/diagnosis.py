@@ -1,7 +1,7 @@
 """Where a model goes wrong, as plain values."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.cluster import hierarchy
@@ -11,8 +11,8 @@ from cnntrans_tf.data import Examples
 from cnntrans_tf.data.labels import Label
 from cnntrans_tf.data.table import Row, as_text
 from cnntrans_tf.metrics.intervals import accuracy_interval, f1_interval
+from cnntrans_tf.model.trained_model import TrainedModel
 from cnntrans_tf.tasks.agreement import Agreement
-from cnntrans_tf.tasks.decision import Decision
 from cnntrans_tf.tasks.task import UNSEEN, Task
 
 _MATRIX_CLASSES = 24  # More would not fit the page.
@@ -25,10 +25,26 @@ class Predicted(NamedTuple):
     probabilities: np.ndarray
 
 
-def suspects(predicted: Predicted, classes: Sequence[Label], decision: Decision) -> list[Row]:
+class Confusion(NamedTuple):
+    """`counts` has a row for each label and a column for each prediction, among some `classes`.
+
+    `commonest` lists the mistakes as label, prediction and count.
+    """
+
+    classes: list[str]
+    counts: list[list[int]]
+    totals: list[int]
+    hidden: int
+    commonest: list[tuple[str, str, int]]
+
+
+def suspects(predicted: Predicted, model: TrainedModel) -> list[Row]:
     """The rows whose label the model disputes, the likely errors before the doubtful ones."""
-    (rows, probabilities), task = predicted, decision.task
-    truth, chosen = rows.targets(classes), decision.choose(probabilities)
+    rows, probabilities = predicted
+    task = model.task
+    classes = model.manifest.classes
+    truth = rows.targets(classes)
+    chosen = task.choose(model.decision, probabilities)
     agreement = task.agreement(truth, chosen, len(classes))
     belief = task.confidence(probabilities, truth)
     # The model cannot dispute a label that it does not have.
@@ -73,9 +89,10 @@ def intervals(agreement: Agreement, task: Task, groups: np.ndarray) -> dict[str,
     return result
 
 
-def confusion(agreement: Agreement, classes: Sequence[Label]) -> dict[str, Any]:
+def confusion(agreement: Agreement, classes: Sequence[Label]) -> Confusion:
     """Counts for the classes of the commonest mistakes, with confused ones next to each other."""
-    wrong, totals = agreement.mistakes(), agreement.true.sum(axis=0)[:-1]
+    wrong = agreement.mistakes()
+    totals = agreement.true.sum(axis=0)[:-1]
     worst = np.unravel_index(np.argsort(-wrong, axis=None, kind="stable")[:10], wrong.shape)
     cells = np.argwhere(wrong)[np.argsort(-wrong[wrong > 0], kind="stable")]
     shown = np.sort(list(dict.fromkeys([*cells.flat, *range(len(classes))]))[:_MATRIX_CLASSES])
@@ -85,14 +102,14 @@ def confusion(agreement: Agreement, classes: Sequence[Label]) -> dict[str, Any]:
         tree = hierarchy.linkage(distances, "average", optimal_ordering=True)
         shown = shown[hierarchy.leaves_list(tree)]
     counts = wrong[np.ix_(shown, shown)] + np.diag(agreement.hits.sum(axis=0)[shown])
-    return {
-        "classes": [str(classes[number]) for number in shown],
-        "counts": counts.astype(int).tolist(),
-        "totals": totals[shown].astype(int).tolist(),
-        "hidden": len(classes) - len(shown),
-        "commonest": [
+    return Confusion(
+        classes=[str(classes[number]) for number in shown],
+        counts=counts.astype(int).tolist(),
+        totals=totals[shown].astype(int).tolist(),
+        hidden=len(classes) - len(shown),
+        commonest=[
             (str(classes[a]), str(classes[b]), int(wrong[a, b]))
             for a, b in zip(*worst, strict=True)
             if wrong[a, b]
         ],
-    }
+    )

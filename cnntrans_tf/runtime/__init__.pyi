@@ -1,1 +1,1 @@
-from . import devices as devices, hardware as hardware
+from . import devices as devices

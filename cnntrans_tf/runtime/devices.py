@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import time
 
 import tensorflow as tf
 
@@ -82,3 +83,32 @@ def _listed_devices(listed: str) -> list[str]:
                 f"{', '.join(known)}.{hint}"
             )
     return names
+
+
+@functools.cache
+def multiplications_per_second(solved: bool = False) -> float:
+    """A head that is `solved` runs in NumPy, on the CPU, even beside a GPU."""
+    on_gpu = count_gpus() and not solved
+    size = 4096 if on_gpu else 768
+    times = []
+    with tf.device("GPU:0" if on_gpu else "CPU:0"):
+        matrix = tf.ones((size, size))
+        for _ in range(10):
+            started = time.perf_counter()
+            float(tf.matmul(matrix, matrix)[0, 0])
+            times.append(time.perf_counter() - started)
+    return size**3 / min(times)
+
+
+@functools.cache
+def prepare_devices(devices: str, expects_gpu: bool) -> None:
+    """Once in a process."""
+    # Recent GPUs would otherwise round every float32 product's inputs to ten bits.
+    tf.config.experimental.enable_tensor_float_32_execution(False)
+    log.info("Running on %s.", devices)
+    if expects_gpu and not tf.config.list_physical_devices("GPU"):
+        log.warning(
+            "This machine has an NVIDIA GPU that TensorFlow cannot use, so the work runs on the "
+            "CPU. Install the extra with pip install '.[gpu]', and set TF_CPP_MIN_LOG_LEVEL=0 to "
+            "see what is missing. CUDA_VISIBLE_DEVICES=-1 silences this."
+        )

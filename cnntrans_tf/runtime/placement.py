@@ -1,8 +1,11 @@
 """Where work runs: on one device, on several, or on several machines."""
 
 import contextlib
+import functools
+import glob
 import json
 import os
+import subprocess
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, TypeAlias
 
@@ -32,7 +35,8 @@ class Placement:
         # Or the first process would take all of each GPU's memory.
         os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
         self.request = request
-        self.addresses, self.index = [""], 0
+        self.addresses = [""]
+        self.index = 0
         if isinstance(request, str):
             kind, _, listed = request.partition(":")
             if kind not in STRATEGIES or (listed and kind in ("auto", "multi-worker")):
@@ -64,8 +68,15 @@ class Placement:
         """
         is_chosen = not isinstance(self.request, str) or ":" in self.request
         strategy = self.strategy
-        ct.runtime.hardware.prepare_devices(self.name, is_chosen)
+        ct.runtime.devices.prepare_devices(self.name, not is_chosen and has_nvidia_gpu())
         return strategy
+
+    @property
+    def is_plain_cpu(self) -> bool:
+        """Whether there is just the CPU, with no strategy. Without a GPU, no TensorFlow loads."""
+        if self.request not in ("auto", "one-device"):
+            return False
+        return not (has_nvidia_gpu() and self._count_gpus())
 
     @property
     def strategy(self) -> "tf.distribute.Strategy | None":
@@ -77,7 +88,9 @@ class Placement:
     @property
     def devices(self) -> tuple[str, ...]:
         """This process's own."""
-        return tuple(self.strategy.extended.worker_devices) if self.strategy else ("",)
+        if self.is_plain_cpu or self.strategy is None:
+            return ("",)
+        return tuple(self.strategy.extended.worker_devices)
 
     @property
     def name(self) -> str:
@@ -89,8 +102,12 @@ class Placement:
     @property
     def on_gpu(self) -> bool:
         if self.devices == ("",):
-            return ct.runtime.devices.count_gpus() > 0
+            return not self.is_plain_cpu and self._count_gpus() > 0
         return any("GPU" in device for device in self.devices)
+
+    def _count_gpus(self) -> int:
+        import_tensorflow()
+        return ct.runtime.devices.count_gpus()
 
     def gather(self, value: float) -> list[float]:
         """Every worker's `value`, the chief's first. It waits until all have called it."""
@@ -118,6 +135,19 @@ class Placement:
                     "Another worker has stopped or cannot be reached. See its log, and start the "
                     "command again on every machine to resume."
                 ) from error
+
+
+@functools.cache
+def has_nvidia_gpu() -> bool:
+    """One that is not hidden. Under WSL, only the driver's own tool knows."""
+    if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
+        return False
+    if glob.glob("/dev/nvidia[0-9]*"):
+        return True
+    with contextlib.suppress(OSError, subprocess.SubprocessError):
+        listing = subprocess.run(["nvidia-smi", "-L"], capture_output=True, timeout=5)
+        return b"GPU 0" in listing.stdout
+    return False
 
 
 def _workers(jobs: Mapping[str, Sequence[str]], kind: str, index: int) -> tuple[list[str], int]:

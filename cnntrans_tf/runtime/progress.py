@@ -1,16 +1,16 @@
 """Messages and progress bars. Both go to standard error, under the `cnntrans_tf` logger's level."""
 
 import logging
+import re
 import sys
 
 from tqdm import tqdm
 
-from cnntrans_tf.runtime.terminal import escape_controls
-
 
 def _escape_message(record: logging.LogRecord) -> bool:
     """A message may quote a label, a column or a file's name."""
-    record.msg, record.args = escape_controls(record.getMessage()), ()
+    record.msg = escape_controls(record.getMessage())
+    record.args = ()
     return True
 
 
@@ -45,3 +45,16 @@ def progress_bar(description: str, total: int | None, unit: str, show: bool = Tr
         mininterval=0.2 if is_terminal else 15,
         disable=not (show and log.isEnabledFor(logging.WARNING)),
     )
+
+
+# The control characters but for tab and line feed, and those that reorder the rest of a line.
+_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def escape_controls(text: str) -> str:
+    r"""Spells them out.
+
+    >>> print(escape_controls("\x1b[2Jgone"))
+    \x1b[2Jgone
+    """
+    return _CONTROLS.sub(lambda match: repr(match[0])[1:-1], text)

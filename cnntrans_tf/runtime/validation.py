@@ -1,15 +1,16 @@
 """Checking settings against their annotated types, with messages that say what was wanted."""
 
+import dataclasses
 import inspect
 import sys
 from collections.abc import Callable, Mapping
-from typing import Annotated, Any, TypeVar, get_args, get_type_hints
+from typing import Annotated, Any, TypeVar, get_args
 
 import msgspec
 import numpy as np
 from msgspec import Meta
 
-from cnntrans_tf.errors import InputError
+from cnntrans_tf.errors import InputError, check_choice
 
 LARGEST = sys.float_info.max
 
@@ -19,6 +20,13 @@ Share = Annotated[float, Meta(ge=0, lt=1, description="a number from 0 to below 
 
 
 Settings = TypeVar("Settings")
+
+
+class Choices:
+    """Annotates a field with the words that it may be."""
+
+    def __init__(self, *words: str) -> None:
+        self.words = words
 
 
 def pick(kind: Callable[..., Settings], values: Mapping[str, Any]) -> Settings:
@@ -36,10 +44,19 @@ def check_value(name: str, value: object, kind: object) -> Any:
 
 
 def check_fields(settings: object) -> None:
-    """Checks each field of a dataclass whose type has a description."""
-    for name, kind in get_type_hints(type(settings), include_extras=True).items():
-        if _description(kind):
-            check_value(name, getattr(settings, name), kind)
+    """Checks each field of a dataclass whose type has a description, or choices."""
+    for field in dataclasses.fields(settings):  # type: ignore[arg-type]
+        value = getattr(settings, field.name, None)
+        if _description(field.type):
+            check_value(field.name, value, field.type)
+        elif choices_of(field.type) and value != field.default:
+            check_choice(field.name, value, choices_of(field.type))
+
+
+def choices_of(kind: object) -> tuple[str, ...]:
+    if isinstance(kind, Choices):
+        return kind.words
+    return next(filter(None, map(choices_of, get_args(kind))), ())
 
 
 def _description(kind: object) -> str | None:

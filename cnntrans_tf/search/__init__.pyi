@@ -1,8 +1,8 @@
-from . import backbones as backbones, study as study
-from .keras_tuner.hypermodel import HeadHyperModel as HeadHyperModel
-from .keras_tuner.oracle import (
+from . import backbones as backbones, study as study, trial_runner as trial_runner
+from .api import SearchResult as SearchResult, run as run
+from .bayesian_hyperband import (
     BayesianHyperband as BayesianHyperband,
     BayesianHyperbandOracle as BayesianHyperbandOracle,
 )
-from .running import SearchResult as SearchResult, run as run
+from .hypermodel import HeadHyperModel as HeadHyperModel
 from .space import Space as Space

@@ -1,17 +1,19 @@
 """`SearchConfig`: what to search, for how long, and where the winner goes."""
 
 import dataclasses
+import os
+from pathlib import Path
+from typing import Annotated
 
 from cnntrans_tf.backbone.backbone import Backbone
-from cnntrans_tf.errors import check_choice
+from cnntrans_tf.migrations import SearchRules
 from cnntrans_tf.model.folder import check_model_target
 from cnntrans_tf.runtime.budget import parse_budget, parse_latency
-from cnntrans_tf.runtime.validation import Count, check_fields
-from cnntrans_tf.search.space import DEFAULT_SPACE, FineTuneChoices, Space, SpaceLike, read_space
-from cnntrans_tf.storage.paths import PathLike
+from cnntrans_tf.runtime.validation import Choices, Count, check_fields
+from cnntrans_tf.search.space import FineTuneChoices, Space, SpaceLike, read_space
+from cnntrans_tf.storage.paths import PathLike, local_path
 
 TUNERS = ("bayesian-hyperband", "hyperband", "random")
-DEFAULT_TUNER = "bayesian-hyperband"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -19,11 +21,11 @@ class SearchConfig:
     """Making one checks it, and loads no TensorFlow.
 
     Args:
-        out: The model folder to write.
+        out: The model folder to write. The work goes beside it, under its name and `-search`.
         budget: The time after extraction, over all runs of this search: seconds, or such as `20m`.
-        space: `all` by default, `stack`, `tokens` or `both`, or a space file's path or fields.
-        fine_tune: Replaces the space's choices of how many layers to tune, such as `[0, 2]`.
-        tuner: `bayesian-hyperband` by default, `hyperband` or `random`.
+        space: `all` by default, `stack`, `tokens` or `both`, or a space file.
+        fine_tune: Replaces the space's choices of how many layers to tune, such as 0, 2 and `all`.
+        tuner: By default `bayesian-hyperband`.
         max_trials: Ends the search early.
         restart: Discards an earlier search in the same place, which would otherwise resume.
         max_latency: The most that a model may take for one raw text here, such as `50ms`.
@@ -35,7 +37,7 @@ class SearchConfig:
     budget: str | float = "20m"
     space: SpaceLike | None = None
     fine_tune: FineTuneChoices = None
-    tuner: str | None = None
+    tuner: Annotated[str, Choices(*TUNERS)] | None = None
     max_trials: Count | None = None
     restart: bool = False
     max_latency: str | float | None = None
@@ -44,16 +46,18 @@ class SearchConfig:
     def __post_init__(self) -> None:
         self.seconds()
         read_space(self.space)
-        check_choice("tuner", self.tuner or DEFAULT_TUNER, TUNERS)
         check_fields(self)
         self.latency()
         check_model_target(self.out)
 
-    def with_defaults(self, version: int) -> "SearchConfig":
-        """Given the `version` of the search's folder. The first had other defaults."""
-        space, tuner = ("stack", "random") if version == 1 else (DEFAULT_SPACE, DEFAULT_TUNER)
-        space_like = space if self.space is None else self.space
-        return dataclasses.replace(self, space=space_like, tuner=self.tuner or tuner)
+    def under(self, rules: SearchRules) -> "SearchConfig":
+        """With the defaults of the search's folder."""
+        space = rules.space if self.space is None else self.space
+        return dataclasses.replace(self, space=space, tuner=self.tuner or rules.tuner)
+
+    @property
+    def folder(self) -> Path:
+        return Path(f"{os.path.abspath(local_path(self.out))}-search")
 
     def space_for(self, backbone: Backbone) -> Space:
         fine_tune = (self.fine_tune or 0) if backbone.windows > 1 else self.fine_tune

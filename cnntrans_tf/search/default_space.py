@@ -7,12 +7,10 @@ from typing import Any
 
 from cnntrans_tf.catalogue import STACK_HEADS, find_head, user_heads
 from cnntrans_tf.catalogue.dimensions import RATE, Dimension, Range, between
-from cnntrans_tf.recipe import tuning_rate
-
-Fields = dict[str, Any]
+from cnntrans_tf.recipe import Options, tuning_rate
 
 # A tuned run keeps its last weights: the best epoch on a few rows is mostly the luckiest.
-TOKEN_OPTIONS = {"patience": None, "input_dropout": 0.1}
+TOKEN_OPTIONS: Options = {"patience": None, "input_dropout": 0.1}
 EPOCHS = (1.0, 2.0, 4.0, 8.0, 16.0)
 _FEW_ROWS = 5000
 _LIGHT_TOKEN_HEADS: dict[str, tuple[Any, ...] | Range] = {
@@ -31,9 +29,13 @@ def heads() -> tuple[str, ...]:
     return "tokens", "kernel", *STACK_HEADS, *user_heads()
 
 
+def own_dimensions(head: str, num_layers: int, hidden_dim: int) -> list[Dimension]:
+    return find_head(head).dimensions(num_layers, hidden_dim)
+
+
 def dimensions(head: str, num_layers: int, hidden_dim: int) -> list[Dimension]:
     """Only token heads are tuned, since a tuned stack could not be blended with a frozen one."""
-    own = find_head(head).dimensions(num_layers, hidden_dim)
+    own = own_dimensions(head, num_layers, hidden_dim)
     if head != "tokens":
         return [d for d in own if d.name != "stack/fine_tune" and d.parent != "stack/fine_tune"]
     # Tuning the embeddings too costs far more than one more layer, and gains little.
@@ -47,7 +49,7 @@ def dimensions(head: str, num_layers: int, hidden_dim: int) -> list[Dimension]:
     ]
 
 
-def tuning_effort(depths: list[str], rows: int) -> Iterator[Fields]:
+def tuning_effort(depths: list[str], rows: int) -> Iterator[Options]:
     """From the most that is worth having down: first fewer layers, and then fewer passes."""
     steps, batch_size = find_head("tokens").default.updated({"base_epochs": 1.5}).plan(rows)
     enough = min(EPOCHS, key=lambda epochs: abs(epochs - steps * batch_size / rows))
@@ -55,7 +57,7 @@ def tuning_effort(depths: list[str], rows: int) -> Iterator[Fields]:
     yield from ({"fine_tune": depths[0], "epochs": n} for n in reversed(EPOCHS) if n < enough)
 
 
-def known_good_tuning(effort: Fields, rows: int, hidden_dim: int) -> list[Fields]:
+def known_good_tuning(effort: Options, rows: int, hidden_dim: int) -> list[Options]:
     """A linear layer on the tokens' mean, safest first. All but the last share a traced step."""
     usual = tuning_rate(effort["fine_tune"], hidden_dim)
     plain = {"head": "tokens", "encoder": False, "convolutions": False, "pooling": "mean", **effort}
@@ -67,7 +69,7 @@ def known_good_tuning(effort: Fields, rows: int, hidden_dim: int) -> list[Fields
     return [*trials, trials[0] | {"contrastive": 1.0}] if rows <= _FEW_ROWS else trials
 
 
-def known_good_frozen(num_layers: int) -> list[Fields]:
+def known_good_frozen(num_layers: int) -> list[Options]:
     """The kernel near its defaults, and each trained head at its own, with the user's first."""
     kernel = {"head": "kernel", "poolings": "cls,mean", "spread": 1.0}
     trials = [kernel | {"rank": 10**6}, kernel | {"poolings": "mean"}, kernel | {"spread": 3.0}]

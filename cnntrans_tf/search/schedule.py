@@ -1,96 +1,94 @@
 """Handing an oracle's trials out, to one worker or several, until the time is up."""
 
+import dataclasses
 import gc
 import math
 import statistics
 import threading
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 from cnntrans_tf.recipe import VALIDATIONS
 from cnntrans_tf.runtime.budget import Clock
-from cnntrans_tf.search.keras_tuner.durable_oracles import (
-    OBJECTIVE,
-    Durable,
-    Trial,
-    fact,
-    is_midway,
-)
-from cnntrans_tf.search.keras_tuner.trial_runner import Outcome, TrialRunner
+from cnntrans_tf.runtime.progress import log
+from cnntrans_tf.search.trial import Trial, TrialResult
+
+if TYPE_CHECKING:
+    from cnntrans_tf.search.oracles import SearchOracle
 
 
+@dataclasses.dataclass
 class Schedule:
     """Any thread may call it.
 
-    Args:
-        reserve: The seconds to leave for closing the search, as things stand.
-        judge: The scores of a trial that has run.
-        on_trial: Called as each one ends.
+    Attributes:
+        reserve: The seconds to leave for the final selection, as things stand.
+        judge: Adds the scores to the result of a trial that has run.
+        on_trial: Called with each one's name as it ends.
+        is_exhausted: Whether the space ran out before the time.
     """
 
-    def __init__(
-        self,
-        oracle: Durable,
-        clock: Clock,
-        reserve: Callable[[], float],
-        judge: Callable[[Trial], dict[str, float]],
-        on_trial: Callable[[Trial], None],
-        max_trials: int | None = None,
-    ) -> None:
-        self.oracle = oracle
-        self.clock = clock
-        self.reserve = reserve
-        self.judge = judge
-        self.on_trial = on_trial
-        self.max_trials = max_trials or float("inf")
-        self.exhausted = False  # Whether the space ran out before the time.
-        self.lock = threading.RLock()
-        oracle.closing = self._is_closing
+    oracle: "SearchOracle"
+    clock: Clock
+    reserve: Callable[[], float]
+    judge: Callable[[Trial, TrialResult], TrialResult]
+    on_trial: Callable[[str], None]
+    max_trials: float = math.inf
+    is_exhausted: bool = False
+    is_closed: bool = False
+    _lock: threading.RLock = dataclasses.field(default_factory=threading.RLock)
 
     @property
     def left(self) -> float:
-        with self.lock:
+        with self._lock:
             return self.clock.left - self.reserve()
 
     @property
     def is_over(self) -> bool:
-        with self.lock:
-            return not self.oracle.ongoing_trials and (self.exhausted or not self._has_room())
+        with self._lock:
+            return not self.oracle.ongoing_trials and (self.is_exhausted or not self._has_room())
 
     def begin(self, worker: str) -> Trial | None:
         """The worker's next trial, or None if there is none now."""
-        with self.lock:
-            if worker not in self.oracle.ongoing_trials and not self._has_room():
+        with self._lock:
+            if self.is_closed or not self._has_room():
                 return None
-            trial = self.oracle.create_trial(worker)
-            self.exhausted = trial.status != "RUNNING" and not self.oracle.ongoing_trials
-            return trial if trial.status == "RUNNING" else None
+            trial = self.oracle.begin(worker, self._is_due)
+            self.is_exhausted = not (trial or self.oracle.ongoing_trials)
+            return trial
 
-    def end(self, worker: str, outcome: Outcome) -> None:
-        with self.lock:
-            if (trial := self.oracle.ongoing_trials.get(worker)) is None:
-                return  # It was taken for dead, and its trial has gone to another.
-            scores = {OBJECTIVE: math.inf} if outcome.failure else self.judge(trial)
-            facts = {**outcome.facts, **scores, "ended": self.clock.spent}
-            self.oracle.update_trial(trial.trial_id, facts)
-            trial.status = "FAILED" if outcome.failure else "COMPLETED"
-            trial.message = outcome.failure
-            self.oracle.end_trial(trial)
-            self.oracle.prune_checkpoints()
-            self.on_trial(trial)
+    def end(self, worker: str, result: TrialResult) -> None:
+        with self._lock:
+            trial = self.oracle.running(worker)
+            if trial is None:  # It came too late.
+                return
+            if not result.failure:
+                result = self.judge(trial, result)
+            self.oracle.end(trial.name, result.updated(ended=self.clock.spent))
+            self.on_trial(trial.name)
 
-    def lose(self, worker: str, by_hand: bool = False) -> Trial | None:
-        """Takes a dead or stopped worker's trial back, to be run again."""
-        with self.lock:
-            return self.oracle.take_back(worker, by_hand)
+    def lose(self, worker: str) -> None:
+        """Takes a dead worker's trial back, to be run again."""
+        with self._lock:
+            if trial := self.oracle.take_back(worker):
+                fate = "has failed" if trial.result.failure else "will be run again"
+                log.warning("The worker %s died. Its trial %s %s.", worker, trial.name, fate)
 
-    def run_here(self, runner: TrialRunner) -> None:
+    def close(self) -> None:
+        """The trials that are still running wait for the search's next run."""
+        with self._lock:
+            self.is_closed = True
+            for worker in list(self.oracle.ongoing_trials):
+                self.oracle.take_back(worker, by_hand=True)
+
+    def run_here(self, run: Callable[[Trial, float], TrialResult]) -> None:
         # Garbage is collected for each new model, which is slow over all of TensorFlow.
         gc.freeze()
         try:
             while trial := self.begin("here"):
-                self.end("here", runner.run_trial(trial, self.left))
+                self.end("here", run(trial, self.left))
         except KeyboardInterrupt:
-            self.lose("here", by_hand=True)
+            self.close()
             raise
         finally:
             gc.unfreeze()
@@ -100,25 +98,16 @@ class Schedule:
         return self.max_trials - len(self.oracle.end_order) - len(self.oracle.ongoing_trials)
 
     def _has_room(self) -> bool:
-        return self.left > self._typical("setup_seconds") and self._trials_left > 0
+        setup = self._typical(lambda result: result.setup_seconds)
+        return self.left > setup and self._trials_left > 0
 
-    def _typical(self, name: str) -> float:
-        done = self.oracle.completed()
-        return statistics.median(fact(trial, name) for trial in done) if done else 0.0
+    def _typical(self, seconds: Callable[[TrialResult], float]) -> float:
+        times = [seconds(trial.result) for trial in self.oracle.completed()]
+        return statistics.median(times or [0.0])
 
-    def _is_closing(self, trial: Trial) -> bool:
+    def _is_due(self, trial: Trial) -> bool:
         """Whether one more trial might leave too little room to run this one to its end."""
-        if self._trials_left == 1 and is_midway(trial, self.oracle.space):
+        if self._trials_left == 1 and self.oracle.space.is_midway(trial):
             return True
-        rest = run_seconds(trial, VALIDATIONS - fact(trial, "epochs"))
-        return self.left < rest + 2 * self._typical("seconds")
-
-
-def run_seconds(trial: Trial, epochs: float) -> float:
-    """The time to set it up and run so many epochs, at the speed that it has shown."""
-    setup, first = (
-        fact(trial, "setup_seconds"),
-        trial.hyperparameters.values.get("tuner/initial_epoch", 0),
-    )
-    training = fact(trial, "seconds") - setup - 2 * fact(trial, "scoring_seconds")
-    return setup + epochs * max(training, 0) / (fact(trial, "epochs") - first)
+        rest = trial.run_seconds(VALIDATIONS - trial.result.epochs)
+        return self.left < rest + 2 * self._typical(lambda result: result.seconds)

@@ -23,10 +23,13 @@ _MIN_WORDS = 3  # In a shorter text, such as "error 404", a number may be all th
 _COSINE = 0.7
 # A row is also a copy if it holds nearly all of another, unless that says less than so many terms
 # that no other row has.
-_CONTAINED, _MIN_TERMS = 0.9, 3
-_RAREST_TERMS, _NEIGHBOURS = 4, 3
+_CONTAINED = 0.9
+_MIN_TERMS = 3
+_RAREST_TERMS = 4
+_NEIGHBOURS = 3
 # Links are cut, from the weakest, while a chain has more texts than both of these.
-_MAX_CHAIN, _MAX_CHAIN_SHARE = 20, 0.1
+_MAX_CHAIN = 20
+_MAX_CHAIN_SHARE = 0.1
 _CHUNK = 50_000
 
 # A model keeps nothing about a word or a phrase that fewer texts have: it would point to them.
@@ -106,7 +109,8 @@ def _candidates(bags: "scipy.sparse.csr_array") -> tuple[np.ndarray, np.ndarray]
     # Among the many rows of one term, those with the same next term become neighbours.
     following = shared.indices[np.minimum(places + 1, shared.nnz - 1)]
     order = np.lexsort((following, terms))
-    rows, terms = rows[places][order], terms[order]
+    rows = rows[places][order]
+    terms = terms[order]
     pairs = []
     for step in range(1, _NEIGHBOURS + 1):
         both = np.stack([rows[:-step], rows[step:]])[:, terms[:-step] == terms[step:]]

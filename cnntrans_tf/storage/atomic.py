@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 import filelock
+import msgspec
 
 from cnntrans_tf.errors import DiskFullError
 from cnntrans_tf.storage.paths import AnyPath
@@ -108,9 +109,11 @@ def atomic_file(path: AnyPath) -> Iterator[Path]:
 
 
 def to_json(value: object, **kwargs: Any) -> str:
-    """JSON, in which NumPy's values are plain ones and any other object is its `repr`."""
+    """JSON, with structures and NumPy's values as plain ones, and other objects as their `repr`."""
 
     def plain(item: object) -> object:
+        if isinstance(item, msgspec.Struct):
+            return msgspec.to_builtins(item, enc_hook=plain)
         return item.tolist() if hasattr(item, "tolist") else repr(item)
 
     return json.dumps(value, default=plain, **{"indent": 2, **kwargs})

@@ -6,10 +6,10 @@ import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from cnntrans_tf.errors import InputError
+from cnntrans_tf.errors import InputError, option
 from cnntrans_tf.storage.atomic import atomic_file
+from cnntrans_tf.storage.disk_cache import DiskCache
 from cnntrans_tf.storage.hashing import file_digest
-from cnntrans_tf.storage.notes import Note
 from cnntrans_tf.storage.paths import PathLike, check_writable
 
 # By a file that marks a stored model, backbone, search or set of records: its other parts.
@@ -60,8 +60,8 @@ class OutputFile:
         self._note.write(checksum)
 
     @property
-    def _note(self) -> Note:
-        return Note("outputs", str(self.path.resolve()))
+    def _note(self) -> DiskCache:
+        return DiskCache("outputs", str(self.path.resolve()))
 
     def _check_replaceable(self) -> None:
         if self.overwrite or not self.path.exists() or not self.path.stat().st_size:
@@ -69,7 +69,7 @@ class OutputFile:
         if self._note.read() != file_digest(self.path):
             raise InputError(
                 f"{self.path} exists, and is not as cnntrans wrote it: it may hold your work. "
-                "Choose another name, or replace it with --overwrite (overwrite=True in Python)."
+                f"Choose another name, or replace it with {option('overwrite')}."
             )
 
     def _belongs_to(self, source: PathLike) -> bool:

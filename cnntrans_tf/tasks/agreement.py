@@ -24,7 +24,8 @@ class Agreement:
         repeats = np.ones(len(self.right)) if repeats is None else repeats
         if metric == "accuracy":
             return float(np.average(self.right, weights=repeats))
-        hits, total = repeats @ self.hits, repeats @ self.true + repeats @ self.chosen
+        hits = repeats @ self.hits
+        total = repeats @ self.true + repeats @ self.chosen
         if metric == "micro-f1" or not total.any():
             return float(2 * hits.sum() / max(total.sum(), 1))
         return float(np.mean(2 * hits[total > 0] / total[total > 0]))

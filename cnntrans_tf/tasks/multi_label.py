@@ -2,27 +2,28 @@
 
 import dataclasses
 import itertools
-from collections.abc import Sequence
 from types import ModuleType
-from typing import TYPE_CHECKING
 
 import numpy as np
 import scipy
 
+from cnntrans_tf.tasks.decision import Decision
 from cnntrans_tf.tasks.task import Fit, SoftmaxFitter, Task
-
-if TYPE_CHECKING:
-    from cnntrans_tf.tasks.decision import Decision
 
 _THRESHOLDS = [percent / 100 for percent in (*range(50, 0, -2), *range(55, 100, 5))]
 # With this many held-out labels, a threshold goes half way from its neutral value to its best one.
-_SHARED_PRIOR, _CLASS_PRIOR = 40, 10
+_SHARED_PRIOR = 40
+_CLASS_PRIOR = 10
 
 
 class MultiLabel(Task):
-    """Labels are tuples. Targets are a 0/1 matrix, with one more column for all unseen labels."""
+    """Labels are tuples. Targets are a 0/1 matrix, with one more column for all unseen labels.
 
-    multi_label = True
+    A row gets each class whose probability reaches its threshold.
+    """
+
+    name = "multi-label"
+    is_exclusive = False
     activation = "sigmoid"
     loss = "binary_crossentropy"
     accuracy = "BinaryAccuracy"
@@ -54,49 +55,68 @@ class MultiLabel(Task):
         return scipy.special.expit(logits)
 
     def logits(self, probabilities: np.ndarray, ops: ModuleType = np) -> np.ndarray:
-        yes, no = ops.maximum(probabilities, 1e-30), ops.maximum(1 - probabilities, 1e-7)
+        yes = ops.maximum(probabilities, 1e-30)
+        no = ops.maximum(1 - probabilities, 1e-7)
         return ops.log(yes) - ops.log(no)
 
     def log_losses(self, probabilities: np.ndarray, targets: np.ndarray) -> np.ndarray:
         truth = targets[:, : probabilities.shape[1]] > 0
         return -np.log(np.where(truth, probabilities, 1 - probabilities).clip(1e-7)).sum(axis=1)
 
-    def calibrate(
-        self, fit: SoftmaxFitter, scores: Sequence[np.ndarray], targets: np.ndarray
-    ) -> Fit:
+    def cross_entropy(self, logits: np.ndarray, truth: np.ndarray) -> np.ndarray:
+        return np.sum(np.logaddexp(0, logits) - truth * logits, axis=1)
+
+    def calibrate(self, fit: SoftmaxFitter, scores: np.ndarray, targets: np.ndarray) -> Fit:
         """Each class is a choice of its own, between no and yes."""
-        no, fits = np.zeros(len(targets), np.float32), []
-        for number, truth in enumerate(targets.T.astype(int)):
-            fits.append(fit([np.stack([no, yes[:, number]], axis=1) for yes in scores], truth))
-        weights, biases, losses = zip(*fits, strict=True)
-        return np.stack(weights, axis=1), np.diff(biases)[:, 0], sum(losses)
+        no = np.zeros(len(targets), np.float32)
+        fits = [
+            fit(np.stack([no, yes], axis=1), truth)
+            for yes, truth in zip(scores.T, targets.T.astype(int), strict=True)
+        ]
+        scales, biases, losses = zip(*fits, strict=True)
+        return np.array(scales), np.diff(biases)[:, 0], sum(losses)
 
-    def thresholds(self, classes: int, level: float = 0.5) -> list[float]:
-        return [level] * classes
+    def neutral_scale(self, scores: np.ndarray) -> float:
+        return 8.0
 
-    def choose(self, rule: "Decision", probabilities: np.ndarray, floor: float) -> np.ndarray:
+    def lone_rows(self, targets: np.ndarray, groups: np.ndarray) -> np.ndarray:
+        return np.zeros(len(targets), bool)
+
+    def decision(self, classes: int, threshold: float = 0.5) -> Decision:
+        return Decision(self.metric, thresholds=[threshold] * classes)
+
+    def answer(self, rule: Decision, probabilities: np.ndarray) -> np.ndarray:
         chosen = probabilities >= np.array(rule.thresholds, np.float32)
         if rule.at_least_one:
             best = rule.weighted(probabilities).argmax(axis=1)
             chosen[np.arange(len(best)), best] |= ~chosen.any(axis=1)
-        return chosen & ~(probabilities < np.float32(floor))
+        if rule.min_confidence:
+            chosen &= probabilities >= np.float32(rule.min_confidence)
+        return chosen
+
+    def withheld_as(self, answers: np.ndarray, number: int, classes: int) -> np.ndarray:
+        widened = np.pad(answers, [(0, 0), (0, classes - answers.shape[1])])
+        widened[~answers.any(axis=1), number] = True
+        return widened
 
     def tune(
         self, rule: "Decision", training: np.ndarray, probabilities: np.ndarray, targets: np.ndarray
     ) -> "Decision":
-        classes, is_never_empty = targets.shape[1], bool(training.any(axis=1).all())
+        classes = targets.shape[1]
+        is_never_empty = bool(training.any(axis=1).all())
 
         def even(level: float, forced: bool = is_never_empty) -> "Decision":
             return dataclasses.replace(rule, thresholds=[level] * classes, at_least_one=forced)
 
         tried = itertools.product(_THRESHOLDS, [True, False] if is_never_empty else [False])
-        level, forced = max(tried, key=lambda each: even(*each).score(probabilities, targets))
+        level, forced = max(tried, key=lambda each: self.score(even(*each), probabilities, targets))
         share = targets.sum() / (targets.sum() + _SHARED_PRIOR)
         level = 0.5 + float(share) * (level - 0.5)
         best = even(level, forced if share > 0.5 else is_never_empty)
         if rule.metric != "macro-f1":
             return best
-        positives, f1 = targets.sum(axis=0), []
+        positives = targets.sum(axis=0)
+        f1 = []
         for chosen in (probabilities >= each for each in _THRESHOLDS):
             hits = np.logical_and(chosen, targets).sum(axis=0)
             f1.append(2 * hits / np.maximum(chosen.sum(axis=0) + positives, 1))

@@ -1,23 +1,20 @@
 """One label in each row."""
 
 import dataclasses
-from collections.abc import Sequence
 from types import ModuleType
-from typing import TYPE_CHECKING
 
 import numpy as np
 import scipy
 
+from cnntrans_tf.tasks.decision import Decision
 from cnntrans_tf.tasks.task import UNSEEN, Fit, SoftmaxFitter, Task
-
-if TYPE_CHECKING:
-    from cnntrans_tf.tasks.decision import Decision
 
 
 class SingleLabel(Task):
-    """A target is a class's number. So is a choice, or `UNSEEN` where the model abstains."""
+    """A target is a class's number. A row gets the class whose weighted probability is greatest."""
 
-    multi_label = False
+    name = "single-label"
+    is_exclusive = True
     activation = "softmax"
     loss = "categorical_crossentropy"
     accuracy = "SparseCategoricalAccuracy"
@@ -50,18 +47,36 @@ class SingleLabel(Task):
     def log_losses(self, probabilities: np.ndarray, targets: np.ndarray) -> np.ndarray:
         return -self.logits(probabilities[np.arange(len(targets)), targets])
 
-    def calibrate(
-        self, fit: SoftmaxFitter, scores: Sequence[np.ndarray], targets: np.ndarray
-    ) -> Fit:
-        weights, bias, loss = fit(scores, targets)
-        return np.repeat(weights[:, None], len(bias), axis=1), bias, loss
+    def cross_entropy(self, logits: np.ndarray, truth: np.ndarray) -> np.ndarray:
+        return -np.sum(truth * scipy.special.log_softmax(logits, axis=1), axis=1)
 
-    def thresholds(self, classes: int, level: float = 0.5) -> None:
-        return None
+    def calibrate(self, fit: SoftmaxFitter, scores: np.ndarray, targets: np.ndarray) -> Fit:
+        scale, bias, loss = fit(scores, targets)
+        return np.full(len(bias), scale), bias, loss
 
-    def choose(self, rule: "Decision", probabilities: np.ndarray, floor: float) -> np.ndarray:
+    def neutral_scale(self, scores: np.ndarray) -> float:
+        """It gives a row's scores the range that a fair classifier's logits have."""
+        spread = float(np.ptp(scores, axis=1).mean()) if len(scores) else 0.0
+        return (1 + 1.5 * float(np.log(scores.shape[1]))) / (spread or 1)
+
+    def lone_rows(self, targets: np.ndarray, groups: np.ndarray) -> np.ndarray:
+        """Those whose class has no other group."""
+        numbers = np.unique(groups, return_inverse=True)[1]
+        classes = np.unique(np.stack([targets, numbers]), axis=1)[0]
+        return np.bincount(classes)[targets] == 1
+
+    def decision(self, classes: int, threshold: float = 0.5) -> Decision:
+        return Decision(self.metric)
+
+    def answer(self, rule: Decision, probabilities: np.ndarray) -> np.ndarray:
         best = rule.weighted(probabilities).argmax(axis=1)
-        return np.where(self.confidence(probabilities, best) < np.float32(floor), UNSEEN, best)
+        if not rule.min_confidence:
+            return best
+        is_unsure = self.confidence(probabilities, best) < np.float32(rule.min_confidence)
+        return np.where(is_unsure, UNSEEN, best)
+
+    def withheld_as(self, answers: np.ndarray, number: int, classes: int) -> np.ndarray:
+        return np.where(answers == UNSEEN, number, answers)
 
     def tune(
         self, rule: "Decision", training: np.ndarray, probabilities: np.ndarray, targets: np.ndarray
@@ -75,7 +90,7 @@ class SingleLabel(Task):
             return dataclasses.replace(rule, weights=(balanced**power).tolist() if power else None)
 
         powers = np.arange(11) / 10
-        choices = (weighted(power).choose(probabilities) for power in powers)
+        choices = (self.choose(weighted(power), probabilities) for power in powers)
         outcomes = [self.agreement(targets, chosen, len(balanced)) for chosen in choices]
         best = int(np.argmax([outcome.score(rule.metric) for outcome in outcomes]))
         return weighted(powers[best] * outcomes[best].trust_over(outcomes[0], rule.metric))

@@ -1,35 +1,43 @@
-"""`Task`: all that differs between one label in a row and several."""
+"""`Task`: all that differs between one kind of label and another."""
 
 import abc
-from collections.abc import Callable, Sequence
+import dataclasses
+from collections.abc import Callable
 from types import ModuleType
-from typing import TYPE_CHECKING
+from typing import ClassVar
 
 import numpy as np
 import scipy
 
 from cnntrans_tf.tasks.agreement import Agreement
-
-if TYPE_CHECKING:
-    from cnntrans_tf.tasks.decision import Decision
+from cnntrans_tf.tasks.decision import Decision
 
 UNSEEN = -1  # The number of a label that is not among the classes.
-# From models' scores and class numbers to each model's weight, each class's bias, and the loss.
+# A scale for the scores, each class's bias, and the summed loss under those.
 Fit = tuple[np.ndarray, np.ndarray, float]
-SoftmaxFitter = Callable[[Sequence[np.ndarray], np.ndarray], Fit]
+SoftmaxFitter = Callable[[np.ndarray, np.ndarray], Fit]  # From scores and class numbers.
 
 
+@dataclasses.dataclass(frozen=True)
 class Task(abc.ABC):
     """`labels` are the user's own. `targets` encode them, and `chosen` encodes a model's likewise.
 
     Where a method takes `ops`, that is `numpy` or `keras.ops`.
+
+    Attributes:
+        name: What it is stored under.
+        is_exclusive: Whether each row is in exactly one class. Class weights, a target accuracy
+            and learning from unlabelled texts all need that.
+        activation: Keras's name for the head's last step. `loss` and `accuracy` are Keras's too.
+        metric: What a model is judged by, unless its data is skewed.
     """
 
-    multi_label: bool
-    activation: str  # These three are Keras's names.
-    loss: str
-    accuracy: str
-    metric: str  # What a model is judged by, unless its data is skewed.
+    name: ClassVar[str]
+    is_exclusive: ClassVar[bool]
+    activation: ClassVar[str]
+    loss: ClassVar[str]
+    accuracy: ClassVar[str]
+    metric: ClassVar[str]
 
     @abc.abstractmethod
     def flatten(self, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -68,18 +76,32 @@ class Task(abc.ABC):
         """One for each row."""
 
     @abc.abstractmethod
-    def calibrate(
-        self, fit: SoftmaxFitter, scores: Sequence[np.ndarray], targets: np.ndarray
-    ) -> Fit:
-        """Weights `[models, classes]`, a bias and the summed loss, from one `fit` or several."""
+    def cross_entropy(self, logits: np.ndarray, truth: np.ndarray) -> np.ndarray:
+        """One for each row. The `truth` is `[rows, classes]`, and may be probabilities."""
 
     @abc.abstractmethod
-    def thresholds(self, classes: int, level: float = 0.5) -> list[float] | None:
-        """Those of a `Decision` that has not been tuned."""
+    def calibrate(self, fit: SoftmaxFitter, scores: np.ndarray, targets: np.ndarray) -> Fit:
+        """Each class's scale and bias, from one `fit` or several."""
 
     @abc.abstractmethod
-    def choose(self, rule: "Decision", probabilities: np.ndarray, floor: float) -> np.ndarray:
-        """The labels that `rule` gives, less those whose probability is below `floor`."""
+    def neutral_scale(self, scores: np.ndarray) -> float:
+        """What turns a closed-form head's scores into logits, until rows say otherwise."""
+
+    @abc.abstractmethod
+    def lone_rows(self, targets: np.ndarray, groups: np.ndarray) -> np.ndarray:
+        """Marks the rows that any model gets wrong once their group is left out."""
+
+    @abc.abstractmethod
+    def decision(self, classes: int, threshold: float = 0.5) -> Decision:
+        """The rule before it is tuned."""
+
+    @abc.abstractmethod
+    def answer(self, rule: Decision, probabilities: np.ndarray) -> np.ndarray:
+        """The labels that the rule gives. A single label that is withheld is `UNSEEN`."""
+
+    @abc.abstractmethod
+    def withheld_as(self, answers: np.ndarray, number: int, classes: int) -> np.ndarray:
+        """The answers over so many classes, where no answer counts as the class `number`."""
 
     @abc.abstractmethod
     def tune(
@@ -108,6 +130,25 @@ class Task(abc.ABC):
     @abc.abstractmethod
     def cells(self, labels: np.ndarray) -> list[object]:
         """Each row's labels as one cell of a table."""
+
+    def choose(self, rule: Decision, probabilities: np.ndarray) -> np.ndarray:
+        """`answer`, with no floor on confidence."""
+        return self.answer(dataclasses.replace(rule, min_confidence=0.0), probabilities)
+
+    def score(self, rule: Decision, probabilities: np.ndarray, targets: np.ndarray) -> float:
+        """The value of the rule's own metric."""
+        chosen = self.choose(rule, probabilities)
+        return self.agreement(targets, chosen, probabilities.shape[1]).score(rule.metric)
+
+    def selection_loss(
+        self, outputs: np.ndarray, truth: np.ndarray, ops: ModuleType = np
+    ) -> np.ndarray:
+        """For each row, the score that picks an epoch or a trial. This is the Brier score.
+
+        Unlike accuracy it has no ties on a few rows, and unlike cross-entropy it is not ruled by a
+        few confident mistakes.
+        """
+        return ops.sum(ops.square(outputs - truth), axis=-1)
 
     def matrix(self, targets: np.ndarray, classes: int) -> "scipy.sparse.csr_array":
         """A 0/1 row for each target. After the classes' columns comes one for unseen labels."""

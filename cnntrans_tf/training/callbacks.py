@@ -5,6 +5,7 @@ import time
 
 import keras
 import tensorflow as tf
+from tqdm import tqdm
 
 from cnntrans_tf.errors import DivergenceError, InputError
 from cnntrans_tf.runtime.progress import progress_bar
@@ -26,12 +27,20 @@ def tensorboard(folder: PathLike) -> keras.callbacks.TensorBoard:
 class StepCounter(keras.callbacks.Callback):
     """Shows progress, ends the run after exactly `total` steps, and refuses a diverged one."""
 
-    def __init__(self, total: int, steps_per_call: int, show: bool) -> None:
+    def __init__(self, total: int, steps_per_epoch: int, steps_per_call: int = 1) -> None:
         super().__init__()
         self.total = total
+        self.steps_per_epoch = steps_per_epoch
         self.steps_per_call = steps_per_call
         self.steps = 0
-        self.bar = progress_bar("Training", total, "step", show)
+
+    def showing(self, progress: bool) -> tqdm:
+        """Opens the bar. Train within it."""
+        self.bar = progress_bar("Training", self.total, "step", progress)
+        return self.bar
+
+    def on_epoch_begin(self, epoch: int, logs: Logs = None) -> None:
+        self.steps = epoch * self.steps_per_epoch  # A run may go on from an earlier one.
 
     def on_train_batch_end(self, batch: int, logs: Logs = None) -> None:
         self.steps += self.steps_per_call

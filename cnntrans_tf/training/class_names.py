@@ -11,7 +11,7 @@ from cnntrans_tf.data.frames import is_frame
 from cnntrans_tf.data.labels import Label, as_labels, class_numbers, folded
 from cnntrans_tf.data.opening import Source, open_table
 from cnntrans_tf.data.table import as_text
-from cnntrans_tf.errors import InputError
+from cnntrans_tf.errors import InputError, option
 from cnntrans_tf.runtime.progress import log
 from cnntrans_tf.tasks.task import UNSEEN
 
@@ -39,7 +39,7 @@ def read_classes(given: ClassList, exact: bool = False) -> Descriptions:
         if spelling(label) in seen:
             raise InputError(
                 f"The class {label!r} is listed twice. Keep one row for each class, or use "
-                "--exact-labels if its spellings are different classes."
+                f"{option('exact_labels')} if its spellings are different classes."
             )
         seen.add(spelling(label))
     if not pairs:
@@ -98,7 +98,7 @@ def _read_table(source: Source) -> list[tuple[Label, str]]:
     try:
         table = open_table(source, None, expected, "predict")
     except InputError as error:
-        if "--no-header" not in str(error):
+        if f"{option('no_header')}" not in str(error):
             raise
         table = open_table(source, Dialect(header=False), expected, "predict")
     if table.format == "json" and len(table.sample) == 1 and "label" not in table.columns:
@@ -108,7 +108,8 @@ def _read_table(source: Source) -> list[tuple[Label, str]]:
     others = [name for name in table.columns if name != described]
     label = next((names[name] for name in _LABELS if name in names), None)
     if label is None and (len(others) == 1 or (not table.named and len(others) == 2)):
-        label, described = others[0], described or next(iter(others[1:]), None)
+        label = others[0]
+        described = described or next(iter(others[1:]), None)
     if label is None or (described is None and table.named and len(others) > 1):
         raise InputError(
             f"{table.source} needs the column 'label' and, if wanted, 'description'. It has "
@@ -116,7 +117,8 @@ def _read_table(source: Source) -> list[tuple[Label, str]]:
         )
     pairs = []
     for number, row in table.stream():
-        name, text = as_text(row.get(label)).strip(), as_text(row.get(described or label)).strip()
+        name = as_text(row.get(label)).strip()
+        text = as_text(row.get(described or label)).strip()
         if name:
             pairs.append((row[label] if table.typed else name, text if described else ""))
         elif text:

@@ -19,7 +19,7 @@ from cnntrans_tf.data.joining import join_examples
 from cnntrans_tf.data.labels import Label
 from cnntrans_tf.data.opening import Source
 from cnntrans_tf.data.reading import Labelled, load_labelled
-from cnntrans_tf.errors import InputError, without_column_options
+from cnntrans_tf.errors import InputError, option, without_column_options
 from cnntrans_tf.runtime.progress import log
 from cnntrans_tf.training.class_names import ClassList, Descriptions, read_classes, with_listed
 from cnntrans_tf.training.unlabelled import read_unlabelled
@@ -66,20 +66,21 @@ class TrainingData:
                 self.seen[use] = self._seen_in_training(rows)
         self.unlabelled: Examples | None = None
         if (listed is not None or unlabelled is not None) and train.pairs is not None:
-            raise InputError("--classes and --unlabelled are for single texts, and not for pairs.")
+            raise InputError(
+                f"{option('classes')} and {option('unlabelled')} are for single texts, and not "
+                "for pairs."
+            )
         if unlabelled is not None:
-            if train.multi_label:
-                raise InputError("--unlabelled is for one label in each row. Leave it out.")
+            if not train.task.is_exclusive:
+                raise InputError(
+                    f"{option('unlabelled')} is for one label in each row. Leave it out."
+                )
             known = [train, *self.held_out.values()]
             self.unlabelled = read_unlabelled(unlabelled, train.columns, known)
-        elif (
-            (blank := train.facts.get("unlabelled"))
-            and train.pairs is None
-            and not train.multi_label
-        ):
+        elif train.reading.unlabelled and train.pairs is None and train.task.is_exclusive:
             log.warning(
-                f"{blank} text(s) of {train.source} have no label. To learn from them too, give "
-                "the same file to --unlabelled."
+                f"{train.reading.unlabelled} text(s) of {train.source} have no label. To learn "
+                f"from them too, give the same file to {option('unlabelled')}."
             )
 
     @property
@@ -92,11 +93,12 @@ class TrainingData:
 
     def report_thinness(self) -> None:
         """Warns of too few rows, and of classes that cannot be held out."""
-        train, count = self.train, len(np.unique(self.train.split_groups))
+        train = self.train
+        count = len(np.unique(self.train.split_groups))
         if len(np.unique(train.joined_by_group(train.keys))) < 2 and self.descriptions is None:
             raise InputError(
                 f"All rows of {train.source} are one text or one group, so none can be held out. "
-                "Add other rows, or check --group."
+                f"Add other rows, or check {option('group')}."
             )
         if count < FEW_ROWS:
             few = f"{count} different {'texts' if train.groups is None else 'groups'}"

@@ -7,7 +7,7 @@ from cnntrans_tf.data.columns import Columns, expected_names
 from cnntrans_tf.data.examples import Examples, Texts, as_examples
 from cnntrans_tf.data.opening import Source, is_source, open_table
 from cnntrans_tf.data.rows_to_predict import RowsToPredict
-from cnntrans_tf.errors import InputError, without_column_options
+from cnntrans_tf.errors import InputError, option, without_column_options
 from cnntrans_tf.runtime.progress import log
 
 MAX_ROWS = 50_000
@@ -19,10 +19,11 @@ def read_unlabelled(
     """Each text once, less the empty ones and those among the `labelled` rows."""
     known = {key for rows in labelled for key in rows.keys.tolist()}
     kept: dict[bytes, str] = {}
-    source, count = "the unlabelled texts", 0
+    source = "the unlabelled texts"
+    count = 0
     for chunk in _chunks(data, preferred):
         if chunk.pairs is not None:
-            raise InputError("Unlabelled rows need one text each. Name it with --text.")
+            raise InputError(f"Unlabelled rows need one text each. Name it with {option('text')}.")
         count += len(chunk)
         rows = zip(chunk.keys.tolist(), chunk.texts, strict=True)
         kept |= {key: text for key, text in rows if key not in known and text.strip()}

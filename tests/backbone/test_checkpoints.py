@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import cnntrans_tf as ct
-from cnntrans_tf.backbone import loading, presets
+from cnntrans_tf.backbone import presets
 from cnntrans_tf.backbone.checkpoint import find_checkpoint
 
 import tiny_bert
@@ -68,11 +68,11 @@ def test_weights_are_converted_once_and_a_damaged_copy_again(bert, tmp_path, mon
     monkeypatch.setenv("CNNTRANS_WEIGHTS", str(tmp_path / "weights"))
     checkpoint, convert, calls = backbone_of(bert).checkpoint, presets.convert, []
     monkeypatch.setattr(presets, "convert", lambda it: calls.append(1) or convert(it))
-    first, shallow = loading.read_weights(checkpoint), loading.read_weights(checkpoint.cut(1))
+    first, shallow = checkpoint.read_weights(True), checkpoint.cut(1).read_weights(True)
     assert (len(calls), "1/qkv/bias" in shallow, "1/qkv/bias" in first) == (1, False, True)
     (path,) = (tmp_path / "weights").rglob("*.npz")
     content = bytearray(path.read_bytes())
     content[content.index(first["0/qkv/kernel"].tobytes()[:16])] ^= 1
     path.write_bytes(content)
-    np.testing.assert_equal(loading.read_weights(checkpoint), first)
+    np.testing.assert_equal(checkpoint.read_weights(True), first)
     assert len(calls) == 2

@@ -114,7 +114,7 @@ def test_a_model_keeps_its_commit_when_upstream_moves_on(hub, bert, corpus, tmp_
 
     del hub.commits[old]
     shutil.rmtree(tmp_path / "hub")
-    with pytest.raises(ct.InputError, match=f"original at the commit {old} with --backbone"):
+    with pytest.raises(ct.InputError, match=f"original at the commit {old} with `backbone`"):
         ct.TextClassifier.load(model)
     (shutil.copytree(bert, tmp_path / "squashed") / "README.md").write_text("The same weights.")
     squashed = hub.push(tmp_path / "squashed")
@@ -126,5 +126,5 @@ def test_a_moved_folder_names_the_option(model, tmp_path):
     manifest = json.loads((model / "model.json").read_text())
     manifest["backbone"]["name"] = str(tmp_path / "gone")
     (model / "model.json").write_text(json.dumps(manifest))
-    with pytest.raises(ct.InputError, match="where it is now with --backbone"):
+    with pytest.raises(ct.InputError, match="where it is now with `backbone`"):
         ct.TextClassifier.load(model)

@@ -4,7 +4,6 @@ import json
 from pathlib import Path
 
 import huggingface_hub
-import numpy as np
 import pytest
 import tensorflow as tf
 from hypothesis import given, settings, strategies as st
@@ -13,20 +12,20 @@ from tokenizers import AddedToken, Regex, Tokenizer as Reference, normalizers, p
 import cnntrans_tf as ct
 from cnntrans_tf.backbone.checkpoint import find_checkpoint
 from cnntrans_tf.backbone.config import MULTILINGUAL_BACKBONE
-from cnntrans_tf.backbone.tokenizers.reading import read_vocabulary
-from cnntrans_tf.backbone.tokenizers.tokenizer import Tokenizer
+from cnntrans_tf.backbone.tokenizer import Tokenizer
+from cnntrans_tf.backbone.tokenizer_files import read_vocabulary
+from cnntrans_tf.export.graph_tokenizer.tokenizer import GraphTokenizer
 
 import tiny_bert
 import tiny_families
-from helpers import ALLOWED_OPS, AWKWARD, downloaded
+from helpers import ALLOWED_OPS, AWKWARD, downloaded, token_rows
 
 PIECES = st.sampled_from([*tiny_families.PIECES, "New York", "<URL>", "[MASK]", "É", "▁", "ﬁ"])
 TEXTS = st.lists(PIECES | st.characters(codec="utf-8"), max_size=25).map("".join)
 
 
 def ids(tokenizer, *columns):
-    tokens = tokenizer.traced(*map(tf.constant, columns))
-    return [row.tolist() for row in np.split(tokens.ids, np.cumsum(tokens.lengths)[:-1])]
+    return [row for row, _ in token_rows(tokenizer, *columns)]
 
 
 def with_added_tokens(reference):
@@ -100,7 +99,11 @@ def test_a_real_sentencepiece_model():
         "สวัสดีครับ",
     ]
     assert ids(tokenizer, texts) == [row.ids for row in reference.encode_batch(texts)]
-    graph = tf.function(tokenizer).get_concrete_function(tf.TensorSpec([None], tf.string)).graph
+    graph = (
+        tf.function(GraphTokenizer(tokenizer))
+        .get_concrete_function(tf.TensorSpec([None], tf.string))
+        .graph
+    )
     assert {op.type for op in graph.get_operations()} <= ALLOWED_OPS
 
 

@@ -8,7 +8,6 @@ from cnntrans_tf.catalogue.dimensions import RATE, Dimension
 from cnntrans_tf.catalogue.token_heads import PUBLISHED
 from cnntrans_tf.search import Space
 from cnntrans_tf.search.cost_limit import CostLimit
-from cnntrans_tf.training import cost
 
 
 def test_the_catalogue():
@@ -66,8 +65,8 @@ def test_an_entry_brings_its_trainer_its_space_and_its_cost(corpus, settings_for
     assert classifier.scores_["validation"]["method"] == "cross-validation"
 
     monkeypatch.setattr("cnntrans_tf.search.default_space.heads", lambda: ("mine",))
-    monkeypatch.setattr(cost, "multiplications_per_second", lambda solved: 1)
+    monkeypatch.setattr("cnntrans_tf.runtime.devices.multiplications_per_second", lambda solved: 1)
     values = {"head": "mine", learning_rate.name: 0.25}
-    assert CostLimit(Space("all", (4, 32)), None, budget=40).load(values) == pytest.approx(
+    assert CostLimit(Space("all", (4, 32)), None, budget=40).relative_cost(values) == pytest.approx(
         1.25 / 10
     )

@@ -10,7 +10,7 @@ import pytest
 import cnntrans_tf as ct
 from cnntrans_tf.catalogue import find_head, import_heads, registry
 from cnntrans_tf.comparison import cross_validate, judge
-from cnntrans_tf.comparison.comparing import ComparisonConfig, _contenders
+from cnntrans_tf.comparison.api import ComparisonConfig, _contenders
 from cnntrans_tf.comparison.contenders import HeadContender
 from cnntrans_tf.comparison.runs import Run, RunStore
 from cnntrans_tf.reports import write_comparison_page
@@ -150,7 +150,7 @@ def test_a_heads_identity_follows_its_settings_and_code(tmp_path, monkeypatch):
             ct.FeatureSpec(2, 8, 2)
         )
 
-    for name in ct.heads.head_names():
+    for name in ct.catalogue.head_names():
         assert identity(name) == identity(name) != identity(name, epochs=1)
     assert identity("cnn-cls") != identity("cnn-cls", cnn_dropout=0.05)
     (tmp_path / "edited_head.py").write_text(HEAD)
@@ -200,8 +200,7 @@ def test_mistakes_are_found_before_extraction(corpus, bert, cache, options, mess
 def test_the_page_is_self_contained_and_names_stay_text(tmp_path):
     name = '<script>alert("$x^$")</script>'
     one = outcome(layers_of_quality([0.2, 1.2], 0), **{name: Centroids(0), "b": Centroids(1)})
-    result = judge({name: one, "other": one}).to_dict()
-    write_comparison_page(result, OutputFile(tmp_path / "page.html"))
+    write_comparison_page(judge({name: one, "other": one}), OutputFile(tmp_path / "page.html"))
     page = (tmp_path / "page.html").read_text(encoding="utf-8")
     assert "<script" not in page
     assert "&lt;script&gt;" in page

@@ -17,6 +17,7 @@ from pyarrow import parquet
 from cnntrans_tf.data import Columns, as_examples, load_examples, read_examples
 from cnntrans_tf.data.checks import scorable, training_classes
 from cnntrans_tf.errors import InputError
+from cnntrans_tf.migrations import in_written_classes
 from cnntrans_tf.tasks.single_label import SINGLE_LABEL
 
 
@@ -197,7 +198,8 @@ def test_an_old_model_whose_classes_are_written_lists_still_scores_its_file(file
     classes = ["[0, 1]", "[1, 0]"]
     path = file('text,label\na,"[1, 0]"\nb,"[0, 1]"\n')
     rows = read_examples(path, preferred=Columns(multi_label=False))
-    assert scorable(rows, SINGLE_LABEL, classes).targets(classes).tolist() == [1, 0]
+    rows = scorable(in_written_classes(rows, classes), SINGLE_LABEL, classes)
+    assert rows.targets(classes).tolist() == [1, 0]
 
 
 def test_continuous_scores_are_refused_unless_the_user_insists(write_csv):
@@ -207,7 +209,7 @@ def test_continuous_scores_are_refused_unless_the_user_insists(write_csv):
         with pytest.raises(InputError, match=r"continuous scores: 26 .*qcut.*--single-label"):
             training_classes(rows)
     assert len(training_classes(read_examples(path, Columns(multi_label=False)))) == 26
-    assert len(training_classes(as_examples(texts, scores, multi_label=False))) == 26
+    assert len(training_classes(as_examples(texts, scores, SINGLE_LABEL))) == 26
     half_stars, numbered = np.arange(300) % 10 / 2, np.arange(300.0) % 77
     assert [len(training_classes(as_examples(texts, y))) for y in (half_stars, numbered)] == [
         10,

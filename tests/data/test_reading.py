@@ -37,7 +37,7 @@ def test_spellings_of_a_label_are_merged_and_reported(file, caplog):
 
 def test_skipped_rows_are_reported_by_line(file, caplog):
     path = file('text,label\n"two\nlines",a\n,b\nx,\nx,a\nx,b\n')
-    summary = summarize(read_examples(path))
+    summary = vars(summarize(read_examples(path)))
     assert (summary["rows"], summary["skipped_lines"]) == (3, [4, 5])
     assert (summary["classes"], summary["repeats"], summary["conflicts"]) == (
         {"a": 2, "b": 1},

@@ -21,7 +21,7 @@ def jsonl(file):
 
 def reading(source, *arguments, **options):
     rows = read_examples(source, *arguments, **options)
-    return rows.facts["format"], rows.labels.tolist(), rows.skipped
+    return rows.reading.format, rows.labels.tolist(), rows.skipped
 
 
 def test_prodigys_label_holds_only_where_it_was_accepted(jsonl, caplog):

@@ -9,6 +9,8 @@ import cnntrans_tf as ct
 from cnntrans_tf.catalogue import STACK_HEADS, find_head, head_names, import_heads
 from cnntrans_tf.heads.inputs import predict
 from cnntrans_tf.model.head_files import portable_copy
+from cnntrans_tf.runtime.settings import Runtime
+from cnntrans_tf.training.candidate import Guidance
 
 from helpers import ROOT, cosines, serve
 
@@ -38,8 +40,12 @@ def test_every_head_is_served_as_it_predicts(corpus, settings_for_bert, tmp_path
     features, heads = ct.extract(*corpus, layers=2, **settings_for_bert), []
     random = np.random.default_rng(0)
     for entry in map(find_head, head_names()):
-        trainer = ct.training.plan_training(entry, entry.default, features.spec)
-        heads.append(trainer.head if trainer.head.trainable_weights else trainer.run(features).head)
+        trainer = ct.training.make_trainer(entry, entry.default, features.spec, None, Runtime())
+        heads.append(
+            trainer.head
+            if trainer.head.trainable_weights
+            else trainer.run(features, Guidance()).head
+        )
         for weight in heads[-1].trainable_weights:  # Some start at zero.
             weight.assign(weight + 0.1 * random.normal(size=weight.shape))
     classifier = ct.TextClassifier.from_head(ct.heads.Blend(features.spec, heads), features)

@@ -9,7 +9,7 @@ from cnntrans_tf.heads.inputs import adapt, predict
 from cnntrans_tf.model.head_files import portable_copy
 
 import tiny_bert
-from helpers import backbone_of, exported_layers, serve
+from helpers import engine_of, exported_layers, serve
 
 TEXTS = ["my apple", "", "one big old saw and a drill", "saw " * 200]
 
@@ -47,7 +47,7 @@ def test_a_tuned_model_saves_and_exports_and_leaves_the_cache(bert, corpus, cach
     )
     blocks = classifier.head_.top.encoder.blocks
     assert len(blocks) == 2
-    pretrained = backbone_of(bert, layers=2).engine.encoder().blocks[0]
+    pretrained = engine_of(bert, layers=2).encoder().blocks[0]
     assert np.abs(blocks[0].expand.kernel - pretrained.expand.kernel).max() > 5e-3
 
     expected = classifier.predict_proba(TEXTS)

@@ -6,7 +6,10 @@ from scipy.stats import binomtest
 
 import cnntrans_tf as ct
 from cnntrans_tf.metrics.abstention import assured_accuracies, coverage, score_with_unknown
+from cnntrans_tf.metrics.scores import Forecast
 from cnntrans_tf.tasks.decision import Decision
+from cnntrans_tf.tasks.multi_label import MULTI_LABEL
+from cnntrans_tf.tasks.single_label import SINGLE_LABEL
 
 import tiny_bert
 
@@ -15,8 +18,12 @@ def answers(confidence):
     return np.stack([confidence, 1 - np.array(confidence)], axis=1).astype(np.float32)
 
 
+def forecast(truth, confidence, decision=None, task=SINGLE_LABEL):
+    return Forecast(task, decision or Decision(), np.array(truth), answers(confidence))
+
+
 def test_coverage_by_hand():
-    steps = coverage(np.array([0, 0, 1, 0]), answers([0.875, 0.75, 0.625, 0.5625]), Decision())
+    steps = coverage(forecast([0, 0, 1, 0], [0.875, 0.75, 0.625, 0.5625]))
     assert [tuple(step.values()) for step in steps] == [
         (0, 1, 0.75),
         (0.625, 0.75, 2 / 3),
@@ -40,7 +47,7 @@ def test_every_target_holds_in_19_of_20_runs(rows, chance):
     for _ in range(runs):
         confidence = random.choice(fresh, rows)
         truth = (random.random(rows) > chance(confidence)).astype(int)
-        floors, assured = assured_accuracies(truth, answers(confidence), Decision())
+        floors, assured = assured_accuracies(forecast(truth, confidence))
         answered = np.searchsorted(-fresh, -floors).clip(1)
         failures += np.any(assured > accuracies[answered - 1])
         best.append(assured.max())
@@ -49,18 +56,23 @@ def test_every_target_holds_in_19_of_20_runs(rows, chance):
 
 
 def test_few_rows_promise_little():
-    _, assured = assured_accuracies(np.zeros(20, int), answers([0.9] * 20), Decision())
+    _, assured = assured_accuracies(forecast([0] * 20, [0.9] * 20))
     assert assured.max() == pytest.approx(0.05 ** (1 / 20))
 
 
 def test_no_answer_is_right_for_an_unknown_row_alone():
-    probabilities = answers([0.9, 0.6, 0.6, 0.9])
+    confidence = [0.9, 0.6, 0.6, 0.9]
     truth, classes = np.array([0, 0, 2, 2]), ["a", "b", "other"]
-    scores = score_with_unknown(truth, probabilities, classes, Decision(min_confidence=0.8), 2)
+    scores = score_with_unknown(
+        forecast(truth, confidence, Decision(min_confidence=0.8)), classes, 2
+    )
     assert scores["accuracy"] == 0.5
     assert scores["per_class"]["other"] == {"precision": 0.5, "recall": 0.5, "f1": 0.5, "rows": 2}
     rule, truth = Decision(thresholds=[0.8, 0.8]), np.eye(4, dtype=np.int8)[truth]
-    assert score_with_unknown(truth, probabilities, classes, rule, 2)["accuracy"] == 0.5
+    assert (
+        score_with_unknown(forecast(truth, confidence, rule, MULTI_LABEL), classes, 2)["accuracy"]
+        == 0.5
+    )
 
 
 def test_a_target_accuracy_is_saved_with_the_model(cnntrans, write_csv, bert, tmp_path):

@@ -6,9 +6,14 @@ from scipy.stats import binomtest
 from sklearn.metrics import f1_score
 
 from cnntrans_tf import InputError
-from cnntrans_tf.metrics import aso, paired_interval, score, violation_ratio
+from cnntrans_tf.metrics import aso, paired_interval, violation_ratio
 from cnntrans_tf.metrics.intervals import accuracy_interval, f1_interval
+from cnntrans_tf.metrics.scores import score_agreement
 from cnntrans_tf.tasks.single_label import SINGLE_LABEL
+
+
+def score(truth, chosen, classes):
+    return score_agreement(SINGLE_LABEL.agreement(truth, chosen, len(classes)), classes)
 
 
 def test_scores_by_hand():

@@ -8,9 +8,9 @@ import pytest
 from pyarrow import parquet
 
 import cnntrans_tf as ct
-from cnntrans_tf.backbone.engine import Engine
 from cnntrans_tf.cli import main
 from cnntrans_tf.data import rows_to_predict
+from cnntrans_tf.engines.engine import Engine
 from cnntrans_tf.records import shards
 
 import tiny_bert

@@ -29,8 +29,8 @@ def test_it_is_made_and_used_without_the_estimator(corpus, bert, tmp_path):
 def test_a_change_gives_a_copy(classifier):
     model = classifier.model_
     other = model.with_min_confidence(0.9).with_runtime(precision="bfloat16")
-    assert (other.decision.min_confidence, other.backbone.precision) == (0.9, "bfloat16")
-    assert (model.decision.min_confidence, model.backbone.precision) == (0, "float32")
+    assert (other.decision.min_confidence, other.store.precision) == (0.9, "bfloat16")
+    assert (model.decision.min_confidence, model.store.precision) == (0, "float32")
     with pytest.raises(dataclasses.FrozenInstanceError):
         model.head = None
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import cnntrans_tf as ct
-from cnntrans_tf.backbone.languages import is_english_only, is_foreign
-from cnntrans_tf.backbone.tokenizers.vocabulary import Vocabulary
+from cnntrans_tf.backbone.vocabulary import Vocabulary
+from cnntrans_tf.records.advice import is_english_only, is_foreign
 
 import tiny_bert
 from helpers import serve
@@ -44,7 +44,7 @@ def test_a_vocabulary_for_another_language_is_not_english_only(minilm):
 @pytest.mark.parametrize("texts", [ENGLISH, RUSSIAN, SPANISH])
 def test_a_language_that_the_backbone_does_not_cover(texts, minilm, caplog):
     ct.extract(texts, backbone=minilm.name, features="ids")
-    assert ("covers only English. Try --backbone auto" in caplog.text) == (texts != ENGLISH)
+    assert ("covers only English. Try backbone='auto'" in caplog.text) == (texts != ENGLISH)
 
 
 @pytest.mark.parametrize("text", ["a pear", "a b c d e f g h"])
@@ -64,7 +64,7 @@ def test_a_declared_prompt_is_used(prompt, read, tmp_path):
 
 @pytest.mark.parametrize("pooling", ["cls_token", "mean_tokens"])
 def test_class_names_are_compared_by_the_declared_pooling(pooling, tmp_path, monkeypatch):
-    monkeypatch.setattr("cnntrans_tf.training.closed_form.hints._TEMPLATES", ["{}"])
+    monkeypatch.setattr("cnntrans_tf.training.closed_form.sentence_vectors._TEMPLATES", ["{}"])
     folder = tiny_bert.write_sentence_encoder(tmp_path / "b", pooling)
     names, texts = ["apple", "saw"], tiny_bert.rows(12)[0]
     model = ct.TextClassifier(backbone=folder, classes=names, precision="float32").fit()

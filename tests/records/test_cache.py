@@ -10,10 +10,8 @@ import pytest
 import tensorflow as tf
 
 import cnntrans_tf as ct
-from cnntrans_tf.backbone import batching, engine
 from cnntrans_tf.records import filling
 from cnntrans_tf.records.store import FeatureStore
-from cnntrans_tf.runtime import precision
 
 import tiny_bert
 from helpers import backbone_of, exported_layers, serve
@@ -34,7 +32,7 @@ def test_only_new_texts_are_computed(extract, corpus, monkeypatch):
     assert (first.report.computed, first.report.cached) == (50, 50)
     assert first.report.tokens == sum(len(text.split()) + 2 for text in texts[:50])
     assert extract(texts, labels).report.computed == 70
-    monkeypatch.setattr(engine, "_latest", None)
+    monkeypatch.setattr("cnntrans_tf.records.store.open_engine", None)
     again = extract(texts[::-1], labels)
     assert (again.report.computed, again.report.tokens) == (0, 0)
     np.testing.assert_array_equal(again.to_numpy()[::-1][:50], first.to_numpy()[:50])
@@ -51,9 +49,9 @@ def test_settings_that_change_values_do_not_share_rows(extract, tmp_path):
 def test_auto_takes_more_exact_rows_and_no_less_exact_ones(extract, monkeypatch):
     extract(["exact"])
     extract(["rough"], precision="bfloat16")
-    monkeypatch.setattr(precision, "cpu_flags", lambda: {"avx512_bf16"})
+    monkeypatch.setattr("cnntrans_tf.runtime.cpu.cpu_flags", lambda: {"avx512_bf16"})
     assert extract(["exact", "rough"], precision="auto").report.computed == 0
-    monkeypatch.setattr(precision, "cpu_flags", set)
+    monkeypatch.setattr("cnntrans_tf.runtime.cpu.cpu_flags", set)
     assert extract(["exact", "rough"], precision="auto").report.computed == 1
 
 
@@ -72,7 +70,7 @@ def test_an_interrupted_run_resumes(extract, corpus, features, monkeypatch, cach
         if len(calls) == 2:
             raise KeyboardInterrupt
 
-    monkeypatch.setattr(batching, "CHUNK_ROWS", 25)
+    monkeypatch.setattr("cnntrans_tf.backbone.tokenizer.CHUNK_ROWS", 25)
     monkeypatch.setattr(FeatureStore, "write", interrupted)
     with pytest.raises(KeyboardInterrupt):
         extract(*corpus)
@@ -141,7 +139,8 @@ def test_the_cache_is_listed_and_freed(cnntrans, bert, cache, tmp_path, monkeypa
     with (other / "vocab.txt").open("a") as stream:
         stream.write("extra\n")
     for backbone, length in [(bert, 8), (bert, 9), (other, 8)]:
-        ct.extract(["a", "b"], backbone=backbone, max_length=length, precision="float32")
+        options = {"max_length": length, "precision": "float32", "engine": "tensorflow"}
+        ct.extract(["a", "b"], backbone=backbone, **options)
     (cache / "v1" / "mine.txt").write_text("not ours")
     for description in cache.rglob("store.json"):
         os.utime(description, (time.time() - 40 * 86400,) * 2)
@@ -174,7 +173,7 @@ def test_git_sees_none_of_the_cache_and_all_else(folder, bert, tmp_path):
 
 def test_a_read_only_cache_names_the_option(bert, monkeypatch):
     monkeypatch.setattr(os, "access", lambda *_: False)  # Root could write to any real folder.
-    with pytest.raises(ct.InputError, match=r"read-only.*--cache"):
+    with pytest.raises(ct.InputError, match=r"read-only.*`cache`"):
         ct.extract(["a"], backbone=bert)
 
 
@@ -200,5 +199,5 @@ def test_fewer_layers_reuse_deeper_rows_and_are_all_that_is_exported(bert, corpu
 
 
 def test_a_fully_cached_train_loads_no_weights(features, corpus, settings_for_bert, monkeypatch):
-    monkeypatch.setattr(engine, "_latest", None)
+    monkeypatch.setattr("cnntrans_tf.records.store.open_engine", None)
     assert ct.TextClassifier(**settings_for_bert).fit(*corpus).scores_["validation"]["rows"] == 120

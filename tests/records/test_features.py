@@ -5,7 +5,6 @@ import pytest
 import tensorflow as tf
 
 import cnntrans_tf as ct
-from cnntrans_tf.backbone import batching
 from cnntrans_tf.records import write_labelled
 
 
@@ -41,7 +40,7 @@ def test_labelled_records(features, corpus, tmp_path):
 
 @pytest.mark.parametrize("megabytes", ["2048", "0"], ids=["in memory", "streamed"])
 def test_datasets(extract, corpus, monkeypatch, megabytes):
-    monkeypatch.setattr(batching, "CHUNK_ROWS", 25)
+    monkeypatch.setattr("cnntrans_tf.backbone.tokenizer.CHUNK_ROWS", 25)
     monkeypatch.setenv("CNNTRANS_MEMORY_MB", megabytes)
     features = extract(*corpus)
     inputs, labels = next(iter(features.dataset(("cls", "mean"), batch_size=500)))

@@ -10,6 +10,7 @@ from upath import UPath
 import cnntrans_tf as ct
 from cnntrans_tf.data import as_examples
 from cnntrans_tf.records import FeatureStore, shards
+from cnntrans_tf.runtime.settings import Runtime
 
 from helpers import backbone_of
 
@@ -35,7 +36,7 @@ def test_a_retried_bundle_leaves_no_duplicates(bert, corpus, cache, monkeypatch)
     bundle = next(beam._stage(examples, wanted, np.ones(120, int), cache / "staging"))
     address = (
         backbone.config,
-        backbone.with_runtime(cache=str(cache)).runtime,
+        Runtime(cache=str(cache)),
         backbone.checkpoint.fingerprint,
     )
     publish, calls = shards.publish, []
@@ -52,7 +53,7 @@ def test_a_retried_bundle_leaves_no_duplicates(bert, corpus, cache, monkeypatch)
     for _ in range(2):
         beam.run_bundle(bundle, *address)
     assert calls == ["cls", "mean", "mean"]
-    assert FeatureStore(backbone).locate("mean", examples.keys).found.sum() == 15
+    assert FeatureStore(backbone, Runtime()).locate("mean", examples.keys).found.sum() == 15
 
 
 def test_a_remote_cache(bert, corpus, features):

@@ -110,7 +110,7 @@ def test_confused_classes_become_neighbours():
     truth = np.repeat(np.arange(120), 3)
     chosen = np.where((np.arange(360) % 3 == 0) & (truth < 100), (truth + 50) % 100, truth)
     matrix = confusion(SINGLE_LABEL.agreement(truth, chosen, 120), range(120))
-    order = [int(name) for name in matrix["classes"]]
-    assert (sorted(order), matrix["hidden"]) == ([*range(12), *range(50, 62)], 96)
+    order = [int(name) for name in matrix.classes]
+    assert (sorted(order), matrix.hidden) == ([*range(12), *range(50, 62)], 96)
     assert {abs(order.index(n) - order.index(n + 50)) for n in range(12)} == {1}
-    assert np.trace(matrix["counts"]) == 48
+    assert np.trace(matrix.counts) == 48

@@ -4,18 +4,23 @@ import pytest
 import tensorflow as tf
 
 import cnntrans_tf as ct
-from cnntrans_tf.runtime.hardware import prepare_devices
-from cnntrans_tf.runtime.placement import Placement
+from cnntrans_tf.runtime.devices import prepare_devices
+from cnntrans_tf.runtime.placement import Placement, has_nvidia_gpu
 
 
 @pytest.fixture(autouse=True)
 def _as_in_a_new_process():
     prepare_devices.cache_clear()
+    has_nvidia_gpu.cache_clear()
+    yield
+    has_nvidia_gpu.cache_clear()
 
 
 def test_a_run_names_its_device_and_keeps_float32_exact(cnntrans, data, bert):
     tf.config.experimental.enable_tensor_float_32_execution(True)
-    assert cnntrans("extract", data, "--backbone", bert)["device"] == "CPU:0"
+    assert (
+        cnntrans("extract", data, "--backbone", bert, "--engine", "tensorflow")["device"] == "CPU:0"
+    )
     assert cnntrans.stderr.count("Running on CPU:0.") == 1
     assert not tf.config.experimental.tensor_float_32_execution_enabled()
 

@@ -3,25 +3,25 @@ import tensorflow as tf
 from sklearn.base import clone
 
 import cnntrans_tf as ct
-from cnntrans_tf.runtime import precision
 from cnntrans_tf.runtime.budget import parse_budget
-
-from helpers import backbone_of
+from cnntrans_tf.runtime.settings import Runtime
 
 
 @pytest.mark.parametrize(
     ("gpus", "flags", "expected"),
     [
-        ([], {"avx2"}, "float32"),
-        ([], {"avx512_bf16"}, "bfloat16"),
-        ([], {"amx_bf16"}, "bfloat16"),
-        (["GPU:0"], {"avx512_bf16"}, "float16"),
+        ([], {"avx2"}, ("onnxruntime", "float32")),
+        ([], {"avx512_bf16"}, ("openvino", "bfloat16")),
+        ([], {"amx_bf16"}, ("openvino", "bfloat16")),
+        (["GPU:0"], {"avx512_bf16"}, ("tensorflow", "float16")),
     ],
 )
 def test_auto_precision(bert, monkeypatch, gpus, flags, expected):
     monkeypatch.setattr(tf.config, "get_visible_devices", lambda kind: gpus)
-    monkeypatch.setattr(precision, "cpu_flags", lambda: flags)
-    assert backbone_of(bert).with_runtime(precision="auto").precision == expected
+    monkeypatch.setattr("cnntrans_tf.runtime.placement.has_nvidia_gpu", lambda: bool(gpus))
+    monkeypatch.setattr("cnntrans_tf.runtime.cpu.cpu_flags", lambda: flags)
+    assert Runtime().engine_and_precision == expected
+    assert Runtime(engine="onnxruntime").engine_and_precision == ("onnxruntime", "float32")
 
 
 def test_strategies_that_cannot_be_had(cnntrans, data, bert, monkeypatch):

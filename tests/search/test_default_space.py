@@ -1,4 +1,4 @@
-"""The space `all`: its oracle, and whole searches of it."""
+"""Whole searches of the space `all`."""
 
 import json
 from pathlib import Path
@@ -8,15 +8,16 @@ import numpy as np
 import pytest
 
 import cnntrans_tf as ct
-from cnntrans_tf.backbone.engine import Engine
+from cnntrans_tf.backbone.config import BackboneConfig
 from cnntrans_tf.catalogue import registry
+from cnntrans_tf.engines.engine import Engine
+from cnntrans_tf.ensemble import backbone_choice, short_list
+from cnntrans_tf.runtime.settings import Runtime
 from cnntrans_tf.search import HeadHyperModel, Space
-from cnntrans_tf.search.keras_tuner.durable_oracles import OBJECTIVE
-from cnntrans_tf.search.keras_tuner.oracles import make_oracle
-from cnntrans_tf.training.auto import backbone_choice, short_list
+from cnntrans_tf.training.gradient.spans import fit_span
 
 import tiny_bert
-from helpers import serve
+from helpers import LINEAR_SPACE, serve
 
 
 @pytest.fixture
@@ -28,69 +29,6 @@ def own_head(monkeypatch):
         x = stack = keras.Input(spec.shape, name="cls")
         x = keras.layers.Dense(units)(keras.layers.Flatten()(x))
         return keras.Model(stack, keras.layers.Dense(spec.num_classes, spec.task.activation)(x))
-
-
-def proposals(tmp_path, count, setup=0.0, load=lambda options: 0, trend=-1, width=768):
-    """The heads and options of the first trials. By default, each beats the one before."""
-    space = Space("all", (12, width))
-    oracle, found = make_oracle("bayesian-hyperband", 0, space, 700), []
-    oracle.load, oracle.closing = lambda v: load(space.configuration(v)[1]), lambda trial: False
-    oracle.open(tmp_path, HeadHyperModel(ct.FeatureSpec(12, width, 2), space, backbone=object()))
-    for number in range(count):
-        trial = oracle.create_trial("tuner")
-        facts = {OBJECTIVE: trend * number, "setup_seconds": setup, "seconds": 10, "steps": 1}
-        oracle.update_trial(trial.trial_id, facts)
-        trial.status = "COMPLETED"
-        oracle.end_trial(trial)
-        values = trial.hyperparameters.values
-        found.append(
-            (*space.configuration(values), values["tuner/epochs"], space.structure(values))
-        )
-    return zip(*found, strict=True)
-
-
-def test_each_bracket_holds_one_kind_and_opens_with_good_trials(tmp_path, own_head):
-    heads, options, epochs, _ = proposals(tmp_path, 18, load=lambda o: o["fine_tune"] / 4)
-    assert heads[:15] == ("tokens",) * 2 + ("kernel",) * 9 + ("tokens",) * 4
-    assert heads[15:] == ("mine", "cnn-trans-enc", "tokens")
-    assert epochs == (12, 12) + (2,) * 6 + (4, 4, 12) + (4, 4, 4, 12) + (12, 12) + (2,)
-    tuned = options[:2] + options[11:14]
-    assert {(o["fine_tune"], o["pooling"], o["conv_layers"]) for o in tuned} == {(4, "mean", 0)}
-    assert [o["contrastive"] for o in tuned] == [0, 0, 0, 0, 1]
-    assert options[15]["units"] in (4, 8)
-
-
-@pytest.mark.parametrize(("width", "rates"), [(384, [2e-4, 1e-4]), (768, [1e-4, 5e-5])])
-def test_the_first_tuned_trials_suit_the_backbones_width(tmp_path, width, rates):
-    _, options, _, _ = proposals(tmp_path, 2, width=width)
-    assert [o["backbone_learning_rate"] for o in options] == rates
-
-
-def test_a_tuned_trial_that_stopped_midway_gives_way_to_a_finished_one(tmp_path):
-    space = Space({"space": "all", "head": "tokens"}, (12, 768))
-    oracle = make_oracle("bayesian-hyperband", 0, space, 700)
-    oracle.load, oracle.closing = lambda values: 0, lambda trial: False
-    oracle.open(tmp_path, HeadHyperModel(ct.FeatureSpec(12, 768, 2), space, backbone=object()))
-    nominated = []
-    for score, epoch in [(0.3, 2), (0.1, 4), (0.4, 12), (0.2, 12), (0.15, 11)]:
-        trial = oracle.create_trial("tuner")
-        facts = {OBJECTIVE: score, "kept_epoch": epoch, "setup_seconds": 0, "seconds": 1}
-        oracle.update_trial(trial.trial_id, facts)
-        trial.status = "COMPLETED"
-        oracle.end_trial(trial)
-        (nominee,) = oracle.nominees()
-        assert nominee.trial_id in oracle.needed()
-        nominated.append(nominee.score)
-    assert nominated == [0.3, 0.1, 0.4, 0.2, 0.2]
-    assert [trial.score for trial in oracle.leaders()] == [0.1]
-
-
-@pytest.mark.slow
-def test_dear_setting_up_keeps_the_search_to_the_best_trials_traced_step(tmp_path):
-    heads, _, _, structures = proposals(tmp_path, 20, setup=5, trend=1)
-    assert heads[17:] == ("tokens",) * 3
-    # Trial 13 is the known good one with the contrastive loss, which came later but did worse.
-    assert set(structures[17:]) == {structures[0]} != {structures[13]}
 
 
 def test_a_space_may_name_the_kernel_or_a_users_head(own_head):
@@ -120,14 +58,14 @@ def test_a_blend_of_a_tuned_trial_is_refitted_saved_and_served(
         patch.setattr("cnntrans_tf.search.study.write_search_page", lambda *_: None)
         midway = ct.search.run(texts, labels, **options, max_trials=1).summary["blend"][1]
     assert (midway["head"], midway["refitted"]) == ("tokens", False)
-    fit, runs = ct.training.fit, []
+    runs = []
 
     def watched_fit(head, rows, *args, **kwargs):
-        fitted = fit(head, rows, *args, **kwargs)
+        fitted = fit_span(head, rows, *args, **kwargs)
         runs.append((len(rows), head.top.get_weights()[-1]))
         return fitted
 
-    monkeypatch.setattr(ct.training, "fit", watched_fit)
+    monkeypatch.setattr("cnntrans_tf.search.trial_runner.fit_span", watched_fit)
     result = ct.search.run(texts, labels, **options, max_trials=2, test_data=test)
     summary = result.summary
     default, tuned = summary["blend"]
@@ -147,6 +85,31 @@ def test_a_blend_of_a_tuned_trial_is_refitted_saved_and_served(
     page = Path(summary["report"]).read_text()
     assert "A blend was saved" in page
     assert page.count("<img") == 3
+
+
+@pytest.mark.slow
+def test_a_search_keeps_time_to_fit_its_best_trial_again(settings_for_bert, tmp_path, monkeypatch):
+    # A clock that only the steps move. A run takes 24 of them, and the budget has room for five.
+    now, count = [0.0], ct.training.callbacks.StepCounter.on_train_batch_end
+
+    def tick(self, batch, logs=None):
+        now[0] += self.steps_per_call
+        count(self, batch, logs)
+
+    monkeypatch.setattr(ct.training.callbacks.StepCounter, "on_train_batch_end", tick)
+    for module in ("runtime.budget", "training.callbacks"):
+        monkeypatch.setattr(
+            f"cnntrans_tf.{module}.time", type("T", (), {"monotonic": lambda: now[0]})
+        )
+    monkeypatch.setattr("cnntrans_tf.search.study.write_search_page", lambda *_: None)
+    for module in ("ensemble.blending", "search.final_selection"):
+        monkeypatch.setattr(f"cnntrans_tf.{module}.earned_share", lambda *_: 0.5)
+    space = {**LINEAR_SPACE, "space": "all"}
+    options = {"out": tmp_path / "model", "space": space, "tuner": "random", **settings_for_bert}
+    summary = ct.search.run(*tiny_bert.rows(120), budget=125, **options).summary
+    assert summary["blend"][1]["refitted"]
+    assert summary["trials"] > 2
+    assert summary["seconds"] <= 125 * 1.04
 
 
 @pytest.mark.slow
@@ -175,7 +138,7 @@ def test_with_no_backbone_named_the_best_one_is_found(cnntrans, data, bert, tmp_
     monkeypatch.setattr(backbone_choice, "_SIZES", (30, 60))
     monkeypatch.setattr(
         "cnntrans_tf.cli.options.read_backbone",
-        lambda arguments: ct.TextClassifier(backbone=blind).configs()[1:],
+        lambda arguments: (BackboneConfig(blind), Runtime()),
     )
     (tmp_path / "space.json").write_text(json.dumps({"head": "kernel"}))
     command = ["search", data, "--out", tmp_path / "model", "--space", tmp_path / "space.json"]
@@ -197,9 +160,10 @@ def test_a_search_of_pairs_extracts_its_rows_once(corpus, bert, tmp_path, monkey
     monkeypatch.setattr("cnntrans_tf.search.study.write_search_page", lambda *_: None)
     run, extracted = Engine.run_tokens, []
 
-    def counted(engine, chunks, rows, names):
-        extracted.append(rows)
-        return run(engine, chunks, rows, names)
+    def counted(engine, chunks, names):
+        chunks = list(chunks)
+        extracted.extend(len(chunk.lengths) for chunk in chunks if len(chunk.lengths) > 1)
+        return run(engine, chunks, names)
 
     monkeypatch.setattr(Engine, "run_tokens", counted)
     texts, labels = corpus

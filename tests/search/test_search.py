@@ -11,10 +11,12 @@ import tensorflow as tf
 
 import cnntrans_tf as ct
 from cnntrans_tf.data import as_examples
-from cnntrans_tf.search.folder import FORMAT_VERSION
-from cnntrans_tf.search.rows import divide
-from cnntrans_tf.serving import latency
+from cnntrans_tf.migrations import SearchRules
+from cnntrans_tf.model.config import TrainingConfig
+from cnntrans_tf.model.latency import Stopwatch
+from cnntrans_tf.search.rows import SearchRows
 from cnntrans_tf.training.data import TrainingData
+from cnntrans_tf.training.gradient.spans import fit_span
 
 import tiny_bert
 from helpers import LINEAR_SPACE
@@ -46,13 +48,13 @@ def search(corpus, settings_for_bert, tmp_path):
 def test_rows_are_kept_apart():
     texts, labels = tiny_bert.rows(300)
     rows = as_examples([*texts, *(f"{text.upper()} [1007]" for text in texts)], labels * 2)
-    parts = divide(TrainingData(rows), 0, FORMAT_VERSION)
+    parts = SearchRows.divide(TrainingData(rows), 0, SearchRules()).parts
     sizes = {name: len(part) for name, part in parts.items()}
     assert sizes == pytest.approx({"train": 420, "confirmation": 90, "validation": 90}, rel=0.15)
     forms = [{text.lower().removesuffix(" [1007]") for text in p.texts} for p in parts.values()]
     assert sum(map(len, forms)) == 300
     with pytest.raises(ct.InputError, match="too few rows"):
-        divide(TrainingData(as_examples(list("abcd"), list("xxyy"))), 0, FORMAT_VERSION)
+        SearchRows.divide(TrainingData(as_examples(list("abcd"), list("xxyy"))), 0, SearchRules())
 
 
 @pytest.mark.slow
@@ -82,11 +84,11 @@ def test_a_confirmed_winner_is_saved(search, corpus, tmp_path):
     assert saved.scores_["test"] == summary["test"]
 
     assert len(leaderboard(folder)) == summary["trials"]
-    assert len(list(folder.glob("tensorboard/*/*/validation/events*"))) == summary["trials"]
+    assert len(list(folder.glob("tensorboard/*/validation/events*"))) == summary["trials"]
     page = (folder / "report.html").read_text()
     assert f"Trial {summary['best']['trial']}, softmax, was saved" in page
-    assert page.count("<img") == 2
-    recipe = ct.TextClassifier(folder / "best.json").plan()[1]
+    assert page.count("<img") == 3
+    recipe = TrainingConfig(folder / "best.json").entry_and_recipe()[1]
     assert recipe.learning_rate == summary["best"]["options"]["learning_rate"]
 
 
@@ -103,18 +105,17 @@ def test_an_unconfirmed_winner_gives_way_to_plain_training(classifier, corpus, t
 
 @pytest.mark.slow
 def test_failed_trials_are_recorded_and_the_search_goes_on(search, monkeypatch):
-    fit, calls = ct.training.fit, []
+    calls = []
 
-    def troubled(*args, **kwargs):
-        if kwargs.get("span"):
-            calls.append(None)
-            if len(calls) <= 3:
-                raise tf.errors.ResourceExhaustedError(None, None, "OOM when allocating")
-            if len(calls) == 4:
-                kwargs["recipe"] = kwargs["recipe"].updated({"learning_rate": 1e38})
-        return fit(*args, **kwargs)
+    def troubled(head, rows, guidance, recipe, *rest):
+        calls.append(None)
+        if len(calls) <= 3:
+            raise tf.errors.ResourceExhaustedError(None, None, "OOM when allocating")
+        if len(calls) == 4:
+            recipe = recipe.updated({"learning_rate": 1e38})
+        return fit_span(head, rows, guidance, recipe, *rest)
 
-    monkeypatch.setattr(ct.training, "fit", troubled)
+    monkeypatch.setattr("cnntrans_tf.search.trial_runner.fit_span", troubled)
     rows = search(max_trials=5).summary["leaderboard"]
     assert [row["trial"] for row in rows] == [4, 0, 1, 2, 3]
     assert [row["failure"] for row in rows[:4]] == [None, *["Out of memory."] * 3]
@@ -131,7 +132,7 @@ def test_the_budget_ends_a_trial_and_counts_across_runs(search, monkeypatch, tmp
         count(self, batch, logs)
 
     monkeypatch.setattr(ct.training.callbacks.StepCounter, "on_train_batch_end", tick)
-    for module in ("runtime.budget", "training.callbacks", "search.keras_tuner.trial_runner"):
+    for module in ("runtime.budget", "training.callbacks"):
         monkeypatch.setattr(
             f"cnntrans_tf.{module}.time", type("Time", (), {"monotonic": lambda: now[0]})
         )
@@ -209,12 +210,12 @@ def test_a_search_keeps_to_the_latency(cnntrans, data, bert, tmp_path, monkeypat
     assert "The backbone alone takes" in cnntrans(*command, "0.001ms", status=2)["error"]
 
     # Given times, so that the machine's speed plays no part.
-    monkeypatch.setattr(latency.Stopwatch, "of_features", lambda self, names, finish=len: 0.001)
+    monkeypatch.setattr(Stopwatch, "of_features", lambda self, names, finish=len: 0.001)
 
     def fixed(self, head):
         return 0.01 if isinstance(head, ct.heads.Softmax) else 0.5
 
-    monkeypatch.setattr(latency.Stopwatch, "of_head", fixed)
+    monkeypatch.setattr(Stopwatch, "of_head", fixed)
     result = cnntrans(*command, "50ms")
     assert (result["best"]["head"], result["best"]["latency"]) == ("softmax", 0.01)
     slow = [row["failure"] for row in result["leaderboard"] if row["head"] != "softmax"]

@@ -32,7 +32,7 @@ def test_every_sampled_stack_head_builds(shape):
     spec = ct.FeatureSpec(*shape, 3)
     hypermodel, heads = HeadHyperModel(spec), set()
     for seed in range(10):
-        entry, recipe = hypermodel.plan(draw(hypermodel, f"{seed} {shape}"))
+        entry, recipe = hypermodel.entry_and_recipe(draw(hypermodel, f"{seed} {shape}"))
         ct.training.build_head(entry, spec, recipe)  # It checks the model's output.
         heads.add(entry.name)
     assert len(heads) >= 3
@@ -43,7 +43,7 @@ def test_every_sampled_stack_head_builds(shape):
 def test_no_sampled_token_head_changes_with_padding(seed, corpus, settings_for_bert):
     features = ct.extract(*corpus, layers=2, **settings_for_bert)
     hypermodel = HeadHyperModel(features.spec, "tokens", features.backbone)
-    entry, recipe = hypermodel.plan(draw(hypermodel, seed))
+    entry, recipe = hypermodel.entry_and_recipe(draw(hypermodel, seed))
     head = ct.training.build_head(entry, features.spec, recipe, backbone=features.backbone)
     generator = np.random.default_rng(seed)
     # Zero biases would hide a leak, by keeping the padding at zero.
@@ -78,7 +78,7 @@ def test_narrowing(tmp_path):
         "epochs = 2\n[tokens]\nencoder = false\nconv_layers = 1\nfine_tune = 0\n"
     )
     hypermodel = HeadHyperModel(ct.FeatureSpec(12, 768, 2), path)
-    plans = [hypermodel.plan(draw(hypermodel, seed)) for seed in range(60)]
+    plans = [hypermodel.entry_and_recipe(draw(hypermodel, seed)) for seed in range(60)]
     assert {entry.name for entry, _ in plans} == {"cnn-cls", "tokens"}
     assert {recipe.epochs for _, recipe in plans} == {2}
     options = [recipe.head_options for _, recipe in plans]

@@ -6,14 +6,16 @@ import pytest
 
 import cnntrans_tf as ct
 from cnntrans_tf.data import as_examples
+from cnntrans_tf.migrations import SearchRules
 from cnntrans_tf.search import Space
-from cnntrans_tf.search.assignment import Assignment
-from cnntrans_tf.search.folder import FORMAT_VERSION
-from cnntrans_tf.search.keras_tuner.durable_oracles import Trial
-from cnntrans_tf.search.keras_tuner.trial_runner import TrialRunner
-from cnntrans_tf.search.rows import divide
+from cnntrans_tf.search.hypermodel import declare_space
+from cnntrans_tf.search.rows import SearchRows
+from cnntrans_tf.search.trial import Trial
+from cnntrans_tf.search.trial_runner import TrialRunner
+from cnntrans_tf.search.workers import WorkerContext
+from cnntrans_tf.training.candidate import Guidance
 from cnntrans_tf.training.data import TrainingData
-from cnntrans_tf.training.gradient.run_state import StateFiles
+from cnntrans_tf.training.gradient.spans import StateFiles, fit_span
 
 import tiny_bert
 
@@ -24,19 +26,20 @@ pytestmark = pytest.mark.slow
 def runner_for(features, tmp_path):
     def make(space, rows=120):
         data = TrainingData(as_examples(*tiny_bert.rows(rows)))
-        parts, space = divide(data, 0, FORMAT_VERSION), Space(space, features.spec.shape)
-        work = Assignment("", tmp_path, parts, data.classes, space, features.backbone, None)
-        return TrialRunner(work, work.extract())
+        parts, space = SearchRows.divide(data, 0, SearchRules()), Space(space, features.spec.shape)
+        runtime = features.origin.store.runtime
+        context = WorkerContext(tmp_path, parts, space, features.backbone, runtime, None)
+        return TrialRunner(context, parts.extract(context.store))
 
     return make
 
 
 def run(runner, name, **values):
-    runner.hypermodel.declare_hyperparameters(hp := keras_tuner.HyperParameters())
-    hp.values.update(values)
-    outcome = runner.run_trial(trial := Trial(hp, name), 1000)
-    assert outcome.failure is None
-    return outcome.facts, runner.predictions(trial).probabilities
+    defaults = declare_space(runner.space, keras_tuner.HyperParameters()).values
+    trial = Trial(name, defaults | values)
+    result = runner.run(trial, 1000)
+    assert result.failure is None
+    return result, runner.predictions(trial).probabilities
 
 
 def test_a_traced_model_trains_as_a_new_one_does(runner_for, monkeypatch):
@@ -54,7 +57,7 @@ def test_a_solved_trials_resource_is_rows(runner_for):
     runner = runner_for({"head": "kernel"}, rows=900)
     few, _ = run(runner, "few", **{"tuner/epochs": 6})
     whole, probabilities = run(runner, "whole", **{"tuner/epochs": 12})
-    assert 2 * few["rows"] == whole["rows"] == pytest.approx(630, rel=0.05)
+    assert 2 * few.rows == whole.rows == pytest.approx(630, rel=0.05)
     assert len(probabilities) == 900
 
 
@@ -74,8 +77,8 @@ def test_a_paused_run_goes_on_from_its_last_state_and_not_its_best(stacks, tmp_p
 
     def losses(span, states=None):
         head = ct.training.build_head(entry, train.spec, recipe)
-        ct.training.compile_head(head, recipe, 1)
-        result = ct.training.fit(head, train, validation, recipe=recipe, span=span, states=states)
+        ct.training.compile_head(head, recipe, 1, train.spec)
+        result = fit_span(head, train, Guidance(validation), recipe, 0, range(*span), states)
         return result.history["val_loss"]
 
     whole, file = losses((0, 8)), tmp_path / "state.npz"

@@ -5,9 +5,8 @@ import numpy as np
 import pytest
 
 import cnntrans_tf as ct
-from cnntrans_tf.search import BayesianHyperbandOracle, HeadHyperModel, Space
-from cnntrans_tf.search.keras_tuner.durable_oracles import OBJECTIVE
-from cnntrans_tf.search.keras_tuner.oracles import make_oracle
+from cnntrans_tf.search import BayesianHyperbandOracle, HeadHyperModel
+from cnntrans_tf.search.oracles import OBJECTIVE
 
 import tiny_bert
 from helpers import SUPPORT, output
@@ -84,58 +83,3 @@ def test_proposals_learn_from_scores(tmp_path):
         for kind in (BayesianHyperbandOracle, keras_tuner.oracles.HyperbandOracle)
     )
     assert ours < stock / 4
-
-
-def durable(folder, tuner="hyperband", load=lambda values: 0):
-    oracle = make_oracle(tuner, 0, Space("stack", (4, 32)), 100)
-    oracle.hyperparameters, oracle.load, oracle.closing = bowl(), load, lambda trial: False
-    oracle._set_project_dir(folder, "trials")
-    return oracle
-
-
-@pytest.mark.slow
-def test_pruning_keeps_every_checkpoint_that_is_promoted_later(tmp_path):
-    oracle, kept, promotions = durable(tmp_path), set(), 0
-    for _ in range(70):
-        trial = step(oracle, fails=lambda values: values["x"] > 0.7)
-        if parent := trial.hyperparameters.values.get("tuner/trial_id"):
-            assert parent in kept
-            promotions += 1
-        kept = (kept | {trial.trial_id}) & oracle.needed()
-        assert len(kept) <= 5
-    assert promotions >= 14  # Two iterations promote 16, however many trials fail.
-    assert oracle.best().trial_id in kept
-
-
-def test_pruning_spares_a_trial_that_another_worker_is_running(tmp_path):
-    oracle = durable(tmp_path)
-    running = oracle.create_trial("other")
-    step(oracle)
-    assert running.trial_id in oracle.needed()
-
-
-@pytest.mark.parametrize("tuner", ["bayesian-hyperband", "random"])
-def test_only_affordable_trials_are_proposed(tuner, tmp_path):
-    oracle = durable(tmp_path, tuner, load=lambda values: 2 - 2 * values["x"])
-    assert min(step(oracle).hyperparameters["x"] for _ in range(10)) >= 0.5
-
-
-def test_the_best_trial_is_finished_when_time_is_short(tmp_path):
-    oracle = durable(tmp_path)
-    best = min((step(oracle) for _ in range(3)), key=lambda trial: trial.score)
-    oracle.closing = lambda trial: True
-    values = step(oracle).hyperparameters.values
-    span = (values["tuner/initial_epoch"], values["tuner/epochs"])
-    assert (values["tuner/trial_id"], span) == (best.trial_id, (2, 12))
-    assert "tuner/trial_id" not in step(oracle).hyperparameters.values
-
-
-def test_a_trial_that_keeps_killing_the_process_is_given_up(tmp_path):
-    step(durable(tmp_path))
-    started = []
-    for _ in range(4):
-        oracle = durable(tmp_path)
-        oracle.reload()
-        started.append(oracle.create_trial("tuner").trial_id)
-    assert [int(name) for name in started] == [1, 1, 1, 2]
-    assert "died 3 times" in oracle.trials[started[0]].message

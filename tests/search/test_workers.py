@@ -1,11 +1,15 @@
 import json
-import os
-import signal
+import multiprocessing
+import socket
+import subprocess
+from multiprocessing.connection import Client
+from types import SimpleNamespace
 
 import pytest
 
 import cnntrans_tf as ct
-from cnntrans_tf.search.keras_tuner import chief
+from cnntrans_tf.search.schedule import Schedule
+from cnntrans_tf.search.workers import Chief, Cluster
 
 from helpers import LINEAR_SPACE, ROOT, cluster
 
@@ -15,33 +19,46 @@ pytestmark = pytest.mark.slow
 def test_a_search_finishes_when_a_worker_is_killed(
     corpus, settings_for_bert, tmp_path, monkeypatch, caplog
 ):
-    workers, start, create = [], chief._Local._start, chief._Service.CreateTrial
+    processes, start, begin = [], subprocess.Popen, Schedule.begin
 
-    def noted(self):
-        start(self)
-        workers.append((self.name, self.process))
+    def noted(command, **options):
+        processes.append(start(command, **options))
+        return processes[-1]
 
-    def create_and_kill(self, request, context):
-        answer = create(self, request, context)
-        if len(self.oracle.trials) == 1 and all(p.poll() is None for _, p in workers):
-            os.kill(dict(workers)[request.tuner_id].pid, signal.SIGKILL)
-            dict(workers)[request.tuner_id].wait()
-        return answer
+    def begin_and_kill(self, worker):
+        trial = begin(self, worker)
+        if trial and all(process.poll() is None for process in processes):
+            for process in list(processes):
+                process.kill()
+                process.wait()
+        return trial
 
-    monkeypatch.setattr(chief._Local, "_start", noted)
-    monkeypatch.setattr(chief._Service, "CreateTrial", create_and_kill)
-    options = {
-        "space": LINEAR_SPACE,
-        "workers": 2,
-        "max_trials": 2,
-        "head": "ngrams",
-        "tuner": "hyperband",
-    }
+    monkeypatch.setattr(
+        "cnntrans_tf.search.workers.subprocess",
+        SimpleNamespace(**vars(subprocess) | {"Popen": noted}),
+    )
+    monkeypatch.setattr(Schedule, "begin", begin_and_kill)
+    options = {"space": LINEAR_SPACE, "workers": 2, "max_trials": 2, "head": "ngrams"}
     summary = ct.search.run(*corpus, out=tmp_path / "model", **options, **settings_for_bert).summary
     assert sorted(row["trial"] for row in summary["leaderboard"]) == [0, 1]
     assert summary["failed"] == 0
     assert "died. Its trial 0000 will be run again" in caplog.text
-    assert [process.poll() is not None for _, process in workers] == [True] * 3
+    assert len(processes) > 2
+    assert None not in [process.poll() for process in processes]
+
+
+def test_only_a_worker_with_the_folders_key_is_let_in(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        cluster = Cluster(f"127.0.0.1:{free.getsockname()[1]}", tmp_path, "this search", "")
+    (tmp_path / "search.json").touch()
+    schedule = Schedule(None, None, None, None, None)
+    with Chief(schedule, None, cluster)._listening():
+        with pytest.raises(multiprocessing.AuthenticationError):
+            Client(cluster.endpoint, authkey=b"a guess")
+        with Client(cluster.endpoint, authkey=cluster.read().key.encode()) as connection:
+            assert connection.recv_bytes() == b"this search"
+        assert (tmp_path / "chief.json").stat().st_mode & 0o077 == 0
+    schedule.is_closed = True
 
 
 def test_another_machine_joins_a_search_and_ends_if_it_is_over(processes, data, bert, tmp_path):

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 import cnntrans_tf as ct
+from cnntrans_tf.classifier import estimator_for
 from cnntrans_tf.model.folder import check_model_target, read_model
 from cnntrans_tf.model.trained_model import TrainedModel
 from cnntrans_tf.storage.atomic import scratch
@@ -58,7 +59,7 @@ def test_every_save_lands_and_every_load_is_whole(model):
 def test_a_model_that_was_read_outlives_its_folder(model, classifier, corpus):
     stored = read_model(model)
     shutil.rmtree(model)
-    loaded = ct.TextClassifier.from_model(TrainedModel.load(stored))
+    loaded = estimator_for(TrainedModel.load(stored), ct.TextClassifier)
     assert loaded.predict(corpus[0]).tolist() == classifier.predict(corpus[0]).tolist()
 
 

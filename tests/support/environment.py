@@ -1,22 +1,21 @@
 """Makes the tests mean the same on every machine, and spares them work that none is about."""
 
-import functools
+import collections
 import gc
 import os
 
 from tensorflow.python import pywrap_tfe
 
-from cnntrans_tf.backbone import engine
-from cnntrans_tf.runtime import precision
+from cnntrans_tf.engines import engine
+from cnntrans_tf.runtime import cpu
 
 
 def prepare():
     # So the precision `auto` is float32, unless a test says otherwise.
     os.environ["CUDA_VISIBLE_DEVICES"] = ""
-    precision.cpu_flags = set
+    cpu.cpu_flags = set
     # A process keeps only its last backbone, but the tests go back and forth between tiny ones.
-    engine._latest = functools.cache(engine._latest.__wrapped__)
-    engine._tokenizer = functools.cache(engine._tokenizer.__wrapped__)
+    engine._latest = collections.deque(maxlen=200)
     # Each new seed drops every compiled kernel, for stateful random ops that Keras does not use.
     pywrap_tfe.TFE_ContextClearCaches = lambda context: None
     os.fsync = lambda file: None  # No test cuts the power.

@@ -17,13 +17,13 @@ import traceback
 import keras_hub  # noqa: F401
 
 import cnntrans_tf as ct
-import cnntrans_tf.backbone.engine
 import cnntrans_tf.classifier
+import cnntrans_tf.engines.tensorflow
 import cnntrans_tf.model.head_files
 import cnntrans_tf.search.study
-from cnntrans_tf.backbone import batching
+from cnntrans_tf.backbone import tokenizer
 from cnntrans_tf.cli import main
-from cnntrans_tf.training.gradient import backup
+from cnntrans_tf.training.gradient import run_state
 
 import environment
 
@@ -49,7 +49,7 @@ def strike_at(job):
 
 
 def run(job):
-    batching.CHUNK_ROWS, backup.SECONDS, backup.MAX_SHARE = 15, 0, float("inf")
+    tokenizer.CHUNK_ROWS, run_state.SECONDS, run_state.MAX_SHARE = 15, 0, float("inf")
     if "TF_CONFIG" not in job["env"]:
         socket.socket.connect = socket.getaddrinfo = lambda *_, **__: os._exit(99)
     signal.signal(signal.SIGINT, signal.default_int_handler)

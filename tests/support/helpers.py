@@ -1,5 +1,6 @@
 """What tests in several folders share, beside the fixtures in conftest.py."""
 
+import functools
 import json
 import os
 import socket
@@ -14,6 +15,9 @@ from tensorflow.core.protobuf import saved_model_pb2
 
 from cnntrans_tf.backbone.backbone import Backbone
 from cnntrans_tf.backbone.config import BackboneConfig
+from cnntrans_tf.data.examples import Examples
+from cnntrans_tf.engines.engine import open_engine
+from cnntrans_tf.export.graph_tokenizer.tokenizer import GraphTokenizer
 from cnntrans_tf.runtime.settings import Runtime
 
 SUPPORT = Path(__file__).parent
@@ -48,7 +52,38 @@ def downloaded(get, *arguments):
 
 
 def backbone_of(name, max_length=None, layers=None):
-    return Backbone(BackboneConfig(name, max_length, layers=layers), Runtime("float32"))
+    return Backbone.open(BackboneConfig(name, max_length, layers=layers))
+
+
+def engine_of(name, engine="tensorflow", **options):
+    return open_engine(backbone_of(name, **options), Runtime("float32", engine=engine))
+
+
+def token_rows(tokenizer, *columns):
+    """Each row's ids and segments, on which the library and the graph's ops must agree."""
+    examples = Examples(*map(list, columns))
+    (ours,) = tokenizer.chunks(examples)
+    graph = _graph_tokenizer(Same(tokenizer))(*map(tf.constant, examples.text_columns))
+    np.testing.assert_equal([part.numpy() for part in graph], list(ours))
+    return [tuple(row.T.tolist()) for row in tokenizer.token_ids(examples)]
+
+
+class Same:
+    """Hashes an object by its identity."""
+
+    def __init__(self, value):
+        self.value = value
+
+    def __hash__(self):
+        return id(self.value)
+
+    def __eq__(self, other):
+        return self.value is other.value
+
+
+@functools.cache
+def _graph_tokenizer(tokenizer):
+    return tf.function(GraphTokenizer(tokenizer.value), autograph=False, reduce_retracing=True)
 
 
 def cosines(a, b):

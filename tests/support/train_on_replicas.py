@@ -53,7 +53,9 @@ result = {
 entry = find_head("cnn-cls")
 options = {"steps": 3, "batch_size": 9, "cnn_learning_rate": 1e-4, "fine_tune": 1}
 recipe = entry.recipe("paper", options)
-head = ct.training.build_head(entry, features.spec, recipe, backbone=features.backbone)
+head = ct.training.build_head(
+    entry, features.spec, recipe, features.backbone, features.origin.store.runtime
+)
 before = [weight.numpy() for weight in head.trainable_weights]
 ct.training.fit(head, features, recipe=recipe)
 moved = [np.any(a != b.numpy()) for a, b in zip(before, head.trainable_weights, strict=True)]

@@ -7,9 +7,11 @@ from sklearn.metrics import f1_score
 
 import cnntrans_tf as ct
 from cnntrans_tf.data import as_examples
-from cnntrans_tf.metrics import Decision, score_probabilities
-from cnntrans_tf.metrics.decision import wanted_decision
+from cnntrans_tf.metrics.scores import Forecast, score_forecast
+from cnntrans_tf.model.config import wanted_decision
+from cnntrans_tf.model.manifest import Manifest
 from cnntrans_tf.model.predictions import prediction_columns
+from cnntrans_tf.tasks.decision import Decision
 from cnntrans_tf.tasks.multi_label import MULTI_LABEL
 from cnntrans_tf.tasks.single_label import SINGLE_LABEL
 from cnntrans_tf.training.gradient.objectives import SmoothedCrossentropy
@@ -21,10 +23,15 @@ def drawn(probabilities, random):
     return (random.random((len(probabilities), 1)) > probabilities.cumsum(axis=1)).sum(axis=1)
 
 
+def manifest(task, decision):
+    known = {"classes": list("abc"), "columns": ct.Columns(), "backbone": None}
+    return Manifest(head="any", task=task.name, decision=decision, **known)
+
+
 def test_one_label_by_hand():
     decision = Decision(weights=[1, 1, 2], min_confidence=0.5)
-    assert decision.choose(P).tolist() == [0, 2, 2]
-    assert prediction_columns(["a", "b", "c"], decision, P, top_k=2) == {
+    assert SINGLE_LABEL.choose(decision, P).tolist() == [0, 2, 2]
+    assert prediction_columns(manifest(SINGLE_LABEL, decision), P, top_k=2) == {
         "prediction": ["a", None, "c"],
         "confidence": [0.7, 0.25, 0.6],
         "top_1": ["a", "c", "c"],
@@ -32,7 +39,7 @@ def test_one_label_by_hand():
         "top_2": ["b", "a", "b"],
         "top_2_probability": [0.2, 0.4, 0.3],
     }
-    score = score_probabilities(np.array([0, 0, 1]), P, "abc", decision, top_k=2)
+    score = score_forecast(Forecast(SINGLE_LABEL, decision, np.array([0, 0, 1]), P), "abc", top_k=2)
     assert (score["accuracy"], score["top_k_accuracy"], score["never_predicted"]) == (
         1 / 3,
         1,
@@ -44,10 +51,10 @@ def test_one_label_by_hand():
 def test_several_labels_by_hand():
     decision = Decision(thresholds=[0.5, 0.3, 0.5], at_least_one=True)
     probabilities = P * np.float32([[1], [0.5], [1]])
-    columns = prediction_columns(["a", "b", "c"], decision, probabilities)
+    columns = prediction_columns(manifest(MULTI_LABEL, decision), probabilities)
     assert columns == {"prediction": [["a"], ["a"], ["b", "c"]], "confidence": [0.7, 0.2, 0.3]}
     truth = np.array([[1, 0, 0, 0], [1, 0, 0, 1], [0, 0, 1, 0]])
-    score = score_probabilities(truth, probabilities, "abc", decision)
+    score = score_forecast(Forecast(MULTI_LABEL, decision, truth, probabilities), "abc")
     assert (score["accuracy"], score["micro_f1"], score["unseen_label_rows"]) == (1 / 3, 0.75, 1)
     assert score["macro_f1"] == 0.5
 
@@ -73,7 +80,7 @@ def test_tuned_rules_gain_on_new_rows():
     assert wanted(np.arange(9) % 3).metric == "accuracy"
     rule = SINGLE_LABEL.tune(Decision("macro-f1"), truth, probabilities[:4000], truth[:4000])
     tuned, plain = (
-        f1_score(truth[4000:], r.choose(probabilities[4000:]), average="macro")
+        f1_score(truth[4000:], SINGLE_LABEL.choose(r, probabilities[4000:]), average="macro")
         for r in (rule, Decision())
     )
     assert tuned > plain + 0.02
@@ -81,7 +88,7 @@ def test_tuned_rules_gain_on_new_rows():
     truth = random.random(probabilities.shape) < probabilities
     rule = MULTI_LABEL.tune(Decision("macro-f1"), truth, probabilities, truth)
     # For calibrated probabilities, the best threshold is half of the best F1.
-    best = f1_score(truth, rule.choose(probabilities), average=None)
+    best = f1_score(truth, MULTI_LABEL.choose(rule, probabilities), average=None)
     np.testing.assert_allclose(rule.thresholds, best / 2, atol=0.07)
 
 
@@ -107,16 +114,12 @@ def test_a_task_encodes_labels_and_undoes_its_activation(labels, task, matrix):
     assert rows.task is task
     assert task.matrix(targets, 2).toarray().tolist() == matrix
     cells = task.cells(task.decode(targets, np.array(["a", "b"], object)))
-    assert cells[:2] == ([["b"], ["a"]] if task.multi_label else ["b", "a"])
+    assert cells[:2] == ([["b"], ["a"]] if task == MULTI_LABEL else ["b", "a"])
     np.testing.assert_allclose(task.probabilities(task.logits(P)), P, atol=1e-6)
 
 
 def test_the_task_sets_the_loss_whatever_the_shape_of_the_targets():
     column, scores = np.float32([[1], [0]]), np.float32([[0.2, 0.8], [0.9, 0.1]])
-    one = SmoothedCrossentropy(multi_label=False)(column, scores)
-    several = SmoothedCrossentropy(multi_label=True)(column, scores[:, 1:])
+    one = SmoothedCrossentropy(task="single-label")(column, scores)
+    several = SmoothedCrossentropy.from_config({"multi_label": True})(column, scores[:, 1:])
     assert (float(one), float(several)) == pytest.approx([-np.log(0.8 * 0.9) / 2] * 2)
-    # A model that release 0.1 compiled does not say, and then the shape does.
-    stored = SmoothedCrossentropy.from_config({"smoothing": 0.0})
-    loss = stored(np.float32([[1, 1], [0, 0]]), scores)
-    assert float(loss) == pytest.approx(-np.log(0.16 * 0.09) / 4)

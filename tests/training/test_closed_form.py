@@ -7,6 +7,8 @@ import pytest
 
 import cnntrans_tf as ct
 from cnntrans_tf.heads.inputs import predict
+from cnntrans_tf.metrics.scores import Forecast, score_forecast
+from cnntrans_tf.tasks.decision import Decision
 from cnntrans_tf.training import train_head
 
 import tiny_bert
@@ -21,10 +23,10 @@ def test_left_out_scores_foretell_new_rows(landmarks, stacks, tmp_path):
     features = both(stacks(rows=1500, gap=0.22))
     recipe = ct.Recipe(head_options={"max_landmarks": landmarks, "rank": 8})
     result = train_head("kernel", recipe, features.take(slice(600)))
-    assert result.notes["landmarks"] == min(600, landmarks)
+    assert result.findings.landmarks == min(600, landmarks)
     new, held = features.take(slice(600, None)), result.held_out
     scores = [
-        ct.metrics.score_probabilities(rows.labels, values, rows.classes, ct.metrics.Decision())
+        score_forecast(Forecast(rows.task, Decision(), rows.labels, values), rows.classes)
         for rows, values in [(held.rows, held.probabilities), (new, predict(result.head, new))]
     ]
     assert 0.65 < scores[1]["accuracy"] == pytest.approx(scores[0]["accuracy"], abs=0.06)
@@ -32,7 +34,7 @@ def test_left_out_scores_foretell_new_rows(landmarks, stacks, tmp_path):
     result.head.save(tmp_path / "head.keras")
     stored = zipfile.ZipFile(tmp_path / "head.keras").getinfo("model.weights.h5").file_size
     # Each landmark has 8 values, 3 coefficients and a norm, in place of its 120 features.
-    assert stored < 50_000 + 4 * 12 * result.notes["landmarks"]
+    assert stored < 50_000 + 4 * 12 * result.findings.landmarks
 
 
 @pytest.mark.slow
@@ -76,7 +78,7 @@ def test_little_data_many_classes_and_skew(settings_for_bert, caplog, stacks):
 
 def test_settings_that_a_solved_head_cannot_take(settings_for_bert, corpus, caplog):
     mistakes = [
-        ({"recipe": "paper"}, "--head cnn-trans-enc"),
+        ({"recipe": "paper"}, "head='cnn-trans-enc'"),
         ({"head": "kernel", "fine_tune": 1}, "no gradient"),
         ({"options": {"dropout": 0.1}}, "dropout"),
         ({"options": {"max_landmarks": 0}}, "max_landmarks"),

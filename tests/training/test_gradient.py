@@ -9,9 +9,12 @@ import cnntrans_tf as ct
 from cnntrans_tf.catalogue import find_head
 from cnntrans_tf.heads.inputs import predict
 from cnntrans_tf.training import make_optimizer, train_head
+from cnntrans_tf.training.candidate import Guidance
 from cnntrans_tf.training.gradient.objectives import supervised_contrastive
 from cnntrans_tf.training.gradient.optimizers import FusedAdam
 from cnntrans_tf.training.gradient.schedules import learning_rate
+from cnntrans_tf.training.gradient.spans import fit_span
+from cnntrans_tf.training.scoring import predictions_for
 
 ENCODER, SOFTMAX = find_head("cnn-trans-enc"), find_head("softmax")
 
@@ -88,17 +91,17 @@ def test_the_same_seed_gives_the_same_weights(stacks):
 @pytest.mark.slow
 @pytest.mark.parametrize("averaging", [0, 0.2])
 def test_training_stops_early_and_keeps_the_best_weights(stacks, averaging, monkeypatch):
-    monkeypatch.setattr("cnntrans_tf.training.gradient.fitting.calibrate", lambda *arguments: None)
+    monkeypatch.setattr("cnntrans_tf.training.gradient.fitting.calibrate", predictions_for)
     noise = stacks((1, 60), rows=120, gap=0)
     recipe = ct.Recipe(steps=1200, learning_rate=0.02, patience=2, averaging=averaging)
     result = train_head(SOFTMAX, recipe.updated({"validation_fraction": 0.5}), noise)
     assert result.selected
     assert result.steps < 1200
-    errors = predict(result.head, result.validation) - np.eye(3)[result.validation.labels]
+    errors = predict(result.head, result.held_out.rows) - np.eye(3)[result.held_out.rows.labels]
     watched = result.history["val_brier"]
     assert np.mean(np.sum(errors**2, axis=1)) == pytest.approx(min(watched), abs=1e-4)
     assert min(watched) < watched[-1] - 1e-3
-    right = predict(result.head, result.validation).argmax(axis=1) == result.validation.labels
+    right = predict(result.head, result.held_out.rows).argmax(axis=1) == result.held_out.rows.labels
     assert result.history["val_accuracy"][np.argmin(watched)] == pytest.approx(right.mean())
 
 
@@ -107,7 +110,7 @@ def test_training_stops_early_and_keeps_the_best_weights(stacks, averaging, monk
 def test_the_papers_recipe_runs_exactly_its_steps_on_all_rows(stacks, steps):
     result = train_head(SOFTMAX, SOFTMAX.recipe("paper", {"steps": steps}), stacks())
     assert int(result.head.optimizer.iterations) == result.steps == steps
-    assert (result.rows, result.validation, result.selected) == (90, None, False)
+    assert (result.rows, result.held_out, result.selected) == (90, None, False)
 
 
 def test_weight_averaging(stacks):
@@ -128,7 +131,7 @@ def test_weight_averaging(stacks):
 def test_standardisation_sees_only_training_rows(stacks):
     features = stacks()
     result = train_head(SOFTMAX, ct.Recipe(steps=1, head_options={"standardize": True}), features)
-    trained = np.delete(features.to_numpy(), result.validation.rows, axis=0)
+    trained = np.delete(features.to_numpy(), result.held_out.rows.rows, axis=0)
     mean = result.head.get_layer("standardization").mean
     np.testing.assert_allclose(mean, trained[:, -1].mean(0), atol=1e-5)
 
@@ -183,7 +186,7 @@ def test_calibration_changes_the_confidence_and_no_label(stacks):
 @pytest.mark.parametrize("multi_label", [False, True])
 def test_a_step_is_traced_once(stacks, multi_label):
     head, features, traces = ct.heads.Softmax(stacks().spec), stacks(), []
-    ct.training.compile_head(head, ct.Recipe(), 3, multi_label=multi_label)
+    ct.training.compile_head(head, ct.Recipe(), 3, ct.FeatureSpec(3, 20, 3, multi_label))
     step = head.train_step
     head.train_step = lambda batch: traces.append(None) or step(batch)
     head.train_on_batch(
@@ -198,7 +201,7 @@ def test_the_loss_is_computed_from_logits():
     head.compile("adam", "sparse_categorical_crossentropy")
     # From clipped probabilities, the loss could not pass 16.2.
     assert head.evaluate(np.ones((1, 1, 1)), np.array([1]), verbose=0) == pytest.approx(200)
-    ct.training.compile_head(head, ct.Recipe(label_smoothing=0.2), steps=1)
+    ct.training.compile_head(head, ct.Recipe(label_smoothing=0.2), 1, head.spec)
     assert head.evaluate(np.ones((1, 1, 1)), np.array([1]), verbose=0)[0] == pytest.approx(180)
 
 
@@ -212,22 +215,20 @@ def test_a_run_in_two_spans_is_the_whole_run(stacks, cnn_rate):
     whole, parted = (ct.heads.Softmax(features.spec) for _ in range(2))
     parted.set_weights(whole.get_weights())
     ct.training.fit(whole, features, recipe=recipe)
-    for span in [(0, 4), (4, 12)]:
-        ct.training.fit(parted, features, recipe=recipe, span=span)
+    for epochs in [range(4), range(4, 12)]:
+        fit_span(parted, features, Guidance(), recipe, 0, epochs)
     for ours, expected in zip(parted.get_weights(), whole.get_weights(), strict=True):
         np.testing.assert_allclose(ours, expected, atol=1e-5)
 
 
-@pytest.mark.parametrize("several", [False, True])
-def test_the_contrastive_loss_against_its_equation(several):
+def test_the_contrastive_loss_against_its_equation():
     labels, vectors = np.array([0, 0, 1, 0, 2]), np.random.default_rng(0).normal(size=(5, 3))
     units = vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
     near, terms = np.exp(units @ units.T / 0.1), []
     for row in (0, 1, 3):  # The others have no partner.
         total = near[row].sum() - near[row, row]
         terms.append(-np.mean([np.log(near[row, p] / total) for p in {0, 1, 3} - {row}]))
-    targets = np.eye(3)[labels] if several else labels
-    loss = supervised_contrastive(2.0, several, targets, vectors.astype("float32"))
+    loss = supervised_contrastive(2.0, np.eye(3, dtype="float32")[labels], np.float32(vectors))
     assert float(loss) == pytest.approx(2 * sum(terms) / 5, rel=1e-4)
 
 

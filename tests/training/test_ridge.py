@@ -9,11 +9,10 @@ from sklearn.linear_model import Ridge
 from sklearn.metrics.pairwise import rbf_kernel
 
 import cnntrans_tf as ct
-from cnntrans_tf.training.closed_form.groups import shared_groups, whole_groups
-from cnntrans_tf.training.closed_form.kernel_ridge import LandmarkRidge, solve_exact
+from cnntrans_tf.splits.stratified import shared_groups, whole_groups
 from cnntrans_tf.training.closed_form.kernel_tuning import left_out_error, tune
 from cnntrans_tf.training.closed_form.projected_kernel import ProjectedKernel
-from cnntrans_tf.training.closed_form.sparse_ridge import solve_sparse
+from cnntrans_tf.training.closed_form.ridge import LandmarkRidge, solve_exact, solve_sparse
 
 
 def rbf(rows, landmarks):

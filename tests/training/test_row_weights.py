@@ -5,7 +5,7 @@ from sklearn.kernel_ridge import KernelRidge
 from sklearn.model_selection import cross_val_predict
 
 import cnntrans_tf as ct
-from cnntrans_tf.training.closed_form.kernel_ridge import solve_exact
+from cnntrans_tf.training.closed_form.ridge import solve_exact
 
 
 def test_weighted_left_out_predictions_are_scikit_learns():

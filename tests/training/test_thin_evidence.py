@@ -5,7 +5,7 @@ import pytest
 from scipy.special import expit, softmax
 
 import cnntrans_tf as ct
-from cnntrans_tf.metrics.calibration import fit_calibration
+from cnntrans_tf.metrics.calibration import fit_temperature
 from cnntrans_tf.tasks.decision import Decision
 from cnntrans_tf.tasks.multi_label import MULTI_LABEL
 from cnntrans_tf.tasks.single_label import SINGLE_LABEL
@@ -36,11 +36,11 @@ def test_one_text_of_each_class_is_learnt(corpus, settings_for_bert, head, sever
 def test_a_few_unlucky_rows_barely_move_the_temperature():
     scores, wrong = np.float32([[0.5, 0], [0, 0.5]]), np.array([1, 0])
     few, many = (
-        fit_calibration(SINGLE_LABEL, [np.tile(scores, (n, 1))], np.tile(wrong, n), False)
+        fit_temperature(SINGLE_LABEL, np.tile(scores, (n, 1)), np.eye(2)[np.tile(wrong, n)])
         for n in (1, 2000)
     )
-    assert 0.8 < few.weights[0, 0] < 1
-    assert many.weights[0, 0] < 0.05
+    assert 0.8 < few.scale < 1
+    assert many.scale < 0.05
 
 
 def test_class_weights_and_thresholds_need_evidence():

@@ -14,7 +14,7 @@ from cnntrans_tf.data.content import Content
 from cnntrans_tf.data.dialect import QUOTES, Dialect
 from cnntrans_tf.data.formats.grid import HEAD_RECORDS, Layout, Record, find_layout, grid_table
 from cnntrans_tf.data.table import SAMPLE_ROWS, Table
-from cnntrans_tf.errors import InputError
+from cnntrans_tf.errors import InputError, option
 
 SEPARATORS = {"csv": ",", "tsv": "\t"}
 _CANDIDATES = "\t,;|"
@@ -61,11 +61,15 @@ def is_table(head: list[str], dialect: Dialect, expected: Set[str]) -> bool:
 
 
 def open_delimited(content: Content, dialect: Dialect, expected: Set[str]) -> Table:
-    head, kind = head_lines(content), dialect.format
+    head = head_lines(content)
+    kind = dialect.format
     reading = _choose_separator(head, dialect, expected)
-    separator, layout = reading.separator, reading.layout
+    separator = reading.separator
+    layout = reading.layout
     if kind is None and separator == _NONE and layout.known:
-        content.guesses.report(f"taking {layout.cells[0]!r} as a header. --format lines says not.")
+        content.guesses.report(
+            f"taking {layout.cells[0]!r} as a header. {option('format', 'lines')} says not."
+        )
     if not dialect.separator and separator not in (SEPARATORS.get(kind or ""), _NONE):
         content.guesses.report(f"the separator is {separator!r}.", logging.INFO)
     kind = "tsv" if separator == "\t" or (separator == _NONE and kind == "tsv") else "csv"
@@ -87,7 +91,9 @@ def open_delimited(content: Content, dialect: Dialect, expected: Set[str]) -> Ta
 
 
 def head_lines(content: Content) -> list[str]:
-    lines, size, filled = [], 0, 0
+    lines = []
+    size = 0
+    filled = 0
     for line in content.lines():
         lines.append(line)
         size += len(line)
@@ -109,7 +115,8 @@ def _choose_separator(head: list[str], dialect: Dialect, expected: Set[str]) -> 
     named = SEPARATORS.get(dialect.format or "", "")
     marks = [m for m in dict.fromkeys(named + _CANDIDATES) if any(m in line for line in head)]
     readings = [reading for reading in map(read, marks) if reading.layout.width > 1]
-    best, lone = max(readings, key=_merit, default=None), read(_NONE)
+    best = max(readings, key=_merit, default=None)
+    lone = read(_NONE)
     if best is None:
         return lone
     layout = best.layout
@@ -145,10 +152,10 @@ def _choose_quotes(
         faults.append(_first_fault(content, way))
         if not faults[-1]:
             if way is not ways[0] and not (kind == "tsv" and way is standard):
-                content.guesses.report(f"reading it with --quotes {way.quotes}.")
+                content.guesses.report(f"reading it with {option('quotes', way.quotes)}.")
             if way is literal and kind == "tsv" and _spans_lines(standard.records(content)):
                 content.guesses.report(
-                    "a quote spans lines. If a text does, use --quotes standard."
+                    f"a quote spans lines. If a text does, use {option('quotes', 'standard')}."
                 )
             return way
     return ways[faults[1] > faults[0]]
@@ -172,8 +179,9 @@ def _first_fault(content: Content, way: _Reading) -> int:
             if "\n" in "".join(cells) and _are_rows(cells, way.separator, labels):
                 raise InputError(
                     f"{content.source}, line {line}: a quote joins lines that each look like a "
-                    "row. If they are one text, use --quotes standard. If they are rows, quote "
-                    "them, or use --quotes literal where the file quotes nothing."
+                    f"row. If they are one text, use {option('quotes', 'standard')}. If they are "
+                    f"rows, quote them, or use {option('quotes', 'literal')} where the file "
+                    "quotes nothing."
                 )
         return 0
     return end + 1
@@ -184,7 +192,8 @@ def _look_quoted(records: Iterable[Record]) -> bool:
 
     They wrap each cell that holds a quote, and double that. Excel also wraps one with a comma.
     """
-    is_telling, all_have_commas = False, True
+    is_telling = False
+    all_have_commas = True
     for _, cells in records:
         quoted = [cell for cell in cells if '"' in cell]
         # In a lone column, only an open quote shows that a text goes on.

@@ -25,7 +25,8 @@ def open_folder(path: Path, encoding: str | None) -> Table:
         raise InputError(f"{path} is empty. It needs a folder for each class, with text files.")
     if table := next((file for file in files if file.suffix.lower() in _TABLES), None):
         raise InputError(f"{path} holds a table, not a file for each text. Give {table} itself.")
-    names, guesses = [file.relative_to(path) for file in files], Guesses(str(path))
+    names = [file.relative_to(path) for file in files]
+    guesses = Guesses(str(path))
 
     for folder in folders:
         if folder.name.lower() in _NO_CLASS:
@@ -33,7 +34,8 @@ def open_folder(path: Path, encoding: str | None) -> Table:
 
     def read() -> Iterator[tuple[int, Row]]:
         for number, (file, name) in enumerate(zip(files, names, strict=True), 1):
-            content, text = Content(file, encoding), ""
+            content = Content(file, encoding)
+            text = ""
             for chunk in content.chunks():
                 limits.check_field(len(text := text + chunk), str(file))
             label = (
@@ -41,7 +43,8 @@ def open_folder(path: Path, encoding: str | None) -> Table:
             )
             yield number, {"path": name.as_posix(), "text": text.rstrip("\r\n"), "label": label}
 
-    columns, roles = ["path", "text", "label"], {"text": ["text"], "label": ["label"]}
+    columns = ["path", "text", "label"]
+    roles = {"text": ["text"], "label": ["label"]}
     rows = list(read())  # Opening each file again for each pass would be slow.
     places = list(map(str, names))
     return Table(guesses, "folder", columns, rows.__iter__, "file", roles=roles, names=places)

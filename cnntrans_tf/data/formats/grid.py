@@ -18,7 +18,7 @@ from cnntrans_tf.data.table import (
     empty_error,
     list_places,
 )
-from cnntrans_tf.errors import InputError
+from cnntrans_tf.errors import InputError, option
 
 Record = tuple[int, list[str]]  # A line's number and its cells.
 HEAD_RECORDS = 300
@@ -72,7 +72,8 @@ def find_layout(records: Sequence[Record], header: bool | None, expected: Set[st
     is_refused = header is False
     known = 0 if is_refused else max(counts)
     if known:
-        start, header = counts.index(known), True
+        start = counts.index(known)
+        header = True
     else:
         start = next((n for n, row in enumerate(rows) if not _is_title(row, width)), 0)
         if header is None:
@@ -83,7 +84,8 @@ def find_layout(records: Sequence[Record], header: bool | None, expected: Set[st
     end = max((n for n in below if any(map(_SURVEY_CELL.fullmatch, rows[n]))), default=start)
     if end > start and not is_refused:
         header = True
-    cells, body = rows[start], list(rows[end + 1 if header else start :])
+    cells = rows[start]
+    body = list(rows[end + 1 if header else start :])
     if header and _has_row_names(cells, body):
         cells = ["", *cells]
     subheaders = lines[start + 1 : end + 1] if header else ()
@@ -100,7 +102,8 @@ def grid_table(
     release: Callable[[], None] | None = None,
 ) -> Table:
     """`advice` is for a row that does not fit."""
-    source, names = guesses.source, _names(guesses, layout, unit)
+    source = guesses.source
+    names = _names(guesses, layout, unit)
 
     def read() -> Iterator[tuple[int, Row]]:
         first = max([layout.line, *layout.subheaders]) + 1 if layout.header else layout.line
@@ -128,15 +131,19 @@ def _names(guesses: Guesses, layout: Layout, unit: str) -> list[str]:
     if layout.header is None:
         raise InputError(
             f"{place}: cannot tell whether {', '.join(layout.cells)!r:.80} is a header or a row. "
-            "Say which with --header or --no-header."
+            f"Say which with {option('header')} or {option('no_header')}."
         )
     if layout.titles:
         guesses.report(f"skipped a title on {list_places(unit, layout.titles)}.")
     if not layout.header:
-        guesses.report(f"no header, so {unit} {layout.line} is a row. --header says otherwise.")
+        guesses.report(
+            f"no header, so {unit} {layout.line} is a row. {option('header')} says otherwise."
+        )
         return [placed_name(number) for number in range(layout.width)]
     if not layout.known:
-        guesses.report(f"taking {unit} {layout.line} as the header. --no-header says otherwise.")
+        guesses.report(
+            f"taking {unit} {layout.line} as the header. {option('no_header')} says otherwise."
+        )
     if layout.subheaders:
         guesses.report(f"skipped a survey's header on {list_places(unit, layout.subheaders)}.")
     return distinct_names(layout.cells)

@@ -76,7 +76,8 @@ def _lines(content: Content) -> Iterator[tuple[int, Any]]:
 def _decode(text: str, source: str, line: int = 1) -> list[Any]:
     """The values that follow each other in it."""
     values = []
-    text, end = text.rstrip(), 0
+    text = text.rstrip()
+    end = 0
     try:
         while start := _VALUE_START.search(text, end):
             value, end = _DECODER.raw_decode(text, start.start())
@@ -101,7 +102,8 @@ def _descend(value: Any, levels: int) -> None:
 
 
 def _whole_rows(content: Content, known: Set[str]) -> list[Any]:
-    chunks, size = [], 0
+    chunks = []
+    size = 0
     for chunk in content.chunks():
         chunks.append(chunk)
         size += len(chunk)
@@ -131,7 +133,8 @@ def _unwrap(whole: Row, source: str, known: Set[str]) -> list[Any] | None:
     values = list(whole.values())
     if not whole or any(simple(k) in TEXTS and isinstance(v, str) for k, v in whole.items()):
         return None
-    names, data = whole.get("columns"), whole.get("data")
+    names = whole.get("columns")
+    data = whole.get("data")
     if isinstance(names, list) and isinstance(data, list):
         if all(isinstance(row, list) and len(row) == len(names) for row in data):
             return [dict(zip(map(as_text, names), row, strict=True)) for row in data]

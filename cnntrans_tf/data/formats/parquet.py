@@ -19,11 +19,13 @@ _BATCH_ROWS = 4096
 
 
 def open_parquet(content: Content, dialect: Dialect, expected: Set[str]) -> Table:
-    source, stream = content.source, content.seekable()
+    source = content.source
+    stream = content.seekable()
     stored = stream.seek(0, 2)
     with _errors(source):
         file = parquet.ParquetFile(stream)
-        schema, facts = file.schema_arrow, file.metadata
+        schema = file.schema_arrow
+        facts = file.metadata
         limits.check_width(facts.num_columns, source)
         groups = map(facts.row_group, range(facts.num_row_groups))
         stated = sum(group.total_byte_size for group in groups)
@@ -32,7 +34,8 @@ def open_parquet(content: Content, dialect: Dialect, expected: Set[str]) -> Tabl
 
     def read() -> Iterator[tuple[int, Row]]:
         # As dictionaries, rows that share one long text do not each get a copy before the check.
-        number, size = 1, 0
+        number = 1
+        size = 0
         with _errors(source):
             file = parquet.ParquetFile(stream, read_dictionary=[leaf.path for leaf in facts.schema])
             for batch in file.iter_batches(_BATCH_ROWS, use_threads=False):

@@ -21,7 +21,9 @@ _STARTS = {"train": ("train",), "validation": ("val", "dev"), "test": ("test",)}
 def open_tfds(source: str, use: str) -> Table:
     """`use` picks the split if none is named: `train`, `validation`, `test` or `predict`."""
     name, split = _NAME.fullmatch(source.removeprefix(PREFIX)).groups()  # type: ignore[union-attr]
-    data, guesses, others = _DataSet(name), Guesses(source), {}
+    data = _DataSet(name)
+    guesses = Guesses(source)
+    others = {}
     if split is None:
         split = data.official(use)
         guesses.report(f"reading the split {split!r}.", logging.INFO)
@@ -53,7 +55,9 @@ class _DataSet:
                 f"Cannot get the TFDS data set {name!r}: {reason:.200}\nCheck the name, the "
                 "network connection, and TFDS_DATA_DIR if it is on disk."
             ) from error
-        self.name, info, kinds = name, self.builder.info, tfds.features
+        self.name = name
+        info = self.builder.info
+        kinds = tfds.features
         self.splits = list(info.splits)
         self.labels: dict[str, list[str]] = {}
         self.columns = []

@@ -16,9 +16,10 @@ from cnntrans_tf.data.content import Content
 from cnntrans_tf.data.dialect import Dialect
 from cnntrans_tf.data.formats.grid import HEAD_RECORDS, Record, find_layout, grid_table
 from cnntrans_tf.data.table import Number, Row, Table, as_text, empty_error
-from cnntrans_tf.errors import InputError, unknown_name
+from cnntrans_tf.errors import InputError, option, unknown_name
 
-_MAX_ROWS, _MAX_CHARACTERS = 2**20, 32_767  # Excel's own limits.
+_MAX_ROWS = 2**20
+_MAX_CHARACTERS = 32_767  # Excel's own limits.
 # XML cannot hold these, and Excel spells them _xHHHH_.
 _UNWRITABLE = re.compile(r"[\0-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
 
@@ -43,9 +44,11 @@ def open_workbook(content: Content, dialect: Dialect, expected: Set[str]) -> Tab
     if not names:
         raise empty_error(source)
     if len(names) > 1:
-        raise InputError(f"{source} has tables on the sheets {names!r:.200}. Choose with --sheet.")
+        raise InputError(
+            f"{source} has tables on the sheets {names!r:.200}. Choose with {option('sheet')}."
+        )
     if len(layouts) > 1:
-        content.guesses.report(f"reading the sheet {names[0]!r}. --sheet names another.")
+        content.guesses.report(f"reading the sheet {names[0]!r}. {option('sheet')} names another.")
     records = sheets[names[0]]
     return grid_table(content.guesses, "xlsx", layouts[names[0]], lambda: iter(records), "row")
 
@@ -72,7 +75,8 @@ def _records(
 ) -> list[Record]:
     """The smallest rectangle that holds every filled cell."""
     sheet.reset_dimensions()  # Many writers state them wrongly.
-    rows, size = [], 0
+    rows = []
+    size = 0
     for number, cells in enumerate(sheet.iter_rows(), 1):
         if number > _MAX_ROWS:
             raise InputError(f"{source} has more rows than a workbook can. Save it again.")
@@ -125,7 +129,8 @@ def write_workbook(path: Path, columns: list[str], rows: Iterable[Row]) -> None:
                     "workbook's cell. Write .csv, .jsonl or .parquet instead."
                 )
             cell = openpyxl.cell.WriteOnlyCell(sheet, text)
-            cell.data_type, cell.number_format = "s", "@"  # Never a formula, also when edited.
+            cell.data_type = "s"
+            cell.number_format = "@"  # Never a formula, also when edited.
             yield cell if text else None
 
     try:

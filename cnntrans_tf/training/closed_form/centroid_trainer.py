@@ -1,84 +1,109 @@
 """Solving the `centroids` head."""
 
 import dataclasses
-from typing import Any
+from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
+from scipy.special import softmax
+from sklearn.preprocessing import normalize
 
 from cnntrans_tf.backbone.backbone import Backbone
+from cnntrans_tf.catalogue.solved_heads import CENTROIDS
+from cnntrans_tf.data.labels import Label
 from cnntrans_tf.heads import Centroids
-from cnntrans_tf.metrics.calibration import Calibration, fit_calibration, neutral_weight
+from cnntrans_tf.metrics.calibration import Calibration, fit_scale_and_bias, fit_temperature
 from cnntrans_tf.records import Features, FeatureSpec
+from cnntrans_tf.records.store import FeatureStore
 from cnntrans_tf.runtime.budget import Clock
 from cnntrans_tf.runtime.progress import log
-from cnntrans_tf.training.closed_form.centres import Centres, find_centres
-from cnntrans_tf.training.closed_form.hints import (
-    Hints,
+from cnntrans_tf.training.candidate import Candidate, Guidance, HeldOut
+from cnntrans_tf.training.closed_form.sentence_vectors import (
     name_vectors,
     sentence_pooling,
     sentence_vectors,
 )
-from cnntrans_tf.training.closed_form.targets import Targets, lone_rows, scored_rows
-from cnntrans_tf.training.closed_form.trainer import ClosedFormTrainer, solved
-from cnntrans_tf.training.result import FitResult, HeldOut
+from cnntrans_tf.training.closed_form.trainer import ClosedFormTrainer, Targets, scored_rows
+from cnntrans_tf.training.record import Findings
 
 _FOLDS = 10
 _FOLD_TEXTS = 4000  # The unlabelled texts that each fold sees, at most.
-_HARM = 1.5  # A hint is dropped if the summed left-out log loss is this much lower without it.
+_HARM = 1.5  # Names or texts are dropped if the summed log loss is this much lower without them.
 _SUMMED_ROWS = 8192
 
 
 class CentroidTrainer(ClosedFormTrainer):
     """Only labelled rows are ever scored, each by centres that were found without it."""
 
-    def run(self, train: Features, validation: Features | None = None, **kwargs: Any) -> FitResult:
-        clock, hints = Clock(), kwargs.get("hints") or Hints()
-        rows, names, unlabelled = _Rows(train, self.seed), None, None
-        if self.backbone and not train.spec.paired:
-            names = name_vectors(
-                hints.descriptions or dict.fromkeys(train.classes, ""), self.backbone
-            )
-        if names is not None and hints.descriptions is None and not rows.beat_chance(names):
-            names = None
-        best = rows.left_out(names, None)
-        # A class with no rows has nothing but its name.
-        if (
-            names is not None
-            and rows.counts.all()
-            and (without := rows.left_out(None, None)).beats(best)
-        ):
-            say = log.warning if hints.descriptions else log.info
-            say("On left-out rows the class names hurt, so they are not used.")
-            names, best = None, without
-        if hints.unlabelled is not None:
-            unlabelled = sentence_vectors(hints.unlabelled)
-            if best.beats(tried := rows.left_out(names, unlabelled[:_FOLD_TEXTS])):
+    def run(self, train: Features, guidance: Guidance) -> Candidate:
+        clock = Clock()
+        self.check_recipe()
+        rows = _Rows(train, self.runtime.seed)
+        names, best = self._useful_names(train, rows, guidance.descriptions)
+        unlabelled = None
+        if guidance.unlabelled is not None:
+            unlabelled = sentence_vectors(guidance.unlabelled)
+            tried = rows.left_out(names, unlabelled[:_FOLD_TEXTS])
+            if best.beats(tried):
                 log.warning("On left-out rows the unlabelled texts hurt, so they are not used.")
                 unlabelled = None
             else:
                 best = tried
         centres = find_centres(rows.sums, rows.counts, names, unlabelled)
-        weights, bias = best.calibration.weights[0], best.calibration.bias
-        head = centroid_head(self.spec, self.backbone, centres, weights, bias)
-        probabilities = best.calibration.probabilities([best.scores])
-        held_out = HeldOut(rows.scored, probabilities, "cross-validation")
-        used = {
-            "names": names is not None,
-            "unlabelled": 0 if unlabelled is None else len(unlabelled),
-        }
-        return solved(head, held_out, len(train), clock, **used)
+        head = _centroid_head(self.spec, self.backbone, centres, best.calibration)
+        probabilities = best.calibration.probabilities(best.scores)
+        fitted = self.candidate(
+            head,
+            train,
+            HeldOut(rows.scored, probabilities, "cross-validation"),
+            clock,
+            names=names is not None,
+            unlabelled=0 if unlabelled is None else len(unlabelled),
+        )
+        return dataclasses.replace(fitted, known_classes=None) if guidance.descriptions else fitted
+
+    def _useful_names(
+        self, train: Features, rows: "_Rows", descriptions: Mapping[Label, str] | None
+    ) -> tuple[np.ndarray | None, "_LeftOut"]:
+        """The names' vectors, unless they do harm. Labels that are words are their own names."""
+        names = None
+        if train.origin and not train.spec.paired:
+            described = descriptions or dict.fromkeys(train.classes, "")
+            names = name_vectors(described, train.origin.store)
+        if names is None or (descriptions is None and not rows.beat_chance(names)):
+            return None, rows.left_out(None, None)
+        named = rows.left_out(names, None)
+        if not rows.counts.all():  # A class with no rows has nothing but its name.
+            return names, named
+        plain = rows.left_out(None, None)
+        if not plain.beats(named):
+            return names, named
+        say = log.warning if descriptions else log.info
+        say("On left-out rows the class names hurt, so they are not used.")
+        return None, plain
 
 
-def centroid_head(
-    spec: FeatureSpec,
-    backbone: Backbone | None,
-    centres: Centres,
-    weights: np.ndarray | float,
-    bias: np.ndarray | float = 0,
+def zero_shot_head(spec: FeatureSpec, store: FeatureStore, guidance: Guidance) -> Candidate:
+    """From class names alone, and unlabelled texts if there are any."""
+    clock = Clock()
+    names = name_vectors(guidance.descriptions or {}, store)
+    assert names is not None
+    texts = None if guidance.unlabelled is None else sentence_vectors(guidance.unlabelled)
+    centres = find_centres(np.zeros_like(names), np.zeros(len(names)), names, texts)
+    # A text is less like its class's name than that name is like itself, by about half.
+    scores = centres.scores(names) / 2 if texts is None else centres.scores(texts)
+    calibration = Calibration(spec.task, spec.task.neutral_scale(scores), 0.0, 0.0)
+    head = _centroid_head(spec, store.backbone, centres, calibration)
+    findings = Findings(names=True, unlabelled=0 if texts is None else len(texts))
+    return Candidate(CENTROIDS.name, head, None, seconds=clock.spent, findings=findings)
+
+
+def _centroid_head(
+    spec: FeatureSpec, backbone: Backbone | None, centres: "Centres", calibration: Calibration
 ) -> Centroids:
     head = Centroids(spec, sentence_pooling(backbone))
-    values = [centres.directions * weights, centres.offsets * weights + bias]
-    head.get_layer("scores").set_weights(values)
+    bias = centres.offsets * calibration.scale + calibration.bias
+    head.get_layer("scores").set_weights([centres.directions * calibration.scale, bias])
     return head
 
 
@@ -95,31 +120,89 @@ class _Rows:
     """The labelled rows, as each class's sum, and the vectors of those that are `scored`."""
 
     def __init__(self, train: Features, seed: int) -> None:
-        targets, places = Targets(train), scored_rows(train, seed)
+        targets = Targets(train)
+        places = scored_rows(train, seed)
         members = (targets.matrix * targets.weights[:, None]).tocsr()
         parts = (slice(n, n + _SUMMED_ROWS) for n in range(0, len(train), _SUMMED_ROWS))
         self.sums = np.sum([members[p].T @ sentence_vectors(train.take(p)) for p in parts], axis=0)
         self.counts = members.sum(axis=0)
-        self.scored, self._members = train.take(places), members[places]
+        self.scored = train.take(places)
+        self._members = members[places]
         self._vectors = sentence_vectors(self.scored)
-        self._telling = ~lone_rows(train)[places]
+        self._checkable = ~train.lone_rows()[places]
         self._folds = [held for _, held in self.scored.fold_rows(_FOLDS, seed) if len(held)]
 
     def beat_chance(self, names: np.ndarray) -> bool:
         """Whether names alone are right clearly more often than a guess would be."""
         truth = self._members.toarray() > 0
         hits = truth[np.arange(len(truth)), (self._vectors @ names.T).argmax(axis=1)].sum()
-        return bool(hits > (chance := truth.mean(axis=1).sum()) + np.sqrt(chance) / 2)
+        chance = truth.mean(axis=1).sum()
+        return bool(hits > chance + np.sqrt(chance) / 2)
 
     def left_out(self, names: np.ndarray | None, unlabelled: np.ndarray | None) -> _LeftOut:
         scores = np.empty(self._members.shape, np.float32)
         for held in self._folds:
-            own, vectors = self._members[held], self._vectors[held]
+            own = self._members[held]
+            vectors = self._vectors[held]
             counts = self.counts - own.sum(axis=0)
             # Rounding would leave a direction behind in a class that has no row left.
             sums = (self.sums - own.T @ vectors) * (counts > 1e-6)[:, None]
             scores[held] = find_centres(sums, counts, names, unlabelled).scores(vectors)
-        told = self.scored.take(self._telling)
-        settings = told.task.multi_label, neutral_weight(scores), told.weights
-        fit = fit_calibration(told.task, [scores[self._telling]], told.targets, *settings)
+        rows = self.scored.take(self._checkable)
+        task = rows.task
+        checked = scores[self._checkable]
+        neutral = task.neutral_scale(scores)
+        if task.is_exclusive:
+            fit = fit_temperature(task, checked, rows.indicators(), rows.weights, neutral)
+        else:  # Each class is a yes or a no, and needs its own bias.
+            fit = fit_scale_and_bias(task, checked, rows.targets, rows.weights, neutral)
         return _LeftOut(scores, fit)
+
+
+# How many labelled rows a class's name is worth, and all its unlabelled texts together.
+_NAME_ROWS = 2
+_UNLABELLED_ROWS = 6
+_ROUNDS = 5
+_INVERSE_TEMPERATURE = (
+    4  # Of a text's soft assignment to classes, per standard deviation of the cosines.
+)
+
+
+class Centres(NamedTuple):
+    """A row's scores are `vector @ directions + offsets`."""
+
+    directions: np.ndarray
+    offsets: np.ndarray
+
+    def scores(self, vectors: np.ndarray) -> np.ndarray:
+        return vectors @ self.directions + self.offsets
+
+
+def find_centres(
+    sums: np.ndarray, counts: np.ndarray, names: np.ndarray | None, unlabelled: np.ndarray | None
+) -> Centres:
+    """With `unlabelled` texts, this is soft k-means in which rows and names hold each class still.
+
+    Args:
+        sums: Of each class's labelled rows, `[classes, hidden]`.
+        counts: How many those are.
+        names: A vector for each class, which is zero if it has no name.
+        unlabelled: `[rows, hidden]`.
+    """
+    names = np.zeros_like(sums) if names is None else names
+    if unlabelled is None and not counts.any():
+        return Centres(names.T, np.zeros(len(names), np.float32))
+    # Names share a direction, and texts another. Each is centred on its own kind.
+    mean = sums.sum(axis=0) / counts.sum() if unlabelled is None else unlabelled.mean(axis=0)
+    is_named = names.any(axis=1, keepdims=True)
+    names = is_named * (names - names.sum(axis=0) / max(2, int(is_named.sum())))
+    anchors = sums - counts[:, None] * mean + _NAME_ROWS * names
+    centres = normalize(anchors)
+    if unlabelled is not None:
+        texts = normalize(unlabelled - mean)
+        for _ in range(_ROUNDS):
+            cosines = texts @ centres.T
+            shares = softmax(cosines * (_INVERSE_TEMPERATURE / (cosines.std() + 1e-6)), axis=1)
+            pulls = shares.T @ texts / (shares.sum(axis=0)[:, None] + 1)
+            centres = normalize(anchors + _UNLABELLED_ROWS * pulls)
+    return Centres(centres.T, -centres @ mean)

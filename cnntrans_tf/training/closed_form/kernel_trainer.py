@@ -1,6 +1,7 @@
 """Solving the `kernel` head."""
 
 import dataclasses
+import functools
 from collections.abc import Mapping
 from typing import Annotated, Any
 
@@ -16,21 +17,19 @@ from cnntrans_tf.layers.rbf_scores import STEPS, quantized
 from cnntrans_tf.records import Features
 from cnntrans_tf.runtime.budget import Clock
 from cnntrans_tf.runtime.progress import progress_bar
-from cnntrans_tf.runtime.validation import check_fields
-from cnntrans_tf.splits.stratified import turns
-from cnntrans_tf.training.closed_form.groups import whole_groups
-from cnntrans_tf.training.closed_form.kernel_ridge import LandmarkRidge, Reader, solve_exact
+from cnntrans_tf.runtime.validation import Positive, check_fields, pick
+from cnntrans_tf.splits.stratified import turns, whole_groups
+from cnntrans_tf.training.candidate import Candidate, Guidance, HeldOut
 from cnntrans_tf.training.closed_form.kernel_tuning import FIRST_RIDGE, FIRST_SCALE, MIN_RIDGE, tune
 from cnntrans_tf.training.closed_form.projected_kernel import ProjectedKernel
-from cnntrans_tf.training.closed_form.targets import (
+from cnntrans_tf.training.closed_form.ridge import LandmarkRidge, Reader, solve_exact
+from cnntrans_tf.training.closed_form.trainer import (
+    ClosedFormTrainer,
     Targets,
     calibrate_left_out,
-    lone_rows,
     sample_rows,
     scored_rows,
 )
-from cnntrans_tf.training.closed_form.trainer import ClosedFormTrainer, solved
-from cnntrans_tf.training.result import FitResult, HeldOut
 
 _MAX_BYTES = 84_000_000  # Of the landmarks as bytes and their coefficients. It bounds memory.
 _TUNING_CLASSES = 200
@@ -39,47 +38,51 @@ _CHUNK = 1024
 
 @dataclasses.dataclass(frozen=True)
 class KernelSettings:
-    """`spread` is how far the blocks' log weights may differ. With 0 they are equal.
+    """The options of solving, beside the head's own.
 
-    `rank` is the dimensions kept of each landmark, by default a third of the backbone's width.
+    Attributes:
+        spread: How far the blocks' log weights may differ. With 0 they are equal.
+        rank: The dimensions kept of each landmark, by default a third of the backbone's width.
+        ridge: With one, nothing is tuned.
     """
 
     max_landmarks: Annotated[int, Meta(ge=2, description="2 or more")] = MAX_LANDMARKS
     spread: Annotated[float, Meta(ge=0, le=10, description="a number from 0 to 10")] = 1.0
     rank: Annotated[int, Meta(ge=1, description="1 or more")] | None = None
+    ridge: Positive | None = None
 
 
 class KernelTrainer(ClosedFormTrainer):
     """The solution is exact if every row can be a landmark, and else the rows stream past them."""
 
-    def head_options(self) -> Mapping[str, Any]:
-        options = dict(self.recipe.head_options)
-        own = {name: options.pop(name) for name in vars(KernelSettings()) if name in options}
-        self.settings = KernelSettings(**own)
-        check_fields(self.settings)
-        return options
+    @functools.cached_property
+    def settings(self) -> KernelSettings:
+        settings = pick(KernelSettings, self.recipe.head_options)
+        check_fields(settings)
+        return settings
 
-    def run(self, train: Features, validation: Features | None = None, **kwargs: Any) -> FitResult:
-        clock, targets, scored = Clock(), Targets(train), scored_rows(train, self.seed)
+    def head_options(self) -> Mapping[str, Any]:
+        own = vars(self.settings)
+        return {name: value for name, value in self.recipe.head_options.items() if name not in own}
+
+    def run(self, train: Features, guidance: Guidance) -> Candidate:
+        clock = Clock()
+        targets = Targets(train)
+        scored = scored_rows(train, self.runtime.seed)
         adapt(self.head, train)
-        self._lead = keras.Function(self.head.inputs, self.head.get_layer("blocks").output)
         _, count, hidden = self._lead.outputs[0].shape
-        size = count * hidden + 4 * train.spec.num_classes
-        chosen = _landmark_rows(
-            train, min(self.settings.max_landmarks, _MAX_BYTES // size), self.seed
-        )
+        affordable = _MAX_BYTES // (count * hidden + 4 * train.spec.num_classes)
+        most = min(self.settings.max_landmarks, affordable)
+        landmarks = _landmark_rows(train, most, self.runtime.seed)
         with progress_bar("Solving", 1 + len(train), "row") as bar:
-            if ridge := kwargs.get("ridge", 0.0):
-                weights = self._even_weights()
-            else:
-                weights, ridge = self._tune(train, targets)
+            weights, ridge = self._tune(train, targets)
             scale = (np.sqrt(weights / hidden) / STEPS).astype(np.float32)[:, None]
 
             def scaled(rows: np.ndarray) -> np.ndarray:
                 return (self._blocks(train.take(rows)) * scale).reshape(len(rows), -1)
 
             rank = self.settings.rank or max(MIN_RANK, hidden // 3)
-            kernel = ProjectedKernel(scaled(chosen), rank, self.seed)
+            kernel = ProjectedKernel(scaled(landmarks), rank, self.runtime.seed)
             matrix = kernel(kernel.landmarks)
             # What the projection takes from a row's likeness to itself had acted as a ridge.
             ridge += max(0.0, 1 - float(np.diag(matrix).mean()))
@@ -89,20 +92,31 @@ class KernelTrainer(ClosedFormTrainer):
                 bar.update(len(rows))
                 return roots[rows] * kernel(scaled(rows)), roots[rows] * targets[rows]
 
-            if len(chosen) == len(train):
+            if len(landmarks) == len(train):
                 ridges = np.maximum(ridge / targets.weights, MIN_RIDGE)
                 coefficients, scores = solve_exact(matrix, targets[:], train.split_groups, ridges)
                 scores = scores[scored]
             else:
                 bar.total += len(scored)
-                coefficients, scores = _solve_streaming(matrix, read, ridge, train, chosen, scored)
+                coefficients, scores = _solve_streaming(
+                    matrix, read, ridge, train, landmarks, scored
+                )
                 scores /= roots[scored]
-
         calibration = calibrate_left_out(train, scored, scores)
-        head = self._head(kernel, scale, coefficients * calibration.weights[0], calibration.bias)
-        held_out = HeldOut(train.take(scored), calibration.probabilities([scores]), "leave-one-out")
-        notes = {"landmarks": len(chosen), "ridge": ridge, "block_weights": weights.tolist()}
-        return solved(head, held_out, len(train), clock, **notes)
+        return self.candidate(
+            self._head(kernel, scale, coefficients * calibration.scale, np.array(calibration.bias)),
+            train,
+            HeldOut(train.take(scored), calibration.probabilities(scores), "leave-one-out"),
+            clock,
+            landmarks=len(landmarks),
+            ridge=ridge,
+            block_weights=weights.tolist(),
+        )
+
+    @functools.cached_property
+    def _lead(self) -> keras.Function:
+        """From the head's inputs to their standardised blocks."""
+        return keras.Function(self.head.inputs, self.head.get_layer("blocks").output)
 
     def _head(
         self, kernel: ProjectedKernel, scale: np.ndarray, coefficients: np.ndarray, bias: np.ndarray
@@ -119,11 +133,16 @@ class KernelTrainer(ClosedFormTrainer):
         return head
 
     def _tune(self, train: Features, targets: Targets) -> tuple[np.ndarray, float]:
-        rows = np.flatnonzero(~lone_rows(train))
+        if self.settings.ridge:
+            return self._even_weights(), self.settings.ridge
+        rows = np.flatnonzero(~train.lone_rows())
         if len(rows) < len(train) / 2 or len(np.unique(train.strata()[rows])) < 2:
             return self._even_weights(), FIRST_RIDGE
-        rows = rows[sample_rows(train.take(rows), KERNEL_TUNING_ROWS, _TUNING_CLASSES, self.seed)]
-        sample, wanted = train.take(rows), targets[rows]
+        rows = rows[
+            sample_rows(train.take(rows), KERNEL_TUNING_ROWS, _TUNING_CLASSES, self.runtime.seed)
+        ]
+        sample = train.take(rows)
+        wanted = targets[rows]
         wanted = wanted[:, np.ptp(wanted, axis=0) > 0]
         blocks = self._blocks(sample) / np.float32(STEPS)
         return tune(blocks, wanted - wanted.mean(axis=0), sample.split_groups, self.settings.spread)
@@ -151,7 +170,8 @@ def _solve_streaming(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The coefficients, and the left-out scores of the rows `scored`."""
     chunks = np.split(np.arange(len(train)), range(_CHUNK, len(train), _CHUNK))
-    model, groups = LandmarkRidge(kernel, map(read, chunks), ridge), train.split_groups
+    model = LandmarkRidge(kernel, map(read, chunks), ridge)
+    groups = train.split_groups
     scores = np.empty((len(scored), train.spec.num_classes), np.float32)
     marks = np.full(len(train), -1)
     marks[landmarks] = np.arange(len(landmarks))

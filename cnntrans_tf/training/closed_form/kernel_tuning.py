@@ -5,10 +5,11 @@ from scipy.linalg import lapack
 from scipy.optimize import minimize
 from threadpoolctl import threadpool_limits
 
-from cnntrans_tf.training.closed_form.groups import shared_groups
-from cnntrans_tf.training.closed_form.kernel_ridge import inverse_root, solve_exact, squared_norms
+from cnntrans_tf.splits.stratified import shared_groups
+from cnntrans_tf.training.closed_form.ridge import inverse_root, solve_exact, squared_norms
 
-FIRST_SCALE, FIRST_RIDGE = 0.3, 0.1
+FIRST_SCALE = 0.3
+FIRST_RIDGE = 0.1
 # Below this, float32 cannot tell the ridge from rounding in a kernel of thousands of rows.
 MIN_RIDGE = 3e-3
 _EVALUATIONS = 14
@@ -35,7 +36,8 @@ def tune(
     def objective(point: np.ndarray) -> tuple[float, np.ndarray]:
         error, gradient = left_out_error(point, squares, targets, shared)
         # As a log likelihood, so that the data outweighs the prior as rows are added.
-        loss, gradient = len(targets) / 2 * np.log(error), len(targets) / 2 * gradient / error
+        loss = len(targets) / 2 * np.log(error)
+        gradient = len(targets) / 2 * gradient / error
         apart = np.append(point[:-1] - point[:-1].mean(), 0) / (spread or 1) ** 2
         drift = np.append(
             np.full(len(squares), np.mean(point[:-1] - start[:-1])), point[-1] - start[-1]
@@ -65,7 +67,8 @@ def left_out_error(
     point: np.ndarray, squares: np.ndarray, targets: np.ndarray, shared: list[np.ndarray]
 ) -> tuple[float, np.ndarray]:
     """The summed squared error and its gradient, at the logarithms of the weights and the ridge."""
-    weights, ridge = np.exp(point[:-1]).astype(squares.dtype), float(np.exp(point[-1]))
+    weights = np.exp(point[:-1]).astype(squares.dtype)
+    ridge = float(np.exp(point[-1]))
     kernel = np.exp(-np.tensordot(weights, squares, 1))
     root = inverse_root(kernel.copy(), ridge)
     lower = lapack.get_lapack_funcs("lauum", (root,))(root, lower=True, overwrite_c=True)[0]

@@ -1,6 +1,6 @@
 """Solving the `ngrams` head."""
 
-from typing import Any
+import dataclasses
 
 import numpy as np
 from scipy import sparse
@@ -11,10 +11,14 @@ from cnntrans_tf.layers.hashed_ngram_scores import bucket_of, ngram_keys
 from cnntrans_tf.records import Features
 from cnntrans_tf.runtime.budget import Clock
 from cnntrans_tf.splits.near_copies import MIN_TEXTS_TO_STORE, count_texts
-from cnntrans_tf.training.closed_form.sparse_ridge import solve_sparse
-from cnntrans_tf.training.closed_form.targets import Targets, calibrate_left_out, scored_rows
-from cnntrans_tf.training.closed_form.trainer import ClosedFormTrainer, solved
-from cnntrans_tf.training.result import FitResult, HeldOut
+from cnntrans_tf.training.candidate import Candidate, Guidance, HeldOut
+from cnntrans_tf.training.closed_form.ridge import solve_sparse
+from cnntrans_tf.training.closed_form.trainer import (
+    ClosedFormTrainer,
+    Targets,
+    calibrate_left_out,
+    scored_rows,
+)
 
 _FOLDS = 5
 _RIDGES = [0.1, 0.4, 1.5]
@@ -26,26 +30,31 @@ _BUCKETS_FOR_EACH = 24  # So one unknown n-gram in 24 is taken for a known one.
 class NGramTrainer(ClosedFormTrainer):
     """Ridge regression, with the ridge picked on the first of five folds."""
 
-    def run(self, train: Features, validation: Features | None = None, **kwargs: Any) -> FitResult:
-        clock, wanted = Clock(), Targets(train)
+    def run(self, train: Features, guidance: Guidance) -> Candidate:
+        clock = Clock()
+        wanted = Targets(train)
         places, idf, bags = _bags(train, min(_MAX_NGRAMS, _MAX_WEIGHTS // train.spec.num_classes))
         roots = np.sqrt(wanted.weights)[:, None]  # Scaling a row by this weighs its error.
-        bags, targets = sparse.csr_array(bags * roots), wanted[:] * roots
-        scores, ridges = np.zeros_like(targets), _RIDGES
-        for kept, held in train.fold_rows(_FOLDS, self.seed):
+        bags = sparse.csr_array(bags * roots)
+        targets = wanted[:] * roots
+        scores = np.zeros_like(targets)
+        ridges = _RIDGES
+        for kept, held in train.fold_rows(_FOLDS, self.runtime.seed):
             if len(kept) and len(held):
                 tried = [bags[held] @ solve_sparse(bags[kept], targets[kept], r) for r in ridges]
                 best = int(np.argmin([np.square(values - targets[held]).sum() for values in tried]))
-                scores[held], ridges = tried[best] / roots[held], [ridges[best]]
-        scored = scored_rows(train, self.seed)
+                scores[held] = tried[best] / roots[held]
+                ridges = [ridges[best]]
+        scored = scored_rows(train, self.runtime.seed)
         calibration = calibrate_left_out(train, scored, scores[scored])
-        weights = solve_sparse(bags, targets, ridges[0]) * calibration.weights[0]
+        weights = solve_sparse(bags, targets, ridges[0]) * calibration.scale
 
         head = NGrams(train.spec, len(idf) - 1, len(places))
         head.get_layer("scores").set_weights([places, idf, weights, calibration.bias])
-        probabilities = calibration.probabilities([scores[scored]])
+        probabilities = calibration.probabilities(scores[scored])
         held_out = HeldOut(train.take(scored), probabilities, "cross-validation")
-        return solved(head, held_out, len(train), clock, ngrams=len(idf) - 1, ridge=ridges[0])
+        fitted = self.candidate(head, train, held_out, clock, ngrams=len(idf) - 1)
+        return dataclasses.replace(fitted, cost=4.0)  # On few rows it mostly adds only noise.
 
 
 def _bags(train: Features, most: int) -> tuple[np.ndarray, np.ndarray, sparse.csr_array]:
@@ -69,7 +78,8 @@ def _bags(train: Features, most: int) -> tuple[np.ndarray, np.ndarray, sparse.cs
 
 def _ngrams(train: Features) -> tuple[np.ndarray, np.ndarray]:
     """Row numbers and keys, with each of a row's n-grams once."""
-    rows, found = [], []
+    rows = []
+    found = []
     for places, batch in train.batches(["ids"]):
         keys = np.sort(np.asarray(ngram_keys(batch["ids"])), axis=1)
         new = (keys > 0) & (np.diff(keys, axis=1, prepend=0) != 0)

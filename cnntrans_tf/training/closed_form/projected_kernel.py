@@ -8,7 +8,7 @@ is still a kernel, so it is solved as it will be served. All the rests add up to
 import numpy as np
 from scipy import linalg
 
-from cnntrans_tf.training.closed_form.kernel_ridge import squared_norms
+from cnntrans_tf.training.closed_form.ridge import squared_norms
 
 _BASIS_ROWS = 2048
 _CHUNK = 1024
@@ -20,14 +20,17 @@ class ProjectedKernel:
     def __init__(self, landmarks: np.ndarray, rank: int, seed: int) -> None:
         sample = landmarks[np.random.default_rng(seed).permutation(len(landmarks))[:_BASIS_ROWS]]
         self.basis = _main_directions(sample, min(rank, *sample.shape))
-        self.landmarks, self.norms = landmarks, squared_norms(landmarks)
+        self.landmarks = landmarks
+        self.norms = squared_norms(landmarks)
         self.projected = landmarks @ self.basis.T
 
     def __call__(self, rows: np.ndarray) -> np.ndarray:
         kernel = rows @ self.landmarks.T
         for start in range(0, len(rows), _CHUNK):
-            part, products = rows[start : start + _CHUNK], kernel[start : start + _CHUNK]
-            within, own = part @ self.basis.T @ self.projected.T, squared_norms(part)[:, None]
+            part = rows[start : start + _CHUNK]
+            products = kernel[start : start + _CHUNK]
+            within = part @ self.basis.T @ self.projected.T
+            own = squared_norms(part)[:, None]
             products -= within
             products *= 2 * np.exp(-own) * np.exp(-self.norms)
             products += np.exp(2 * within - own - self.norms)

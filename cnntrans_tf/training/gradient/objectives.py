@@ -1,79 +1,63 @@
-"""The loss, and the scores that early stopping and the search watch.
+"""The loss, and the scores that early stopping and the search watch. Each takes a task's name."""
 
-Each takes `multi_label`, which picks the task. Models that release 0.1 compiled do not state it.
-"""
-
-from typing import Any
+from typing import Any, Self
 
 import keras
 import numpy as np
 from keras import KerasTensor, ops
 
-from cnntrans_tf.tasks.decision import find_task
-from cnntrans_tf.tasks.task import Task
+from cnntrans_tf import migrations
+from cnntrans_tf.layers.sizes import Config
+from cnntrans_tf.tasks import find_task
 
-_SHARPNESS = np.float32(2 ** (np.arange(-6, 19) / 2)).reshape(-1, 1, 1)
 _CONTRAST_TEMPERATURE = 0.1
-
-
-def _task(multi_label: bool | None, targets: KerasTensor) -> Task:
-    if multi_label is None:
-        multi_label = len(targets.shape) == 2 and targets.shape[1] not in (None, 1)
-    return find_task(multi_label)
+# The scales of the logits that a calibrated score tries.
+SCALES = np.float32(2 ** (np.arange(-6, 19) / 2)).reshape(-1, 1, 1)
 
 
 @keras.saving.register_keras_serializable(package="cnntrans_tf")
 class SmoothedCrossentropy(keras.losses.Loss):
     """The task's cross-entropy, with `smoothing` of the target spread evenly over all classes."""
 
-    def __init__(
-        self, smoothing: float = 0.0, multi_label: bool | None = None, **kwargs: Any
-    ) -> None:
+    def __init__(self, smoothing: float = 0.0, task: str = "single-label", **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.smoothing = smoothing
-        self.multi_label = multi_label
+        self.task = find_task(task)
 
     def call(self, y_true: KerasTensor, y_pred: KerasTensor) -> KerasTensor:
-        task = _task(self.multi_label, y_true)
-        targets = task.dense(y_true, y_pred.shape[-1], ops)
-        return keras.losses.get(task.loss)(targets, y_pred, label_smoothing=self.smoothing)
+        targets = self.task.dense(y_true, y_pred.shape[-1], ops)
+        return keras.losses.get(self.task.loss)(targets, y_pred, label_smoothing=self.smoothing)
 
-    def get_config(self) -> dict[str, Any]:
-        return {
-            **super().get_config(),
-            "smoothing": self.smoothing,
-            "multi_label": self.multi_label,
-        }
+    def get_config(self) -> Config:
+        return {**super().get_config(), "smoothing": self.smoothing, "task": self.task.name}
+
+    @classmethod
+    def from_config(cls, config: Config) -> Self:
+        return cls(**migrations.with_task_name(config))
 
 
-def supervised_contrastive(
-    weight: float, multi_label: bool, y_true: KerasTensor, embeddings: KerasTensor
-) -> KerasTensor:
-    """Khosla and others' loss, which draws together the rows of a batch that share a label."""
-    if multi_label:
-        labels = ops.cast(y_true, "float32")
-        alike = ops.matmul(labels, ops.transpose(labels)) > 0
-    else:
-        alike = ops.equal(ops.reshape(y_true, [-1, 1]), ops.reshape(y_true, [1, -1]))
-    itself = ops.eye(ops.shape(embeddings)[0])
+def supervised_contrastive(weight: float, labels: KerasTensor, vectors: KerasTensor) -> KerasTensor:
+    """Khosla and others' loss, which draws together the rows of a batch that share a label.
+
+    `labels` are zeros and ones, `[batch, classes]`.
+    """
+    alike = ops.matmul(labels, ops.transpose(labels)) > 0
+    itself = ops.eye(ops.shape(vectors)[0])
     partners = ops.cast(alike, "float32") * (1 - itself)
-    units = ops.normalize(embeddings)
-    logs = ops.log_softmax(
-        ops.matmul(units, ops.transpose(units)) / _CONTRAST_TEMPERATURE - 1e4 * itself
-    )
+    units = ops.normalize(vectors)
+    cosines = ops.matmul(units, ops.transpose(units))
+    logs = ops.log_softmax(cosines / _CONTRAST_TEMPERATURE - 1e4 * itself)
     losses = -ops.sum(logs * partners, axis=1) / ops.maximum(ops.sum(partners, axis=1), 1)
     return weight * ops.mean(losses)
 
 
 @keras.saving.register_keras_serializable(package="cnntrans_tf")
-def brier(y_true: KerasTensor, y_pred: KerasTensor, multi_label: bool | None = None) -> KerasTensor:
-    """The squared distance from the probabilities to the one-hot label.
-
-    Unlike accuracy it has no ties on a few rows, and unlike cross-entropy it is not ruled by a
-    few confident mistakes.
-    """
-    targets = _task(multi_label, y_true).dense(y_true, y_pred.shape[-1], ops)
-    return ops.sum(ops.square(y_pred - targets), axis=-1)
+def brier(
+    y_true: KerasTensor, y_pred: KerasTensor, task: str = "single-label", **stored: Any
+) -> KerasTensor:
+    """The task's `selection_loss`. Keras passes on the keywords that a saved head has `stored`."""
+    own = find_task(migrations.with_task_name({"task": task, **stored})["task"])
+    return own.selection_loss(y_pred, own.dense(y_true, y_pred.shape[-1], ops), ops)
 
 
 @keras.saving.register_keras_serializable(package="cnntrans_tf")
@@ -85,25 +69,29 @@ class CalibratedBrier(keras.metrics.Metric):
     """
 
     def __init__(
-        self, name: str = "calibrated_brier", multi_label: bool | None = None, **kwargs: Any
+        self, name: str = "calibrated_brier", task: str = "single-label", **kwargs: Any
     ) -> None:
         super().__init__(name=name, **kwargs)
-        self.multi_label = multi_label
+        self.task = find_task(task)
         self._direction = "down"
-        self.totals = self.add_variable((len(_SHARPNESS),), "zeros", name="totals")
+        self.totals = self.add_variable((len(SCALES),), "zeros", name="totals")
         self.count = self.add_variable((), "zeros", name="count")
 
     def update_state(
         self, y_true: KerasTensor, y_pred: KerasTensor, sample_weight: KerasTensor | None = None
     ) -> None:
-        task = _task(self.multi_label, y_true)
-        scaled = keras.activations.get(task.activation)(task.logits(y_pred, ops) * _SHARPNESS)
+        activation = keras.activations.get(self.task.activation)
+        scaled = activation(self.task.logits(y_pred, ops) * SCALES)
         weights = ops.ones_like(y_pred[:, 0]) if sample_weight is None else sample_weight
-        self.totals.assign_add(ops.sum(brier(y_true, scaled, task.multi_label) * weights, axis=1))
+        self.totals.assign_add(ops.sum(brier(y_true, scaled, self.task.name) * weights, axis=1))
         self.count.assign_add(ops.sum(weights))
 
     def result(self) -> KerasTensor:
         return ops.min(self.totals) / ops.maximum(self.count, 1)
 
-    def get_config(self) -> dict[str, Any]:
-        return {**super().get_config(), "multi_label": self.multi_label}
+    def get_config(self) -> Config:
+        return {**super().get_config(), "task": self.task.name}
+
+    @classmethod
+    def from_config(cls, config: Config) -> Self:
+        return cls(**migrations.with_task_name(config))

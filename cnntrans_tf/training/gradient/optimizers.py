@@ -7,6 +7,7 @@ import keras
 import tensorflow as tf
 
 from cnntrans_tf.layers import cnn_cls, tuned_layers
+from cnntrans_tf.layers.sizes import Config
 from cnntrans_tf.recipe import Recipe, tuning_rate
 from cnntrans_tf.training.gradient.schedules import Scaled, learning_rate
 
@@ -36,7 +37,7 @@ class FusedAdam(keras.optimizers.Adam):
         held = self._learning_rate
         (held.peak if isinstance(held, Scaled) else held).assign(rate)
 
-    def get_config(self) -> dict[str, Any]:
+    def get_config(self) -> Config:
         own = {"weight_decay": self._first_decay, "decay_factor": self.decay_factor}
         return {**super().get_config(), **own}
 
@@ -76,7 +77,8 @@ class ReplicatedLossScale(keras.optimizers.LossScaleOptimizer):
 
 def make_optimizer(recipe: Recipe, steps: int) -> keras.optimizers.Optimizer:
     """Adam on the recipe's schedule. CNN[CLS] and tuned layers may each have their own."""
-    main, groups = _scheduled(recipe, steps, "main"), {}
+    main = _scheduled(recipe, steps, "main")
+    groups = {}
     if recipe.cnn_learning_rate is not None:
         rate = float(recipe.cnn_learning_rate)
         groups[cnn_cls.WEIGHT_PATTERN] = FusedAdam(rate, epsilon=1e-8, name="cnn")

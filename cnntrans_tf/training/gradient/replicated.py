@@ -14,7 +14,37 @@ from cnntrans_tf.runtime.placement import Placement
 from cnntrans_tf.training.callbacks import Logs
 
 # From a replica's number and the count of replicas to `Features.dataset(share=...)`.
-Shares = Callable[[tuple[int, int]], tf.data.Dataset]
+Shares = Callable[[tuple[int, int] | None], tf.data.Dataset]
+
+
+def fit_anywhere(
+    model: keras.Model,
+    train: Shares,
+    validation: Shares | None,
+    epochs: range,
+    steps_per_epoch: int,
+    callbacks: Sequence[keras.callbacks.Callback],
+) -> dict[str, list[float]]:
+    """Keras's own `fit` on one replica, and `fit_replicated` on several."""
+    if model.distribute_strategy.num_replicas_in_sync > 1:
+        return fit_replicated(
+            model,
+            train,
+            validation,
+            epochs=epochs,
+            steps_per_epoch=steps_per_epoch,
+            callbacks=callbacks,
+        ).history
+    return model.fit(
+        train(None),
+        validation_data=validation(None) if validation else None,
+        initial_epoch=epochs.start,
+        epochs=epochs.stop,
+        steps_per_epoch=steps_per_epoch,
+        callbacks=callbacks,
+        shuffle=False,
+        verbose=0,
+    ).history
 
 
 def fit_replicated(
@@ -28,8 +58,14 @@ def fit_replicated(
 ) -> keras.callbacks.History:
     """Fits a model that was built and compiled under a strategy.
 
-    With `steps_per_epoch` the data must have no end. Without it, an epoch is one pass. Compile
-    with `weighted_metrics`, since a replica with no row of a batch gets one that weighs nothing.
+    Args:
+        model: Compile it with `weighted_metrics`, since a replica with no row of a batch gets one
+            that weighs nothing.
+        train: From a `share` to its data set, as in `lambda share: rows.dataset(share=share)`.
+        validation: The same, for rows to score after each epoch.
+        epochs: Such as `range(10)`.
+        steps_per_epoch: With it, the data must have no end. Without it, an epoch is one pass.
+        callbacks: Keras's.
     """
     placement = Placement(model.distribute_strategy)
     training = _Steps(model, model.train_step, train, placement)
@@ -37,7 +73,8 @@ def fit_replicated(
     hooks = keras.callbacks.CallbackList(
         list(callbacks), True, model=model, epochs=epochs.stop, steps=steps_per_epoch, verbose=0
     )
-    model.stop_training, logs = False, {}
+    model.stop_training = False
+    logs = {}
     hooks.on_train_begin()
     batches = training.batches()
     for epoch in epochs:
@@ -77,8 +114,10 @@ class _Steps:
     def __init__(
         self, model: keras.Model, step: Callable[..., Logs], shares: Shares, placement: Placement
     ) -> None:
-        strategy, local = model.distribute_strategy, len(placement.devices)
-        first, count = placement.index * local, strategy.num_replicas_in_sync
+        strategy = model.distribute_strategy
+        local = len(placement.devices)
+        first = placement.index * local
+        count = strategy.num_replicas_in_sync
         self._datasets = [shares((first + number, count)) for number in range(local)]
         specs = tuple(dataset.element_spec for dataset in self._datasets)
         with strategy.scope():  # The metrics' variables are made now.

@@ -1,12 +1,11 @@
 """Learning-rate schedules, for any of Keras's backends."""
 
-from typing import Any
-
 import keras
 from keras import KerasTensor
 from keras.optimizers import schedules
 from keras.optimizers.schedules import CosineDecay, LearningRateSchedule
 
+from cnntrans_tf.layers.sizes import Config
 from cnntrans_tf.recipe import Recipe
 
 
@@ -22,7 +21,7 @@ class InverseSquareRoot(LearningRateSchedule):
         progress = (keras.ops.cast(step, "float32") + 1) / self.warmup_steps
         return self.peak * keras.ops.minimum(progress, keras.ops.rsqrt(progress))
 
-    def get_config(self) -> dict[str, Any]:
+    def get_config(self) -> Config:
         return {"peak": self.peak, "warmup_steps": self.warmup_steps}
 
 
@@ -30,14 +29,14 @@ class InverseSquareRoot(LearningRateSchedule):
 class Scaled(LearningRateSchedule):
     """`shape` times `peak`, which is a variable: a traced step can then run at another rate."""
 
-    def __init__(self, shape: LearningRateSchedule | dict[str, Any], peak: float) -> None:
+    def __init__(self, shape: LearningRateSchedule | Config, peak: float) -> None:
         self.shape = schedules.deserialize(shape) if isinstance(shape, dict) else shape
         self.peak = keras.Variable(float(peak), dtype="float32", trainable=False, autocast=False)
 
     def __call__(self, step: KerasTensor) -> KerasTensor:
         return self.peak * self.shape(step)
 
-    def get_config(self) -> dict[str, Any]:
+    def get_config(self) -> Config:
         return {"shape": schedules.serialize(self.shape), "peak": float(self.peak.numpy())}
 
 

@@ -1,1 +1,0 @@
-"""Vocabularies, and their tokenisers in graph ops that TF Serving has."""

@@ -1,0 +1,103 @@
+"""From a model and texts to a tiny model."""
+
+import dataclasses
+
+import msgspec
+import numpy as np
+
+from cnntrans_tf.backbone.files import weight_files
+from cnntrans_tf.data import Examples
+from cnntrans_tf.distillation.augmentation import augment
+from cnntrans_tf.distillation.student import common_tokens, fit_student
+from cnntrans_tf.errors import InputError
+from cnntrans_tf.metrics.calibration import fit_temperature
+from cnntrans_tf.metrics.scores import HeldOutScores
+from cnntrans_tf.model import precision_check
+from cnntrans_tf.model.latency import Stopwatch
+from cnntrans_tf.model.manifest import Manifest
+from cnntrans_tf.model.model_head import ModelHead
+from cnntrans_tf.model.trained_model import TrainedModel
+from cnntrans_tf.records import FeatureSpec
+from cnntrans_tf.runtime.budget import Clock
+from cnntrans_tf.runtime.progress import log
+from cnntrans_tf.training.record import TrainingRecord
+from cnntrans_tf.training.scoring import scale_logits
+
+_HELD_SHARE = 0.05
+_MAX_HELD = 1000
+_MIN_TEXTS = 20
+
+
+def distill(
+    teacher: TrainedModel, texts: Examples, test: Examples | None = None, seed: int = 0
+) -> TrainedModel:
+    """A student that imitates the `teacher` on the `texts`, which are in random order.
+
+    A few texts are held out, to calibrate it and to measure its agreement. `test` is only scored.
+    """
+    if teacher.store is None:
+        raise InputError("This model is a student already. Distil the model that it came from.")
+    if len(texts) < _MIN_TEXTS:
+        raise InputError(f"Distilling needs {_MIN_TEXTS} different texts, and thousands do better.")
+    clock = Clock()
+    count = int(np.clip(_HELD_SHARE * len(texts), _MIN_TEXTS // 2, _MAX_HELD))
+    held = Examples(texts.texts[:count], source="held-out texts")
+    real = texts.texts[count:]
+    hidden = {*held.texts, *(test.texts if test else [])}
+    tokenizer = dataclasses.replace(teacher.tokenizer, prompt="")
+    tokens = tokenizer.vocabulary.tokens
+    made = [text for text in augment(real, tokens, seed) if text not in hidden]
+    log.info(f"The teacher answers {len(texts):,} texts, and {len(made):,} made from them.")
+    rows = Examples(real + made)
+    answers = teacher.predict_proba(rows)
+    expected = teacher.predict_proba(held)
+
+    known = teacher.manifest
+    spec = FeatureSpec(*teacher.store.backbone.shape, known.classes, task=known.task)
+    size = teacher.store.backbone.checkpoint.architecture.vocabulary_size
+    is_common = common_tokens(tokenizer, Examples(real), size)
+    head = fit_student(
+        spec, teacher.store.engine, tokenizer.token_ids(rows), answers, is_common, seed
+    )
+    manifest = Manifest(
+        head="student",
+        task=known.task,
+        classes=known.classes,
+        columns=known.columns,
+        backbone=None,
+        decision=known.decision,
+        indicator=known.indicator,
+        training_hashes=known.training_hashes,
+    )
+    student = TrainedModel(manifest, ModelHead.of(head), tokenizer, teacher.runtime)
+    logits = spec.task.logits(student.predict_proba(held))
+    scale_logits(head, fit_temperature(spec.task, logits, expected).scale)
+    check = precision_check.compare(
+        spec.task, known.decision, expected, student.predict_proba(held)
+    )
+    record = TrainingRecord(
+        teacher=known.head,
+        rows=len(real),
+        augmented=len(made),
+        agreement=check["agreement"],
+        held_out=count,
+        seed=seed,
+        seconds=clock.spent,
+    )
+    scores = HeldOutScores(validation=None, test=student.evaluate(test) if test else None)
+    return student.updated(training=record, scores=scores)
+
+
+class Footprint(msgspec.Struct, frozen=True):
+    """The bytes of all the weights that a model needs, and its time for one text."""
+
+    bytes: int
+    latency_ms: float
+
+
+def footprint(model: TrainedModel, texts: Examples) -> Footprint:
+    head = model.head.model
+    size = sum(np.asarray(weight).nbytes for weight in head.weights)
+    if model.backbone:
+        size += sum(file.stat().st_size for file in weight_files(model.backbone.checkpoint.folder))
+    return Footprint(size, 1000 * Stopwatch(model.tokenizer, model.store, texts).of_head(head))

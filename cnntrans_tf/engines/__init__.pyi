@@ -1,0 +1,1 @@
+from . import keras_encoder as keras_encoder, packing as packing

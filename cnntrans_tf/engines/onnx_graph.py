@@ -1,0 +1,97 @@
+"""Writing an ONNX graph, op by op."""
+
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import onnx
+from numpy.typing import ArrayLike, DTypeLike
+from onnx import helper, numpy_helper
+
+Value = str  # The name of a tensor in a graph.
+OPSET = 18
+_RUNTIME_DOMAIN = "com.microsoft"  # The ops that only ONNX Runtime has.
+_SMALL_BYTES = 1024
+
+
+class Graph:
+    """Large constants stay in `weights`, outside the model, which could not pass 2 GiB."""
+
+    def __init__(self) -> None:
+        self.nodes: list[onnx.NodeProto] = []
+        self.inputs: list[onnx.ValueInfoProto] = []
+        self.outputs: list[onnx.ValueInfoProto] = []
+        self.constants: list[onnx.TensorProto] = []
+        self.weights: dict[Value, np.ndarray] = {}
+        self._names = (f"t{number}" for number in itertools.count())
+
+    def input(self, name: str, dtype: DTypeLike, shape: Sequence[int | str]) -> Value:
+        self.inputs.append(helper.make_tensor_value_info(name, _type(dtype), shape))
+        return name
+
+    def output(self, name: str, value: Value, shape: Sequence[int | str] | None = None) -> None:
+        """Every output is float32."""
+        self.nodes.append(helper.make_node("Identity", [value], [name]))
+        self.outputs.append(helper.make_tensor_value_info(name, _type(np.float32), shape))
+
+    def constant(self, value: ArrayLike) -> Value:
+        """Python's floats become float32, and its whole numbers int64."""
+        array = np.asarray(value)
+        array = array.astype(np.float32) if array.dtype == np.float64 else array
+        name = next(self._names)
+        if array.nbytes <= _SMALL_BYTES:
+            self.constants.append(numpy_helper.from_array(array, name))
+        else:
+            self.weights[name] = np.ascontiguousarray(array)
+        return name
+
+    def op(self, kind: str, *inputs: Value | ArrayLike, **attributes: Any) -> Value:
+        return self.ops(1, kind, *inputs, **attributes)[0]
+
+    def ops(
+        self, count: int, kind: str, *inputs: Value | ArrayLike, **attributes: Any
+    ) -> list[Value]:
+        """An op with so many outputs. One of ONNX Runtime's own is named as in `ort.Attention`."""
+        names = [each if isinstance(each, str) else self.constant(each) for each in inputs]
+        outputs = [next(self._names) for _ in range(count)]
+        domain = _RUNTIME_DOMAIN if kind.startswith("ort.") else None
+        kind = kind.removeprefix("ort.")
+        self.nodes.append(helper.make_node(kind, names, outputs, domain=domain, **attributes))
+        return outputs
+
+    def cast(self, value: Value, dtype: DTypeLike) -> Value:
+        return self.op("Cast", value, to=_type(dtype))
+
+    def model(self, weights: Sequence[onnx.TensorProto] = ()) -> onnx.ModelProto:
+        """`weights` say where the large constants are. Any others become inputs."""
+        placed = {tensor.name for tensor in weights}
+        open_weights = [
+            helper.make_tensor_value_info(name, _type(array.dtype), array.shape)
+            for name, array in self.weights.items()
+            if name not in placed
+        ]
+        inputs = [*self.inputs, *open_weights]
+        constants = [*self.constants, *weights]
+        graph = helper.make_graph(self.nodes, "cnntrans_tf", inputs, self.outputs, constants)
+        opsets = [helper.make_opsetid("", OPSET)]
+        if any(node.domain == _RUNTIME_DOMAIN for node in self.nodes):
+            opsets.append(helper.make_opsetid(_RUNTIME_DOMAIN, 1))
+        return helper.make_model(graph, ir_version=8, opset_imports=opsets)
+
+    def external_weights(self, file: str) -> list[onnx.TensorProto]:
+        """The large constants, as if they lay end to end in a `file`."""
+        tensors = []
+        offset = 0
+        for name, array in self.weights.items():
+            tensor = onnx.TensorProto(name=name, data_type=_type(array.dtype), dims=array.shape)
+            tensor.data_location = onnx.TensorProto.EXTERNAL
+            for key, value in {"location": file, "offset": offset, "length": array.nbytes}.items():
+                tensor.external_data.add(key=key, value=str(value))
+            tensors.append(tensor)
+            offset += array.nbytes
+        return tensors
+
+
+def _type(dtype: DTypeLike) -> int:
+    return helper.np_dtype_to_tensor_dtype(np.dtype(dtype))

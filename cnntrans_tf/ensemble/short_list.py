@@ -1,0 +1,89 @@
+"""The backbones that `auto` tries, and fetching them."""
+
+import dataclasses
+from collections.abc import Iterator, Sequence
+
+from cnntrans_tf.backbone.config import (
+    MPNET,
+    MULTILINGUAL_BACKBONE,
+    NLI_BACKBONE,
+    ROBERTA,
+    SIMILARITY_BACKBONE,
+    XLM_ROBERTA,
+    BackboneConfig,
+)
+from cnntrans_tf.backbone.declared import KNOWN
+from cnntrans_tf.backbone.hub import needs_download
+from cnntrans_tf.data import Examples
+from cnntrans_tf.errors import InputError, option
+from cnntrans_tf.records.advice import is_foreign
+from cnntrans_tf.records.store import FeatureStore, open_store
+from cnntrans_tf.runtime.progress import log
+from cnntrans_tf.runtime.settings import Runtime
+
+_MEGABYTES = {
+    SIMILARITY_BACKBONE: 90,
+    MPNET: 440,
+    ROBERTA: 500,
+    NLI_BACKBONE: 330,
+    MULTILINGUAL_BACKBONE: 470,
+    XLM_ROBERTA: 1120,
+}
+
+
+# Plain language models. They win only with many rows, or where meaning is not what is asked.
+RESERVES = (ROBERTA, XLM_ROBERTA)
+
+
+def short_list(examples: Examples) -> list[str]:
+    """From the cheapest."""
+    if any(map(is_foreign, examples.text_columns)):
+        return [MULTILINGUAL_BACKBONE, XLM_ROBERTA]
+    if examples.pairs is None:
+        return [SIMILARITY_BACKBONE, MPNET, ROBERTA]
+    return [SIMILARITY_BACKBONE, NLI_BACKBONE, MPNET]
+
+
+def own_list(config: BackboneConfig) -> list[str]:
+    """The names in `auto:A,B`."""
+    names = str(config.backbone).partition(":")[2].split(",")
+    return [name.strip() for name in names if name.strip()]
+
+
+def open_candidates(
+    config: BackboneConfig, runtime: Runtime, examples: Examples, reserves: bool = True
+) -> Iterator[tuple[str, FeatureStore]]:
+    """Those that can be had, of the user's own list or else the short list, one after another.
+
+    With none of the short list to be had, it is another known backbone that is on this machine.
+    """
+    listed = own_list(config)
+    names = listed or [name for name in short_list(examples) if reserves or name not in RESERVES]
+    is_any = False
+    for found in open_available(names, config, runtime):
+        is_any = True
+        yield found
+    if is_any:
+        return
+    spares = [] if listed else [*short_list(examples), *KNOWN]
+    spares = [name for name in spares if name not in names and not needs_download(name)]
+    if not spares:
+        raise InputError(
+            f"Cannot get any of the backbones {', '.join(names)}, for the reasons above. Check "
+            "the network connection, or name one that is on this machine with "
+            f"{option('backbone')}."
+        )
+    yield spares[0], open_store(dataclasses.replace(config, backbone=spares[0]), runtime)
+
+
+def open_available(
+    names: Sequence[str], config: BackboneConfig, runtime: Runtime
+) -> Iterator[tuple[str, FeatureStore]]:
+    for name in names:
+        try:
+            if needs_download(name):
+                size = f" ({_MEGABYTES[name]:,} MB)" if name in _MEGABYTES else ""
+                log.warning("Choosing a backbone will download %s%s.", name, size)
+            yield name, open_store(dataclasses.replace(config, backbone=name), runtime)
+        except InputError as error:
+            log.warning("Leaving %s out. %s", name, error)

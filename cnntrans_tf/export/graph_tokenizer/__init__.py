@@ -1,0 +1,1 @@
+"""The tokeniser in graph ops that TF Serving has, so that a SavedModel takes raw text."""

@@ -1,0 +1,236 @@
+"""A SavedModel for TF Serving, from raw text to labels."""
+
+import dataclasses
+import errno
+import functools
+import json
+import re
+import statistics
+import timeit
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import keras
+import tensorflow as tf
+from tensorflow_serving.apis import prediction_log_pb2
+
+from cnntrans_tf.backbone.tokenizer import Tokenizer, Tokens
+from cnntrans_tf.data.examples import encode_text
+from cnntrans_tf.data.table import as_json
+from cnntrans_tf.engines.tensorflow import TensorFlowEngine
+from cnntrans_tf.export.graph_tokenizer.tokenizer import GraphTokenizer
+from cnntrans_tf.export.interface import Interface
+from cnntrans_tf.heads import Student
+from cnntrans_tf.heads.inputs import input_names, probabilities
+from cnntrans_tf.layers.sizes import Config
+from cnntrans_tf.records.store import FeatureStore
+from cnntrans_tf.runtime.progress import log
+from cnntrans_tf.storage.atomic import publish, scratch, write_json
+
+FORMAT_VERSION = 2  # In version 1, `label` joined several labels with commas.
+DESCRIPTION = "assets.extra/cnntrans.json"
+WARM_UP = "assets.extra/tf_serving_warmup_requests"
+
+
+def export_model(
+    folder: Path,
+    tokenizer: Tokenizer,
+    store: FeatureStore | None,
+    head: keras.Model,
+    interface: Interface,
+) -> Path:
+    """Writes the next version under `folder`, and returns that version's own."""
+    description = {
+        "format_version": FORMAT_VERSION,
+        "classes": [str(name) for name in interface.classes],
+        "decision": dataclasses.asdict(interface.decision),
+        "inputs": interface.inputs,
+        "backbone": store.describe() if store else None,
+    }
+    module, signatures = serving_module(tokenizer, store, head, interface)
+    # The server polls the folder, and ignores a name that is not a number.
+    with scratch(folder) as draft:
+        options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
+        tf.saved_model.save(module, str(draft), signatures, options)
+        updater = tf.compat.v1.saved_model.signature_def_utils.MethodNameUpdater(str(draft))
+        updater.replace_method_name("classify", tf.saved_model.CLASSIFY_METHOD_NAME)
+        updater.save()
+        write_json(draft / DESCRIPTION, description)
+        _write_warm_up(draft / WARM_UP, interface.inputs)
+        return _publish_next(draft, folder, description)
+
+
+def _publish_next(draft: Path, folder: Path, description: Config) -> Path:
+    while True:
+        versions = {int(p.name): p for p in folder.iterdir() if re.fullmatch("[0-9]+", p.name)}
+        latest = max(versions, default=0)
+        target = folder / str(latest + 1)
+        try:
+            publish(draft, target)
+        except OSError as error:
+            if error.errno not in (errno.EEXIST, errno.ENOTEMPTY):
+                raise
+            continue  # Another export took that number.
+        if versions:
+            _warn_of_changes(versions[latest], description)
+        return target
+
+
+def _warn_of_changes(previous: Path, description: Config) -> None:
+    try:
+        before = json.loads((previous / DESCRIPTION).read_bytes())
+        changed = [key for key in ("classes", "inputs") if before[key] != description[key]]
+    except (OSError, ValueError, KeyError, TypeError):
+        log.warning("Cannot tell whether %s has the same classes and inputs.", previous)
+        return
+    if description["decision"]["thresholds"] and before.get("format_version") == 1:
+        log.warning(
+            f"Version {previous.name} joins labels with commas, and this one lists them as JSON. "
+            "Update the clients."
+        )
+    for key in changed:
+        log.warning(
+            f"The {key} differ from version {previous.name}: they were {before[key]}, and are now "
+            f"{description[key]}. Update the clients."
+        )
+
+
+def _write_warm_up(path: Path, inputs: list[str]) -> None:
+    with tf.io.TFRecordWriter(str(path)) as writer:
+        for rows in (1, 8):
+            entry = prediction_log_pb2.PredictionLog()
+            request = entry.predict_log.request
+            request.model_spec.signature_name = "serving_default"
+            for name in inputs:
+                texts = tf.make_tensor_proto(["A sentence to warm the model up."] * rows)
+                request.inputs[name].CopyFrom(texts)
+            writer.write(entry.SerializeToString())
+
+
+_TOKEN_BUDGET = 4096
+_FREE_PADDING = 64  # Attention over so few tokens costs less than another turn of the loop.
+
+
+def serving_module(
+    tokenizer: Tokenizer, store: FeatureStore | None, head: keras.Model, interface: Interface
+) -> tuple[tf.Module, dict[str, tf.types.experimental.ConcreteFunction]]:
+    """What to save, and its signatures."""
+    inputs = interface.inputs
+    names = [str(name).encode("utf-8", "replace") for name in interface.classes]
+    tokenize = GraphTokenizer(tokenizer)
+    score = _on_backbone(store, head) if store else functools.partial(_as_student, head)
+
+    # Both signatures share this one trace.
+    @tf.function(
+        input_signature=[[tf.TensorSpec([None], tf.string)] * len(inputs)], autograph=False
+    )
+    def run(texts: Sequence[tf.Tensor]) -> tf.Tensor:
+        return score(tokenize(*texts))
+
+    def predict(*texts: tf.Tensor) -> dict[str, tf.Tensor]:
+        scores = run(list(texts))
+        return {
+            **_labels(scores, names, interface),
+            "probabilities": scores,
+        }
+
+    def classify(examples: tf.Tensor) -> dict[str, tf.Tensor]:
+        fields = {name: tf.io.FixedLenFeature([], tf.string) for name in inputs}
+        parsed = tf.io.parse_example(examples, fields)
+        scores = run([parsed[name] for name in inputs])
+        return {"classes": tf.tile([names], [tf.shape(scores)[0], 1]), "scores": scores}
+
+    def trace(
+        function: Callable[..., dict[str, tf.Tensor]], arguments: Sequence[str]
+    ) -> tf.types.experimental.ConcreteFunction:
+        specs = [tf.TensorSpec([None], tf.string, name=name) for name in arguments]
+        return tf.function(function, autograph=False).get_concrete_function(*specs)
+
+    signatures = {
+        "serving_default": trace(predict, inputs),
+        "classify": trace(classify, ["inputs"]),
+    }
+    # Only the variables that it reads are attached: no Keras object, and no replaced layer.
+    module = tf.Module()
+    module.weights = list(signatures["serving_default"].variables)
+    return module, signatures
+
+
+def _as_student(head: Student, tokens: Tokens) -> tf.Tensor:
+    """It pads nothing, so it takes all lengths at once."""
+    rows = tf.ragged.range(tokens.lengths, row_splits_dtype=tf.int32).value_rowids()
+    return head.from_pooled(head.get_layer("bag").pool(tokens.ids, rows, tokens.lengths))
+
+
+def _on_backbone(store: FeatureStore, head: keras.Model) -> Callable[[Tokens], tf.Tensor]:
+    assert isinstance(store.engine, TensorFlowEngine)
+    names = input_names(head)
+    forward = store.engine.graph([store.backbone.feature(name) for name in names])
+
+    def score(tokens: Tokens, rows: tf.Tensor) -> tf.Tensor:
+        lengths = tf.gather(tokens.lengths, rows)
+        starts = tf.gather(tf.cumsum(tokens.lengths, exclusive=True), rows)
+        places = tf.ragged.range(starts, starts + lengths).values
+        features = forward(
+            tf.gather(tokens.ids, places), tf.gather(tokens.segments, places), lengths
+        )
+        return probabilities(head, dict(zip(names, features, strict=True)))
+
+    classes = head.outputs[0].shape[1]
+    return lambda tokens: _by_length(tokens.lengths, functools.partial(score, tokens), classes)
+
+
+def _by_length(
+    lengths: tf.Tensor, score: Callable[[tf.Tensor], tf.Tensor], width: int
+) -> tf.Tensor:
+    """Scores rows of like length together, so that short ones are not padded to a long one."""
+    ordered, order = tf.math.top_k(lengths, tf.size(lengths))
+
+    def step(scores: tf.Tensor) -> list[tf.Tensor]:
+        done = tf.shape(scores)[0]
+        longest = ordered[done]
+        alike = tf.reduce_sum(tf.cast(2 * ordered[done:] + _FREE_PADDING >= longest, tf.int32))
+        count = tf.maximum(1, tf.minimum(alike, _TOKEN_BUDGET // longest))
+        return [tf.concat([scores, score(order[done : done + count])], axis=0)]
+
+    (scores,) = tf.while_loop(
+        lambda scores: tf.shape(scores)[0] < tf.size(lengths),
+        step,
+        [tf.zeros((0, width))],
+        [tf.TensorShape((None, width))],
+        parallel_iterations=1,
+    )
+    return tf.gather(scores, tf.math.top_k(-order, tf.size(order)).indices)
+
+
+def _labels(scores: tf.Tensor, names: list[bytes], interface: Interface) -> dict[str, tf.Tensor]:
+    """`Task.answer` in graph ops. A withheld label is '', and several are a JSON list."""
+    decision = interface.decision
+    top_k = interface.top_k
+    weighted = scores * decision.weights if decision.weights else scores
+    best = tf.argmax(weighted, axis=1)
+    sure = scores >= decision.min_confidence
+    chosen = tf.equal(tf.range(len(names), dtype=tf.int64), best[:, None])
+    outputs = {}
+    if not interface.task.is_exclusive:
+        reached = scores >= decision.thresholds
+        lacking = ~tf.reduce_any(reached, axis=1, keepdims=True) & decision.at_least_one
+        outputs["chosen"] = (reached | (chosen & lacking)) & sure
+        items = [f", {as_json(name.decode())}" for name in names]
+        listed = tf.strings.reduce_join(tf.where(outputs["chosen"], items, ""), axis=1)
+        outputs["label"] = "[" + tf.strings.regex_replace(listed, "^, ", "") + "]"
+    else:
+        outputs["label"] = tf.where(tf.reduce_any(chosen & sure, 1), tf.gather(names, best), b"")
+    if top_k > 1:
+        first = tf.math.top_k(weighted, min(top_k, len(names))).indices
+        outputs["top_labels"] = tf.gather(names, first)
+        outputs["top_probabilities"] = tf.gather(scores, first, batch_dims=1)
+    return outputs
+
+
+def export_latency(version: Path, text: str) -> float:
+    """The median seconds that an export, loaded anew, takes over one text."""
+    model = tf.saved_model.load(str(version))
+    serve = model.signatures["serving_default"]
+    request = dict.fromkeys(serve.structured_input_signature[1], tf.constant([encode_text(text)]))
+    return statistics.median(timeit.repeat(lambda: serve(**request), number=1, repeat=11))

@@ -1,0 +1,38 @@
+"""A Keras head as one graph. Called layer by layer, it would take longer than a small backbone."""
+
+from collections.abc import Mapping
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from cnntrans_tf.heads.inputs import Values, input_names, probabilities
+from cnntrans_tf.heads.student import Student
+
+
+class TracedHead:
+    """From the features in `names`, in the types that the cache keeps, to a head's outputs."""
+
+    def __init__(self, head: keras.Model) -> None:
+        self.names = input_names(head)
+        names = self.names
+        specs = [
+            tf.TensorSpec(tensor.shape, tf.int32 if name == "ids" else tf.float16)
+            for name, tensor in zip(names, head.inputs, strict=True)
+        ]
+        self._graph = tf.function(
+            lambda *values: head_outputs(head, dict(zip(names, values, strict=True))),
+            autograph=False,
+        ).get_concrete_function(*specs)
+
+    def __call__(self, batch: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+        outputs = self._graph(*(tf.convert_to_tensor(batch[name]) for name in self.names))
+        return {name: value.numpy() for name, value in outputs.items()}
+
+
+def head_outputs(head: keras.Model, batch: Values) -> dict[str, tf.Tensor]:
+    """`probabilities`, and a student's `embedding`, since it has no backbone to give one."""
+    if not isinstance(head, Student):
+        return {"probabilities": probabilities(head, batch)}
+    embedding = head.get_layer("bag")(batch["ids"])
+    return {"probabilities": head.from_pooled(embedding), "embedding": embedding}

@@ -1,0 +1,56 @@
+"""How long a model takes from one raw text to its probabilities, on this machine."""
+
+import statistics
+import time
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Self
+
+import numpy as np
+
+from cnntrans_tf.backbone.tokenizer import Tokenizer
+from cnntrans_tf.data.examples import Examples
+from cnntrans_tf.model.model_head import ModelHead
+from cnntrans_tf.records.store import FeatureStore
+
+if TYPE_CHECKING:
+    import keras
+
+_TEXTS = 11
+_ROUNDS = 2
+
+
+class Stopwatch:
+    """Times predictions in float32, with nothing cached, on texts of all usual lengths."""
+
+    def __init__(
+        self, tokenizer: Tokenizer, store: FeatureStore | None, examples: Examples
+    ) -> None:
+        self._tokenizer = tokenizer
+        self._store = store and store.with_runtime(precision="float32", engine="auto")
+        order = np.argsort([len(text) for text in examples.texts], kind="stable")
+        rows = order[((np.arange(_TEXTS) + 0.5) / _TEXTS * len(order)).astype(int)]
+        self._requests = [examples.take([row]) for row in rows]
+
+    @classmethod
+    def on(cls, store: FeatureStore, examples: Examples) -> Self:
+        return cls(store.backbone.tokenizer, store, examples)
+
+    def of_features(
+        self, names: Sequence[str], finish: Callable[[dict[str, np.ndarray]], object] = len
+    ) -> float:
+        """The median over the texts of each one's best time."""
+
+        def seconds(request: Examples) -> float:
+            started = time.perf_counter()
+            if self._store:
+                finish(next(self._store.engine.run(request, names)).features)
+            else:
+                finish({"ids": next(self._tokenizer.chunks(request)).padded()})
+            return time.perf_counter() - started
+
+        seconds(self._requests[0])
+        return statistics.median(min(seconds(r) for _ in range(_ROUNDS)) for r in self._requests)
+
+    def of_head(self, head: "keras.Model") -> float:
+        scorer = ModelHead.of(head).scorer
+        return self.of_features(scorer.names, scorer)

@@ -1,5 +1,0 @@
-"""All that extends KerasTuner. No other folder touches that library's private members."""
-
-import lazy_loader
-
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
