@@ -1,4 +1,4 @@
-"""Extraction, one served text and a fine-tuning step beside other engines, in interleaved rounds.
+"""Extraction and a fine-tuning step beside other engines, in interleaved rounds.
 
 Short texts are SST-5 sentences and long ones IMDB reviews.
 """
@@ -6,22 +6,18 @@ Short texts are SST-5 sentences and long ones IMDB reviews.
 import json
 import subprocess
 import sys
-import tempfile
 import time
-from collections.abc import Callable
 from pathlib import Path
 
 import corpora
 import harness
 import numpy as np
-import tensorflow as tf
 from harness import BERT, MINILM, MPNET, PEERS, Arguments, header
 
 import cnntrans_tf as ct
 from cnntrans_tf.backbone.backbone import Backbone
 from cnntrans_tf.backbone.checkpoint import Checkpoint
 from cnntrans_tf.backbone.config import BackboneConfig
-from cnntrans_tf.backbone.files import weight_files
 from cnntrans_tf.backbone.tokenizer import length_batches
 from cnntrans_tf.catalogue import find_head
 from cnntrans_tf.heads.inputs import input_names
@@ -149,58 +145,6 @@ def extraction(arguments: Arguments) -> None:
             worker.process.communicate()
 
 
-def seconds(answer: Callable[[list[str]], object], texts: list[str]) -> float:
-    started = time.perf_counter()
-    for text in texts:
-        answer([text])
-    return time.perf_counter() - started
-
-
-def compare_requests(
-    arguments, backbone: str, requests: dict[str, list[str]], folder: Path
-) -> None:
-    train = corpora.split(arguments.data, "sst5", "train")
-    trained = ct.TextClassifier(backbone=backbone).fit(train)
-    trained.save(folder / "model")
-    ours = ct.TextClassifier.load(folder / "model", precision="float32", cache=folder / "empty")
-    version, checkpoint = ours.export(folder / "serving"), ours.backbone_.checkpoint
-    size = sum(file.stat().st_size for file in version.rglob("*") if file.is_file())
-    weights = sum(file.stat().st_size for file in weight_files(checkpoint.folder))
-    loaded = tf.saved_model.load(str(version))
-    serve = loaded.signatures["serving_default"]
-    command = [arguments.peer_python, ENGINES, "onnx_runtime", "bare", "threads"]
-    peer = Worker(command, checkpoint.folder, peer_folder(arguments, checkpoint))
-    for kind, texts in requests.items():
-        rounds = [
-            [
-                peer.measure([[text] for text in texts])["seconds"],
-                seconds(lambda text: serve(text=tf.constant(text)), texts),
-                seconds(ours.predict, texts),
-            ]
-            for _ in range(1 + arguments.rounds)
-        ]
-        times = np.array(rounds[1:]) * 1000 / len(texts)
-        cells = [f"{value:.1f}" for value in np.median(times, axis=0)]
-        cells += [f"{ratio:.2f}" for ratio in np.median(times[:, 1:] / times[:, :-1], axis=0)]
-        cells += [f"{size / 1e6:.0f}", f"{size / weights:.2f}"]
-        print(f"| {Path(backbone).name} | {kind} | {' | '.join(cells)} |", flush=True)
-    peer.process.communicate()
-
-
-def serving(arguments: Arguments) -> None:
-    """One raw text through the export and `predict`, beside ONNX Runtime's bare backbone."""
-    requests = {
-        kind: list(corpora.sample(corpora.split(arguments.data, name, "test"), count).texts)
-        for kind, name, count in (("short", "sst5", 16), ("long", "imdb", 2))
-    }
-    times = ["ONNX Runtime, ms", "export, ms", "`predict`, ms"]
-    ratios = ["export over ONNX Runtime", "`predict` over export"]
-    header("backbone", "text", *times, *ratios, "export, MB", "over the weights")
-    for backbone in backbones(arguments):
-        with tempfile.TemporaryDirectory() as folder:
-            compare_requests(arguments, backbone, requests, Path(folder))
-
-
 def compare_steps(arguments, backbone: str) -> None:
     entry, model, peer = find_head("softmax"), None, None
     recipe = entry.recipe("default", {"fine_tune": arguments.layers})
@@ -248,4 +192,4 @@ if __name__ == "__main__":
     parser.add_argument("--work", type=int, default=4096, help="a pass, in tokens of BERT-base")
     parser.add_argument("--only", nargs="+", default=[""], help="parts of the engines' names")
     parser.add_argument("--layers", type=int, default=2, help="that are tuned")
-    harness.run(parser, extraction, serving, tuning)
+    harness.run(parser, extraction, tuning)

@@ -21,5 +21,6 @@ from .data import Columns as Columns, Dialect as Dialect, read_examples as read_
 from .errors import InputError as InputError
 from .recipe import Recipe as Recipe
 from .records import Features as Features, FeatureSpec as FeatureSpec, extract as extract
+from .serving import Predictor as Predictor
 
 __version__: str

@@ -391,9 +391,22 @@ class TextClassifier(ClassifierMixin, BaseEstimator, migrations.OpensFirstPickle
         """Writes a model folder. An existing model is replaced whole or not at all."""
         self._checked().save(path)
 
-    def export(self, path: PathLike, precision: str = "float32", top_k: int = 1) -> Path:
-        """Writes the next version for TF Serving under `path`, and returns its folder."""
-        return self._checked().export(path, precision, top_k)
+    def export(
+        self,
+        path: PathLike,
+        precision: str | None = None,
+        top_k: int = 1,
+        format: str = "savedmodel",
+    ) -> Path:
+        """Writes the next version under `path`, and returns its folder.
+
+        Args:
+            path: Holds the versions.
+            precision: By default float32, or in ONNX int8 for a model that was trained in it.
+            top_k: How many of the likeliest classes a server also lists.
+            format: `savedmodel` for TF Serving, or `onnx` to run anywhere.
+        """
+        return self._checked().export(path, precision, top_k, format)
 
     def _checked(self) -> TrainedModel:
         if rows := getattr(self, "_export_check", None):

@@ -77,7 +77,7 @@ class Recipe:
     def __post_init__(self) -> None:
         check_choice("schedule", self.schedule, SCHEDULES)
         object.__setattr__(self, "fine_tune", tuned_layers(self.fine_tune))
-        check_fields(self)
+        check_fields(self, "The recipe's")
         if self.contrastive and not self.fine_tune:
             raise InputError(
                 f"A contrastive loss trains the backbone, so it needs {option('fine_tune')} too."

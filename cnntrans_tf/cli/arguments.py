@@ -22,6 +22,7 @@ from cnntrans_tf.cli import (
     inspect,
     predict,
     search,
+    serve,
     suggest,
     train,
 )
@@ -43,6 +44,7 @@ _COMMANDS = [
     search,
     distill,
     export,
+    serve,
     cache,
 ]
 

@@ -5,13 +5,13 @@ from argparse import ArgumentParser, Namespace
 from cnntrans_tf import reports
 from cnntrans_tf.cli import options, printing
 from cnntrans_tf.data.checks import check_pairing
-from cnntrans_tf.model.folder import read_model
+from cnntrans_tf.model.folder import read_model_or_export
 
 SUMMARY = "score a model on labelled rows"
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    options.add_model(parser)
+    options.add_model(parser, or_export=True)
     options.add_data(parser)
     options.add_report(parser)
     unknown = "rows with this label are right if they get no answer"
@@ -19,7 +19,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> printing.Output:
-    stored = read_model(arguments.model)
+    stored = read_model_or_export(arguments.model)
     manifest = stored.manifest
     report = reports.report_files(
         arguments.report, options.input_paths(arguments), arguments.overwrite

@@ -8,7 +8,7 @@ from cnntrans_tf.cli import options, printing
 from cnntrans_tf.data import read_examples
 from cnntrans_tf.data.checks import check_pairing
 from cnntrans_tf.errors import without_column_options
-from cnntrans_tf.model.folder import read_model
+from cnntrans_tf.model.folder import read_model_or_export
 
 SUMMARY = "show which words gave each row its label"
 
@@ -20,12 +20,12 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--neighbours", type=int, default=3, metavar="N", help="default: 3")
     parser.add_argument("--report", metavar="FILE", help="also write a .html page")
     options.add_overwrite(parser)
-    options.add_model(parser)
+    options.add_model(parser, or_export=True)
     options.add_texts(parser)
 
 
 def run(arguments: Namespace) -> printing.Output:
-    stored = read_model(arguments.model)
+    stored = read_model_or_export(arguments.model)
     examples = None
     inputs = options.input_paths(arguments)
     page = arguments.report and reports.page_file(arguments.report, inputs, arguments.overwrite)

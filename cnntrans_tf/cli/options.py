@@ -98,9 +98,12 @@ def read_backbone(arguments: Namespace) -> tuple[BackboneConfig, Runtime]:
 
 
 def add_model(
-    parser: ArgumentParser, precision: str = "float32 or int8 if trained in it, else auto"
+    parser: ArgumentParser,
+    precision: str = "float32 or int8 if trained in it, else auto",
+    or_export: bool = False,
 ) -> None:
-    parser.add_argument("model", metavar="MODEL", help="a folder that train wrote")
+    meaning = "a folder that train wrote" + (", or an ONNX export" if or_export else "")
+    parser.add_argument("model", metavar="MODEL", help=meaning)
     group = parser.add_argument_group("model")
     group.add_argument("--backbone", help="where the model's backbone is now, if it has moved")
     add_field(group, Runtime, "precision", help=f"default: {precision}")

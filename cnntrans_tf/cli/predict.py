@@ -8,7 +8,7 @@ from typing import TextIO
 
 from cnntrans_tf.cli import options, printing
 from cnntrans_tf.data.writing import save_table, table_file, write_table
-from cnntrans_tf.model.folder import read_model
+from cnntrans_tf.model.folder import read_model_or_export
 
 SUMMARY = "add a prediction and a confidence to every row"
 
@@ -19,12 +19,12 @@ def add_arguments(parser: ArgumentParser) -> None:
     escaping = "put ' before each CSV cell that a spreadsheet would run (default: in a file)"
     parser.add_argument("--escape-formulas", action=BooleanOptionalAction, help=escaping)
     options.add_overwrite(parser)
-    options.add_model(parser)
+    options.add_model(parser, or_export=True)
     options.add_texts(parser)
 
 
 def run(arguments: Namespace) -> printing.Output:
-    stored = read_model(arguments.model)
+    stored = read_model_or_export(arguments.model)
     inputs = options.input_paths(arguments)
     out = table_file(arguments.out, inputs, arguments.overwrite) if arguments.out else None
     escape = arguments.escape_formulas

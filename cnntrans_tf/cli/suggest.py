@@ -22,7 +22,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> printing.Output:
-    check_value("--rows", arguments.rows, Count)
+    check_value("rows", arguments.rows, Count)
     stored = read_model(arguments.model)
     out = table_file(arguments.out, options.input_paths(arguments), arguments.overwrite)
     pool = options.read_rows_to_predict(arguments, stored.manifest)

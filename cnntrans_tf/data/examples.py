@@ -73,6 +73,11 @@ class Examples:
     other_cells: np.ndarray | None = None
     paths: tuple[str, ...] = ()
 
+    @classmethod
+    def of_columns(cls, columns: Sequence[list[str]]) -> "Examples":
+        """From what `text_columns` gives."""
+        return cls(columns[0], columns[1] if len(columns) > 1 else None)
+
     def __len__(self) -> int:
         return len(self.texts)
 

@@ -40,7 +40,8 @@ _JSON = re.compile(r'\s*(\{\s*"[^\n]*"\s*:|\[\s*(\{|\[\s*["\d]|"[^\n]*"\s*[,\]])
 
 
 def is_dataset(data: object) -> bool:
-    return "tensorflow" in sys.modules and isinstance(data, sys.modules["tensorflow"].data.Dataset)
+    tensorflow = sys.modules.get("tensorflow")
+    return tensorflow is not None and isinstance(data, tensorflow.data.Dataset)
 
 
 def is_source(data: object) -> bool:

@@ -107,9 +107,12 @@ class OnnxEncoder:
         return states
 
     def features(
-        self, features: Sequence[Feature], states: Sequence[Value], segments: Value
+        self, features: Sequence[Feature], states: Sequence[Value], segments: Value = ""
     ) -> list[Value]:
-        """Stacks and padded token states, from the first layers' `states`."""
+        """Stacks and padded token states, from the first layers' `states`.
+
+        Only the stacks of a pair's own texts need the `segments`.
+        """
         graph = self.graph
         rows = [self.rows.unpack(x, self.architecture.hidden_dim) for x in states]
 
@@ -123,6 +126,11 @@ class OnnxEncoder:
             return graph.op("Mul", x, graph.op("Unsqueeze", self.rows.mask, [2]))
 
         return list(map(value, features))
+
+    def embedding(self, states: Value) -> Value:
+        """One layer's token mean, `[rows, hidden]`."""
+        (mean,) = self.features([Feature("mean", 1)], [states])
+        return self.graph.op("Squeeze", mean, [1])
 
     @functools.cached_property
     def attention_bias(self) -> Value | None:

@@ -1,7 +1,7 @@
 """Writing an ONNX graph, op by op."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from onnx import helper, numpy_helper
 
 Value = str  # The name of a tensor in a graph.
+Shape = Sequence[int | str | None]
 OPSET = 18
 _RUNTIME_DOMAIN = "com.microsoft"  # The ops that only ONNX Runtime has.
 _SMALL_BYTES = 1024
@@ -26,20 +27,35 @@ class Graph:
         self.weights: dict[Value, np.ndarray] = {}
         self._names = (f"t{number}" for number in itertools.count())
 
-    def input(self, name: str, dtype: DTypeLike, shape: Sequence[int | str]) -> Value:
+    def input(self, name: str, dtype: DTypeLike, shape: Shape) -> Value:
         self.inputs.append(helper.make_tensor_value_info(name, _type(dtype), shape))
         return name
 
-    def output(self, name: str, value: Value, shape: Sequence[int | str] | None = None) -> None:
-        """Every output is float32."""
+    def output(
+        self, name: str, value: Value, shape: Shape | None = None, dtype: DTypeLike = np.float32
+    ) -> None:
         self.nodes.append(helper.make_node("Identity", [value], [name]))
-        self.outputs.append(helper.make_tensor_value_info(name, _type(np.float32), shape))
+        self.outputs.append(helper.make_tensor_value_info(name, _type(dtype), shape))
 
     def constant(self, value: ArrayLike) -> Value:
         """Python's floats become float32, and its whole numbers int64."""
         array = np.asarray(value)
         array = array.astype(np.float32) if array.dtype == np.float64 else array
-        name = next(self._names)
+        return self._add_constant(next(self._names), array)
+
+    def include(self, model: onnx.ModelProto, inputs: Mapping[str, Value]) -> dict[str, Value]:
+        """Runs another model, whose inputs and outputs go by name."""
+        prefix = f"{next(self._names)}/"
+        inner = onnx.compose.add_prefix_graph(model.graph, prefix)
+        for value in inner.input:
+            given = inputs[value.name.removeprefix(prefix)]
+            self.nodes.append(helper.make_node("Identity", [given], [value.name]))
+        self.nodes += inner.node
+        for tensor in inner.initializer:
+            self._add_constant(tensor.name, numpy_helper.to_array(tensor))
+        return {value.name.removeprefix(prefix): value.name for value in inner.output}
+
+    def _add_constant(self, name: Value, array: np.ndarray) -> Value:
         if array.nbytes <= _SMALL_BYTES:
             self.constants.append(numpy_helper.from_array(array, name))
         else:

@@ -1,12 +1,7 @@
 """A SavedModel for TF Serving, from raw text to labels."""
 
 import dataclasses
-import errno
 import functools
-import json
-import re
-import statistics
-import timeit
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -20,15 +15,13 @@ from cnntrans_tf.data.table import as_json
 from cnntrans_tf.engines.tensorflow import TensorFlowEngine
 from cnntrans_tf.export.graph_tokenizer.tokenizer import GraphTokenizer
 from cnntrans_tf.export.interface import Interface
+from cnntrans_tf.export.versions import DESCRIPTION_FILE, publish_next
 from cnntrans_tf.heads import Student
 from cnntrans_tf.heads.inputs import input_names, probabilities
-from cnntrans_tf.layers.sizes import Config
 from cnntrans_tf.records.store import FeatureStore
-from cnntrans_tf.runtime.progress import log
-from cnntrans_tf.storage.atomic import publish, scratch, write_json
+from cnntrans_tf.storage.atomic import scratch, write_json
 
 FORMAT_VERSION = 2  # In version 1, `label` joined several labels with commas.
-DESCRIPTION = "assets.extra/cnntrans.json"
 WARM_UP = "assets.extra/tf_serving_warmup_requests"
 
 
@@ -48,51 +41,15 @@ def export_model(
         "backbone": store.describe() if store else None,
     }
     module, signatures = serving_module(tokenizer, store, head, interface)
-    # The server polls the folder, and ignores a name that is not a number.
     with scratch(folder) as draft:
         options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
         tf.saved_model.save(module, str(draft), signatures, options)
         updater = tf.compat.v1.saved_model.signature_def_utils.MethodNameUpdater(str(draft))
         updater.replace_method_name("classify", tf.saved_model.CLASSIFY_METHOD_NAME)
         updater.save()
-        write_json(draft / DESCRIPTION, description)
+        write_json(draft / DESCRIPTION_FILE, description)
         _write_warm_up(draft / WARM_UP, interface.inputs)
-        return _publish_next(draft, folder, description)
-
-
-def _publish_next(draft: Path, folder: Path, description: Config) -> Path:
-    while True:
-        versions = {int(p.name): p for p in folder.iterdir() if re.fullmatch("[0-9]+", p.name)}
-        latest = max(versions, default=0)
-        target = folder / str(latest + 1)
-        try:
-            publish(draft, target)
-        except OSError as error:
-            if error.errno not in (errno.EEXIST, errno.ENOTEMPTY):
-                raise
-            continue  # Another export took that number.
-        if versions:
-            _warn_of_changes(versions[latest], description)
-        return target
-
-
-def _warn_of_changes(previous: Path, description: Config) -> None:
-    try:
-        before = json.loads((previous / DESCRIPTION).read_bytes())
-        changed = [key for key in ("classes", "inputs") if before[key] != description[key]]
-    except (OSError, ValueError, KeyError, TypeError):
-        log.warning("Cannot tell whether %s has the same classes and inputs.", previous)
-        return
-    if description["decision"]["thresholds"] and before.get("format_version") == 1:
-        log.warning(
-            f"Version {previous.name} joins labels with commas, and this one lists them as JSON. "
-            "Update the clients."
-        )
-    for key in changed:
-        log.warning(
-            f"The {key} differ from version {previous.name}: they were {before[key]}, and are now "
-            f"{description[key]}. Update the clients."
-        )
+        return publish_next(draft, folder)
 
 
 def _write_warm_up(path: Path, inputs: list[str]) -> None:
@@ -228,9 +185,9 @@ def _labels(scores: tf.Tensor, names: list[bytes], interface: Interface) -> dict
     return outputs
 
 
-def export_latency(version: Path, text: str) -> float:
-    """The median seconds that an export, loaded anew, takes over one text."""
+def one_request(version: Path, text: str) -> Callable[[], object]:
+    """Loads an export, and gives a function that sends it the text."""
     model = tf.saved_model.load(str(version))
-    serve = model.signatures["serving_default"]
-    request = dict.fromkeys(serve.structured_input_signature[1], tf.constant([encode_text(text)]))
-    return statistics.median(timeit.repeat(lambda: serve(**request), number=1, repeat=11))
+    inputs = model.signatures["serving_default"].structured_input_signature[1]
+    request = dict.fromkeys(inputs, tf.constant([encode_text(text)]))
+    return lambda: model.signatures["serving_default"](**request)

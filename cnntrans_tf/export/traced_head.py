@@ -34,5 +34,5 @@ def head_outputs(head: keras.Model, batch: Values) -> dict[str, tf.Tensor]:
     """`probabilities`, and a student's `embedding`, since it has no backbone to give one."""
     if not isinstance(head, Student):
         return {"probabilities": probabilities(head, batch)}
-    embedding = head.get_layer("bag")(batch["ids"])
+    embedding = head.get_layer("bag").pool_padded(batch["ids"])
     return {"probabilities": head.from_pooled(embedding), "embedding": embedding}

@@ -31,7 +31,11 @@ class NGramScores(keras.layers.Layer):
 
     def call(self, inputs: KerasTensor) -> KerasTensor:
         keys = ngram_keys(inputs)
-        places = ops.reshape(ops.searchsorted(self.keys, ops.reshape(keys, [-1])), ops.shape(keys))
+        # A binary search by hand, since ONNX has no op for one.
+        places = ops.zeros_like(keys, "int32")
+        for power in reversed(range(self.count.bit_length())):
+            further = ops.minimum(places + 2**power, self.count)
+            places = ops.where(ops.take(self.keys, further, 0) <= keys, further, places)
         places = ops.where(ops.take(self.keys, places, 0) == keys, places, self.count)
         return bag_scores(places, self.idf, self.kernel) + self.bias
 

@@ -50,6 +50,22 @@ class TrigramBag(keras.layers.Layer):
         mean = total / ops.cast(lengths[:, None], "float32")
         return ops.concatenate([mean, ops.relu(found + self.bias)], axis=1)
 
+    def pool_padded(self, inputs: KerasTensor) -> KerasTensor:
+        """The same as `call`, with no ops on segments, which ONNX lacks."""
+        ids = inputs[..., 0]
+        is_real = ids >= 0
+        lengths = ops.sum(is_real, axis=1, keepdims=True)
+        first = ids[:, :1]
+        last = ops.sum(ids * (ops.cumsum(ops.ones_like(ids), axis=1) == lengths), 1, keepdims=True)
+        wrapped = ops.concatenate([last, ops.where(is_real, ids, first), first], axis=1)
+        x = self.vectors(ops.take(self.places, wrapped, 0))
+        before, own, after = ops.split(ops.matmul(x, self.kernel), 3, axis=2)
+        found = before[:, :-2] + own[:, 1:-1] + after[:, 2:]
+        found = ops.max(ops.where(is_real[..., None], found, -1e30), axis=1)
+        total = ops.sum(ops.where(is_real[..., None], x[:, 1:-1], 0.0), axis=1)
+        mean = total / ops.cast(lengths, "float32")
+        return ops.concatenate([mean, ops.relu(found + self.bias)], axis=1)
+
     def vectors(self, rows: KerasTensor) -> KerasTensor:
         return ops.cast(ops.take(self.table, rows, 0), "float32")
 

@@ -17,6 +17,7 @@ from cnntrans_tf.backbone.backbone import Backbone, BackboneDescription
 from cnntrans_tf.backbone.checkpoint import Checkpoint, find_checkpoint
 from cnntrans_tf.backbone.config import BackboneConfig
 from cnntrans_tf.errors import InputError, option
+from cnntrans_tf.export.versions import format_of, newest_version
 from cnntrans_tf.model.manifest import (
     CHECKSUMS,
     FORMAT,
@@ -28,21 +29,38 @@ from cnntrans_tf.model.manifest import (
     Manifest,
     parse_manifest,
 )
+from cnntrans_tf.model.onnx_export import ExportDescription, describe_export
 from cnntrans_tf.storage.folders import check_replaceable, read_folder
 from cnntrans_tf.storage.paths import PathLike, local_path
 
 
 @dataclasses.dataclass(frozen=True)
 class StoredModel:
-    """A manifest, with the content of the files that it describes."""
+    """A manifest, with the content of the files that it describes, or else with an `export`."""
 
     path: Path
     manifest: Manifest
     files: dict[str, bytes] = dataclasses.field(repr=False)
+    export: ExportDescription | None = None
 
 
 def check_model_target(path: PathLike) -> None:
     check_replaceable(local_path(path), MANIFEST_FILE, FORMAT, "a model folder")
+
+
+def read_model_or_export(path: PathLike) -> StoredModel:
+    """Of a folder of versions, the newest is read."""
+    path = local_path(path)
+    version = path if (path / MANIFEST_FILE).exists() else newest_version(path)
+    if format_of(version) == "savedmodel":
+        raise InputError(
+            f"{path} is a SavedModel, which is for TF Serving. Give the model folder, or export "
+            f"that with {option('format', 'onnx')}."
+        )
+    if format_of(version) is None:
+        return read_model(path)
+    description = describe_export(version)
+    return StoredModel(version, description.manifest(), {}, description)
 
 
 def read_model(path: PathLike) -> StoredModel:

@@ -16,6 +16,7 @@ import cnntrans_tf as ct
 from cnntrans_tf.backbone.backbone import Backbone
 from cnntrans_tf.backbone.tokenizer import Tokenizer
 from cnntrans_tf.errors import InputError, option
+from cnntrans_tf.export.onnx_head import OnnxHead, OnnxTunedLayers
 from cnntrans_tf.heads import FineTuned
 from cnntrans_tf.heads.inputs import check_head
 from cnntrans_tf.model.folder import StoredModel, check_model_target
@@ -23,6 +24,7 @@ from cnntrans_tf.model.manifest import (
     CHECKSUMS,
     HEAD_FILE,
     MANIFEST_FILE,
+    ONNX_FILE,
     TOKENIZER_FILE,
     TUNED_FILE,
     Manifest,
@@ -51,7 +53,22 @@ def portable_copy(head: keras.Model) -> keras.Model:
     return copy
 
 
-def save_model(path: PathLike, manifest: Manifest, head: keras.Model, tokenizer: Tokenizer) -> None:
+def to_onnx(head: keras.Model) -> OnnxHead:
+    if not isinstance(head, FineTuned):
+        return OnnxHead(ct.export.head_conversion.convert_head(head))
+    weights = safetensors.numpy.save(head.tuned_weights())
+    tuned = OnnxTunedLayers(head.top.architecture, head.tuning, weights)
+    return dataclasses.replace(to_onnx(head.head), tuned=tuned)
+
+
+def save_model(
+    path: PathLike,
+    manifest: Manifest,
+    head: keras.Model,
+    tokenizer: Tokenizer,
+    onnx: OnnxHead | None = None,
+) -> None:
+    """Without the head in `onnx`, the folder needs TensorFlow to predict."""
     check_model_target(path)
     ours = MANIFEST_FILE, *CHECKSUMS.values()
     with atomic_folder(local_path(path), ours) as draft:
@@ -63,6 +80,8 @@ def save_model(path: PathLike, manifest: Manifest, head: keras.Model, tokenizer:
             (draft / TUNED_FILE).write_bytes(safetensors.numpy.save(head.tuned_weights()))
             head = head.head
         head.save(draft / HEAD_FILE)
+        if onnx:
+            (draft / ONNX_FILE).write_bytes(onnx.content)
         dataclasses.replace(manifest, tuning=tuning).write(draft, _versions())
 
 

@@ -11,6 +11,8 @@ import cnntrans_tf as ct
 if TYPE_CHECKING:
     import keras
 
+    from cnntrans_tf.export.onnx_head import OnnxHead
+
 
 class Scorer(Protocol):
     """From the features in `names` to `probabilities`, and with no backbone an `embedding` too."""
@@ -26,14 +28,19 @@ class ModelHead:
 
     Args:
         load: Gives the Keras model.
-        open_scorer: Gives what predicts in that model's place, if anything does.
+        scorer: What predicts in that model's place, if anything does.
+        onnx: The head in ONNX, if that was stored.
     """
 
     def __init__(
-        self, load: "Callable[[], keras.Model]", open_scorer: Callable[[], Scorer] | None = None
+        self,
+        load: "Callable[[], keras.Model]",
+        scorer: Scorer | None = None,
+        onnx: "OnnxHead | None" = None,
     ) -> None:
         self._load = load
-        self._open_scorer = open_scorer
+        self._scorer = scorer
+        self._onnx = onnx
 
     @classmethod
     def of(cls, head: "keras.Model") -> Self:
@@ -44,8 +51,13 @@ class ModelHead:
         return self._load()
 
     @functools.cached_property
+    def onnx(self) -> "OnnxHead":
+        """It raises `InputError` for a head that ONNX cannot hold."""
+        return self._onnx or ct.model.head_files.to_onnx(self.model)
+
+    @functools.cached_property
     def scorer(self) -> Scorer:
-        if self._open_scorer:
-            return self._open_scorer()
-        model = self.model
+        if self._scorer:
+            return self._scorer
+        model = self.model  # This starts TensorFlow quietly, so it goes first.
         return ct.export.traced_head.TracedHead(model)

@@ -5,7 +5,7 @@ import functools
 import os
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 import msgspec
 import numpy as np
@@ -24,13 +24,26 @@ from cnntrans_tf.data.reading import read_texts, texts_by_name
 from cnntrans_tf.data.rows_to_predict import RowsToPredict
 from cnntrans_tf.data.table import Row, Table
 from cnntrans_tf.errors import InputError, option
-from cnntrans_tf.export.interface import Interface, check_export_target
+from cnntrans_tf.export.interface import Interface
+from cnntrans_tf.export.versions import check_export_target, export_precision
 from cnntrans_tf.metrics import abstention
 from cnntrans_tf.metrics.scores import Forecast, Scores, score_apart, score_forecast
 from cnntrans_tf.model import precision_check
 from cnntrans_tf.model.folder import StoredModel, open_saved_backbone, read_model
-from cnntrans_tf.model.manifest import TOKENIZER_FILE, Manifest, describe_model
+from cnntrans_tf.model.manifest import (
+    ONNX_FILE,
+    TOKENIZER_FILE,
+    TUNED_FILE,
+    Manifest,
+    describe_model,
+)
 from cnntrans_tf.model.model_head import ModelHead
+from cnntrans_tf.model.onnx_export import (
+    ExportDescription,
+    ExportScorer,
+    description_of,
+    read_tokenizer,
+)
 from cnntrans_tf.model.predictions import prediction_columns
 from cnntrans_tf.model.training_hashes import were_trained_on
 from cnntrans_tf.records.features import Features
@@ -84,9 +97,14 @@ class TrainedModel:
         cache: PathLike | None = None,
         engine: str = "auto",
     ) -> Self:
-        """Opens a model folder, which may have been read already."""
+        """Opens a model folder, or what `read_model_or_export` has read."""
         stored = path if isinstance(path, StoredModel) else read_model(path)
         manifest = stored.manifest
+        if export := stored.export:
+            _check_as_exported(export, backbone, precision, engine)
+            head = ModelHead(_no_keras_head, ExportScorer(stored.path))
+            tokenizer = read_tokenizer(stored.path, export)
+            return cls(manifest, head, tokenizer, Runtime(export.precision, engine="onnxruntime"))
         runtime = Runtime(
             precision or precision_for(manifest.precision), cache=cache, engine=engine
         )
@@ -244,18 +262,32 @@ class TrainedModel:
 
     def save(self, path: PathLike) -> None:
         """Replaces an existing model whole or not at all. Of several workers, the chief writes."""
-        if self.runtime.placement.is_chief:
-            head = self.head.model
-            ct.model.head_files.save_model(path, self.manifest, head, self.tokenizer)
+        if not self.runtime.placement.is_chief:
+            return
+        head = self.head.model
+        onnx = None
+        try:
+            onnx = self.head.onnx
+        except InputError as error:
+            log.info("The saved model will need TensorFlow to predict. %s", error)
+        ct.model.head_files.save_model(path, self.manifest, head, self.tokenizer, onnx)
 
-    def export(self, path: PathLike, precision: str = "float32", top_k: int = 1) -> Path:
-        """Writes the next version for TF Serving under `path`, and returns its folder."""
+    def export(
+        self,
+        path: PathLike,
+        precision: str | None = None,
+        top_k: int = 1,
+        format: str = "savedmodel",
+    ) -> Path:
+        """Writes the next version under `path`, and returns its folder."""
         check_value("top_k", top_k, Count)
         if not self.runtime.placement.is_chief:
             return local_path(path)
-        check_export_target(path, precision)
+        check_export_target(path, format, precision)
         manifest = self.manifest
-        store = self.store and self.store.with_runtime(precision=precision, engine="tensorflow")
+        precision = precision or export_precision(manifest.precision, format)
+        engine = "onnxruntime" if format == "onnx" else "tensorflow"
+        store = self.store and self.store.with_runtime(precision=precision, engine=engine)
         if store and store.precision != manifest.precision:
             precision_check.report_check(
                 manifest.precision_checks, manifest.precision, store.precision
@@ -263,6 +295,11 @@ class TrainedModel:
         interface = Interface(
             self.task, manifest.classes, manifest.decision, manifest.paired, top_k
         )
+        if format == "onnx":
+            content = description_of(manifest, self.tokenizer, store, interface)
+            return ct.export.onnx_model.export_onnx(
+                local_path(path), self.tokenizer, self.backbone, self.head.onnx, interface, content
+            )
         head = self.head.model
         return ct.export.saved_model.export_model(
             local_path(path), self.tokenizer, store, head, interface
@@ -282,8 +319,38 @@ class TrainedModel:
 
 
 def _stored_head(stored: StoredModel, backbone: Backbone | None, runtime: Runtime) -> ModelHead:
-    runtime.placement.start()
-    return ModelHead.of(ct.model.head_files.load_head(stored, backbone))
+    """On a plain CPU, a head that was stored in ONNX runs in that."""
+
+    def load() -> "keras.Model":
+        runtime.placement.start()
+        return ct.model.head_files.load_head(stored, backbone)
+
+    if ONNX_FILE not in stored.files or not runtime.placement.is_plain_cpu:
+        return ModelHead.of(load())
+    heads = ct.export.onnx_head
+    tuned = None
+    if backbone and stored.manifest.tuning:
+        architecture = backbone.checkpoint.architecture
+        tuned = heads.OnnxTunedLayers(
+            architecture, stored.manifest.tuning, stored.files[TUNED_FILE]
+        )
+    onnx = heads.OnnxHead(stored.files[ONNX_FILE], tuned)
+    return ModelHead(load, heads.OnnxScorer(onnx), onnx)
+
+
+def _no_keras_head() -> NoReturn:
+    raise InputError("An export can only predict. Give the model folder that it was made from.")
+
+
+def _check_as_exported(
+    export: ExportDescription, backbone: PathLike | None, precision: str | None, engine: str
+) -> None:
+    is_same = precision in (None, "auto", export.precision) and engine in ("auto", "onnxruntime")
+    if backbone or not is_same:
+        raise InputError(
+            f"This export holds its backbone, and runs it in {export.precision} on ONNX Runtime. "
+            "For another backbone, precision or engine, give the model folder."
+        )
 
 
 def _store_of(features: Features) -> FeatureStore:

@@ -1,4 +1,4 @@
-from . import model_report as model_report
+from . import model_report as model_report, plots as plots
 from .files import page_file as page_file, report_files as report_files
 from .pages import (
     write_comparison_page as write_comparison_page,

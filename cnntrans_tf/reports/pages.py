@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 
 import jinja2
 
+import cnntrans_tf as ct
 from cnntrans_tf.explanation.explanation import Explanation
-from cnntrans_tf.reports import plots
 from cnntrans_tf.runtime.budget import format_duration
 from cnntrans_tf.storage.outputs import OutputFile
 
@@ -29,6 +29,12 @@ def write_explanations_page(explanations: Sequence[Explanation], file: OutputFil
 
 
 def write_page(template: str, file: OutputFile, result: object) -> None:
+    page = render(template, result, plots=ct.reports.plots)
+    with file.writing() as draft:
+        draft.write_text(page, encoding="utf-8", errors="replace")
+
+
+def render(template: str, result: object, **helpers: object) -> str:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("cnntrans_tf.reports"),
         autoescape=True,
@@ -36,8 +42,5 @@ def write_page(template: str, file: OutputFile, result: object) -> None:
         trim_blocks=True,
     )
     environment.filters |= {"percent": "{:.1%}".format, "thousands": "{:,}".format}
-    page = environment.get_template(template).render(
-        result=result, plots=plots, duration=format_duration
-    )
-    with file.writing() as draft:
-        draft.write_text(page, encoding="utf-8", errors="replace")
+    page = environment.get_template(template)
+    return page.render(result=result, duration=format_duration, **helpers)

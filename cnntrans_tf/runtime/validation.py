@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 from msgspec import Meta
 
-from cnntrans_tf.errors import InputError, check_choice
+from cnntrans_tf.errors import InputError, check_choice, is_in_the_shell, option
 
 LARGEST = sys.float_info.max
 
@@ -36,19 +36,26 @@ def pick(kind: Callable[..., Settings], values: Mapping[str, Any]) -> Settings:
 
 
 def check_value(name: str, value: object, kind: object) -> Any:
-    """Returns `value` as the type `kind`, whose `Meta` describes it for the error."""
+    """Returns `value` as the type `kind`, whose `Meta` describes it for the error.
+
+    `name` is that of an option, or else a phrase.
+    """
     try:
         return msgspec.convert(value.item() if isinstance(value, np.generic) else value, kind)
     except msgspec.ValidationError:
+        name = option(name) if name.isidentifier() and is_in_the_shell() else name
         raise InputError(f"{name} must be {_description(kind)}, not {value!r:.60}.") from None
 
 
-def check_fields(settings: object) -> None:
-    """Checks each field of a dataclass whose type has a description, or choices."""
+def check_fields(settings: object, owner: str = "") -> None:
+    """Checks each field of a dataclass whose type has a description, or choices.
+
+    Fields that are not options are named after their `owner`.
+    """
     for field in dataclasses.fields(settings):  # type: ignore[arg-type]
         value = getattr(settings, field.name, None)
         if _description(field.type):
-            check_value(field.name, value, field.type)
+            check_value(f"{owner} {field.name}".strip(), value, field.type)
         elif choices_of(field.type) and value != field.default:
             check_choice(field.name, value, choices_of(field.type))
 

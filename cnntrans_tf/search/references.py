@@ -5,6 +5,7 @@ import dataclasses
 import numpy as np
 
 from cnntrans_tf.model.config import TrainingConfig
+from cnntrans_tf.model.head_files import save_model
 from cnntrans_tf.model.trained_model import TrainedModel
 from cnntrans_tf.model.training_run import train_model
 from cnntrans_tf.runtime.budget import Clock
@@ -90,7 +91,7 @@ class References:
             whole = TrainingData(train, self.data.held_out.get("validation"))
             model = train_model(whole, config, store.backbone.config, store.runtime).model
         path = self.folder.path / name
-        model.save(path)
+        save_model(path, model.manifest, model.head.model, model.tokenizer)
         save_predictions(predictions, path.with_suffix(".npz"))
         # One that was cut short is not recorded, so that a larger budget trains it whole.
         if not deadline.reached:

@@ -64,7 +64,7 @@ def test_an_entry_brings_its_trainer_its_space_and_its_cost(corpus, settings_for
     classifier = ct.TextClassifier("mine", **settings_for_bert).fit(*corpus)
     assert classifier.scores_["validation"]["method"] == "cross-validation"
 
-    monkeypatch.setattr("cnntrans_tf.search.default_space.heads", lambda: ("mine",))
+    monkeypatch.setattr("cnntrans_tf.search.default_space.user_heads", lambda: ("mine",))
     monkeypatch.setattr("cnntrans_tf.runtime.devices.multiplications_per_second", lambda solved: 1)
     values = {"head": "mine", learning_rate.name: 0.25}
     assert CostLimit(Space("all", (4, 32)), None, budget=40).relative_cost(values) == pytest.approx(

@@ -87,7 +87,7 @@ def test_mistakes_end_with_status_2_before_tensorflow_loads(data, write_csv, ber
         "No label in": [*train, data, "--test", one_class],
         "Unknown head 'lstm'": [*train, data, "--head", "lstm"],
         "epochs must be": [*train, data, "--epochs", "-1"],
-        "The seed must be": [*train, data, "--seed", "-1"],
+        "--seed must be": [*train, data, "--seed", "-1"],
         "is not a folder": [*train, data, "--backbone", "./absent"],
         "is not a model folder": [*train, data, "--out", tmp_path / "broken"],
         "is a file": [*train, data, "--out", data / "model"],

@@ -12,7 +12,7 @@ from cnntrans_tf.model.head_files import portable_copy
 from cnntrans_tf.runtime.settings import Runtime
 from cnntrans_tf.training.candidate import Guidance
 
-from helpers import ROOT, cosines, serve
+from helpers import ROOT, cosines, run_onnx, serve
 
 pytestmark = pytest.mark.slow
 
@@ -31,6 +31,7 @@ def test_fit_save_and_load(name, corpus, settings_for_bert, tmp_path):
     assert classifier.score(texts, labels) > 0.75
     expected = classifier.predict_proba(texts)
     classifier.save(tmp_path / "model")
+    assert (tmp_path / "model" / "head.onnx").exists()
     loaded = ct.TextClassifier.load(tmp_path / "model")
     np.testing.assert_allclose(loaded.predict_proba(texts), expected, atol=1e-3)
 
@@ -50,8 +51,11 @@ def test_every_head_is_served_as_it_predicts(corpus, settings_for_bert, tmp_path
             weight.assign(weight + 0.1 * random.normal(size=weight.shape))
     classifier = ct.TextClassifier.from_head(ct.heads.Blend(features.spec, heads), features)
     texts = ["", "saw " * 200, *corpus[0]]
-    outputs = serve(classifier.export(tmp_path), texts)
-    np.testing.assert_allclose(outputs["probabilities"], classifier.predict_proba(texts), rtol=5e-3)
+    expected = classifier.predict_proba(texts)
+    outputs = serve(classifier.export(tmp_path / "tensorflow"), texts)
+    np.testing.assert_allclose(outputs["probabilities"], expected, rtol=5e-3)
+    outputs = run_onnx(classifier.export(tmp_path / "onnx", format="onnx"), texts)
+    np.testing.assert_allclose(outputs["probabilities"], expected, rtol=5e-3)
 
 
 @pytest.mark.parametrize("name", STACK_HEADS)

@@ -157,7 +157,7 @@ def test_resuming_with_anything_else_is_refused(search, corpus, tmp_path):
         ({"head": "kernel"}, "another baseline"),
     ]
     for change, reason in changes:
-        with pytest.raises(ct.InputError, match=f"Cannot resume.*{reason}.*--restart"):
+        with pytest.raises(ct.InputError, match=f"Cannot resume.*{reason}.*restart"):
             search(**change)
     assert search(tuner="random", restart=True, max_trials=1).summary["trials"] == 1
 

@@ -1,8 +1,12 @@
 """What tests in several folders share, beside the fixtures in conftest.py."""
 
+import contextlib
 import functools
+import http.client
 import json
 import os
+import re
+import shutil
 import socket
 import subprocess
 import sys
@@ -22,6 +26,7 @@ from cnntrans_tf.runtime.settings import Runtime
 
 SUPPORT = Path(__file__).parent
 FIXTURES = SUPPORT.parent / "fixtures"
+NODE = SUPPORT.parent / "node"
 ROOT = SUPPORT.parents[1]
 # Long-standing core ops, and two of TensorFlow Text. Add one only if server 2.14 has it.
 ALLOWED_OPS = set((SUPPORT / "serving_ops.txt").read_text().split())
@@ -143,3 +148,60 @@ def serve(folder, *texts):
         empty = session.run(wanted, dict.fromkeys(inputs, np.array([], object)))
     assert all(empty[name].shape == (0, *value.shape[1:]) for name, value in outputs.items())
     return outputs
+
+
+def run_onnx(folder, rows):
+    """An ONNX export's outputs, from a process that has nothing of ours."""
+    printed = python(SUPPORT / "run_onnx.py", folder, input=json.dumps(rows)).stdout
+    return {name: np.array(value) for name, value in json.loads(printed).items()}
+
+
+def needs(found, what):
+    """Outside CI, a test that lacks a program is skipped."""
+    if not found:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"This test needs {what}.")
+    return found
+
+
+def node(script, *arguments):
+    """What a script prints as JSON. It can import the packages of tests/node."""
+    needs((NODE / "node_modules").exists() and shutil.which("node"), "Node.js and make test")
+    command = ["node", "--input-type=module", "-", *map(str, arguments)]
+    environment = os.environ | {"ORT_DISABLE_TELEMETRY": "1"}
+    process = subprocess.run(
+        command, input=script.read_text(), capture_output=True, text=True, cwd=NODE, env=environment
+    )
+    assert process.returncode == 0, process.stderr
+    return json.loads(process.stdout)
+
+
+class Server:
+    """`cnntrans serve` in a process of its own, in which TensorFlow cannot load."""
+
+    def __init__(self, *arguments):
+        code = "import sys; sys.modules['tensorflow'] = None; import cnntrans_tf.__main__"
+        command = [sys.executable, "-c", code, "serve", *map(str, arguments), "--port", "0"]
+        self.process = subprocess.Popen(command, stderr=subprocess.PIPE, text=True)
+        said = ""
+        while not (found := re.search(r"(http://([\d.]+):(\d+))(\S+)", said)):
+            said += self.process.stderr.readline() or pytest.fail(said)
+        self.url, self.host, self.port, self.predict = found.groups()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.process.kill()
+        self.process.communicate()
+
+    def connect(self):
+        return http.client.HTTPConnection(self.host, int(self.port), timeout=60)
+
+    def ask(self, path, body=None, **headers):
+        """The status, and the body as JSON if it is that."""
+        with contextlib.closing(self.connect()) as connection:
+            content = body if isinstance(body, bytes | None) else json.dumps(body).encode()
+            connection.request("GET" if body is None else "POST", path, content, headers)
+            response = connection.getresponse()
+            is_json = response.getheader("content-type") == "application/json"
+            return response.status, json.load(response) if is_json else response.read().decode()

@@ -58,7 +58,7 @@ class KernelTrainer(ClosedFormTrainer):
     @functools.cached_property
     def settings(self) -> KernelSettings:
         settings = pick(KernelSettings, self.recipe.head_options)
-        check_fields(settings)
+        check_fields(settings, "The kernel's")
         return settings
 
     def head_options(self) -> Mapping[str, Any]:

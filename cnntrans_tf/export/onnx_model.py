@@ -1,0 +1,197 @@
+"""The ONNX export: one graph from token ids to labels, in Hugging Face's layout."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import tokenizers
+from onnx import numpy_helper
+
+from cnntrans_tf.backbone.backbone import Backbone
+from cnntrans_tf.backbone.files import Json
+from cnntrans_tf.backbone.tokenizer import Tokenizer
+from cnntrans_tf.backbone.vocabulary import Template
+from cnntrans_tf.engines.onnx_encoder import OnnxEncoder, PaddedRows
+from cnntrans_tf.engines.onnx_graph import Graph, Value
+from cnntrans_tf.engines.onnx_runtime import int8_weights
+from cnntrans_tf.errors import InputError
+from cnntrans_tf.export.interface import Interface
+from cnntrans_tf.export.onnx_head import OnnxHead
+from cnntrans_tf.export.versions import CONFIG_FILE, MODEL_FILE, TOKENIZER_FILE, publish_next
+from cnntrans_tf.storage.atomic import scratch, write_json
+
+_MAX_FILE_BYTES = 2**31 - 2**24  # Protobuf's limit, with room for the nodes.
+_DATA_FILE = f"{MODEL_FILE}_data"
+_SHAPE = "rows", "length"
+
+
+def export_onnx(
+    folder: Path,
+    tokenizer: Tokenizer,
+    backbone: Backbone | None,
+    head: OnnxHead,
+    interface: Interface,
+    description: Json,
+) -> Path:
+    """Writes the next version under `folder`, and returns that version's own."""
+    if tokenizer.windows > 1:
+        raise InputError(
+            "An ONNX export takes one window of each text, and this model reads several. Serve "
+            "its folder, or export a SavedModel."
+        )
+    template = tokenizer.vocabulary.rules.template
+    graph = model_graph(template, backbone, description["precision"], head, interface)
+    names = [str(name) for name in interface.classes]
+    kind = "single" if interface.task.is_exclusive else "multi"
+    config = {
+        "model_type": backbone.checkpoint.family.name if backbone else "bert",
+        "problem_type": f"{kind}_label_classification",
+        "id2label": dict(enumerate(names)),
+        "label2id": {name: number for number, name in enumerate(names)},
+        "cnntrans": description,
+    }
+    with scratch(folder) as draft:
+        draft.mkdir()
+        if _write_graph(graph, draft):
+            config["transformers.js_config"] = {"use_external_data_format": True}
+        _write_tokenizer(tokenizer, interface.paired, draft)
+        write_json(draft / CONFIG_FILE, config)
+        return publish_next(draft, folder)
+
+
+def model_graph(
+    template: Template,
+    backbone: Backbone | None,
+    precision: str,
+    head: OnnxHead,
+    interface: Interface,
+) -> Graph:
+    graph = Graph()
+    ids = graph.input("input_ids", np.int64, _SHAPE)
+    is_token = graph.cast(graph.input("attention_mask", np.int64, _SHAPE), bool)
+    segments = _segments(graph, ids, template, interface.paired)
+    both = graph.op("Concat", *(graph.op("Unsqueeze", x, [2]) for x in (ids, segments)), axis=2)
+    padded = graph.op("Where", graph.op("Unsqueeze", is_token, [2]), both, -1)
+    frozen = {"ids": graph.cast(padded, np.int32)}
+    names = [name for name in head.names if name != "ids"]
+    if backbone and names:
+        rows = PaddedRows(graph, is_token)
+        frozen |= _features(rows, backbone, precision, names, ids, segments)
+    outputs = head.add_to(graph, frozen)
+
+    probabilities = outputs["probabilities"]
+    shape = "rows", len(interface.classes)
+    graph.output("logits", _logits(graph, probabilities, interface), shape)
+    graph.output("probabilities", probabilities, shape)
+    graph.output("chosen", _chosen(graph, probabilities, interface), shape, bool)
+    embedding = outputs.get("embedding") or frozen.get("embedding") or probabilities
+    graph.output("embedding", embedding, ["rows", "width"])
+    return graph
+
+
+def _segments(graph: Graph, ids: Value, template: Template, paired: bool) -> Value:
+    """1 for a pair's second text. A tokeniser that does not say so shows it by its separators."""
+    if template.second_segment:
+        return graph.input("token_type_ids", np.int64, _SHAPE)
+    if not paired:
+        return graph.op("Mul", ids, 0)
+    is_separator = graph.op("Equal", ids, template.sep)
+    ends_first = graph.op("Slice", is_separator, [0], [-1], [1])
+    if template.separators > 1:
+        ends_first = graph.op("And", ends_first, graph.op("Slice", is_separator, [1], [2**31], [1]))
+    starts_second = graph.op("Pad", graph.cast(ends_first, np.int64), [0, 1, 0, 0])
+    return graph.op("Min", graph.op("CumSum", starts_second, 1), 1)
+
+
+def _features(
+    rows: PaddedRows,
+    backbone: Backbone,
+    precision: str,
+    names: Sequence[str],
+    ids: Value,
+    segments: Value,
+) -> dict[str, Value]:
+    """Rounded as the cache rounds them. `embedding` is from the last layer that they need."""
+    graph = rows.graph
+    checkpoint = backbone.checkpoint
+    weights = int8_weights(checkpoint) if precision == "int8" else checkpoint.read_weights()
+    encoder = OnnxEncoder(rows, checkpoint.architecture, weights, fused=False)
+    features = [backbone.feature(name) for name in names]
+    states = encoder.layers(encoder.embed(ids, segments), range(max(f.depth for f in features)))
+    values = encoder.features(features, states, segments)
+    rounded = [graph.cast(graph.cast(value, np.float16), np.float32) for value in values]
+    return {"embedding": encoder.embedding(states[-1]), **dict(zip(names, rounded, strict=True))}
+
+
+def _logits(graph: Graph, probabilities: Value, interface: Interface) -> Value:
+    """`Task.logits` in ONNX ops."""
+    logits = graph.op("Log", graph.op("Max", probabilities, 1e-30))
+    if interface.task.is_exclusive:
+        return logits
+    against = graph.op("Max", graph.op("Sub", 1.0, probabilities), 1e-7)
+    return graph.op("Sub", logits, graph.op("Log", against))
+
+
+def _chosen(graph: Graph, probabilities: Value, interface: Interface) -> Value:
+    """`Task.answer` in ONNX ops, as a boolean for each class."""
+    decision = interface.decision
+    weighted = graph.op("Mul", probabilities, np.array(decision.weights or 1, float))
+    best = graph.op("ArgMax", weighted, axis=1)
+    chosen = graph.op("Equal", best, np.arange(len(interface.classes)))
+    if not interface.task.is_exclusive:
+        reached = graph.op("GreaterOrEqual", probabilities, np.array(decision.thresholds, float))
+        count = graph.op("ReduceSum", graph.cast(reached, np.int64), [1])
+        lacking = graph.op("Less", count, int(decision.at_least_one))
+        chosen = graph.op("Or", reached, graph.op("And", chosen, lacking))
+    is_sure = graph.op("GreaterOrEqual", probabilities, float(decision.min_confidence))
+    return graph.op("And", chosen, is_sure)
+
+
+def _write_graph(graph: Graph, folder: Path) -> bool:
+    """Says whether the weights needed a file of their own."""
+    is_large = sum(array.nbytes for array in graph.weights.values()) > _MAX_FILE_BYTES
+    if is_large:
+        weights = graph.external_weights(_DATA_FILE)
+        with (folder / _DATA_FILE).open("wb") as stream:
+            stream.writelines(array.data for array in graph.weights.values())
+    else:
+        weights = [numpy_helper.from_array(array, name) for name, array in graph.weights.items()]
+    (folder / MODEL_FILE).write_bytes(graph.model(weights).SerializeToString())
+    return is_large
+
+
+def _write_tokenizer(tokenizer: Tokenizer, paired: bool, folder: Path) -> None:
+    """With the prompt, the special tokens, truncation and padding, so a client adds nothing."""
+    content = tokenizer.vocabulary.to_json()
+    if tokenizer.prompt:
+        prompt = {"type": "Prepend", "prepend": tokenizer.prompt}
+        content["normalizer"]["normalizers"].insert(0, prompt)
+    library = tokenizers.Tokenizer.from_str(json.dumps(content))
+    template = tokenizer.vocabulary.rules.template
+    cls = str(library.id_to_token(template.cls))
+    sep = str(library.id_to_token(template.sep))
+    second = [f"{piece}:{template.second_segment}" for piece in ("$B", sep)]
+    library.post_processor = tokenizers.processors.TemplateProcessing(
+        single=[cls, "$A", sep],
+        pair=[cls, "$A", *[sep] * template.separators, *second],
+        special_tokens=[(cls, template.cls), (sep, template.sep)],
+    )
+    pad = next((name for name in ("[PAD]", "<pad>") if library.token_to_id(name) is not None), sep)
+    library.enable_padding(pad_id=library.token_to_id(pad), pad_token=pad)
+    library.enable_truncation(tokenizer.max_length)
+    (folder / TOKENIZER_FILE).write_text(library.to_str(), encoding="utf-8")
+
+    # In Transformers.js, only BERT's class tells a pair's texts apart without being asked.
+    needs_types = paired and template.second_segment
+    inputs = ["input_ids", "attention_mask"] + ["token_type_ids"] * template.second_segment
+    settings = {
+        "tokenizer_class": "BertTokenizer" if needs_types else "PreTrainedTokenizerFast",
+        "do_lower_case": tokenizer.vocabulary.normalization.lowercase,
+        "model_max_length": tokenizer.max_length,
+        "model_input_names": inputs,
+        "cls_token": cls,
+        "sep_token": sep,
+        "pad_token": pad,
+    }
+    write_json(folder / "tokenizer_config.json", settings)
