@@ -21,7 +21,7 @@ demo: $(INSTALLED)
 check: lint
 	$(PYTEST) -m "not slow"
 
-test: $(INSTALLED)
+test: $(INSTALLED) tests/node/node_modules
 	$(PYTEST)
 
 lint: $(INSTALLED)
@@ -34,6 +34,10 @@ docs: $(INSTALLED)
 	$(BIN)/mkdocs build
 
 install: $(INSTALLED)
+
+# Without npm, the tests in Node.js and in a browser are skipped.
+tests/node/node_modules: tests/node/package.json
+	if command -v npm; then cd tests/node && npm install --silent --ignore-scripts --no-package-lock && touch node_modules; fi
 
 # uv is several times as fast, but does not read pip's settings for a mirror.
 $(INSTALLED): setup.cfg pyproject.toml

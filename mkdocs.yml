@@ -51,6 +51,8 @@ nav:
       - how-to/keras.md
       - how-to/keras-tuner.md
       - how-to/serving.md
+      - how-to/embedding.md
+      - how-to/offline.md
       - how-to/scale.md
   - Reference:
       - reference/commands.md

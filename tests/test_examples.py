@@ -4,6 +4,7 @@ import json
 import re
 import runpy
 import shlex
+import subprocess
 import sys
 
 import pytest
@@ -11,7 +12,7 @@ import pytest
 import cnntrans_tf as ct
 from cnntrans_tf.cli import main
 
-from helpers import ROOT
+from helpers import ROOT, Server
 
 pytestmark = pytest.mark.slow
 
@@ -37,6 +38,7 @@ def test_the_tutorial(minilm, run, tmp_path, monkeypatch, capsys):
     assert len(blocks) == page.count("\n$ ") > 5
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     monkeypatch.chdir(tmp_path)
+    *blocks, (serve, _), (curl, answer) = blocks
     for command, shown in blocks:
         program, *arguments = shlex.split(command.replace("\\\n", ""))
         if program == "cnntrans":
@@ -44,6 +46,11 @@ def test_the_tutorial(minilm, run, tmp_path, monkeypatch, capsys):
         else:
             run(*arguments)
         assert lines(shown) <= lines(capsys.readouterr().out), command
+    with Server(*shlex.split(serve)[2:]) as server:
+        request = [*shlex.split(curl.replace("8501", server.port)), "--noproxy", "*"]
+        (found,) = json.loads(subprocess.check_output(request))["predictions"]
+    (expected,) = json.loads(answer)["predictions"]
+    assert found == expected | {"probabilities": pytest.approx(expected["probabilities"], abs=0.05)}
     assert (tmp_path / "report.html").exists()
     assert ct.TextClassifier.load("model").score("examples/tickets_test.csv") > 0.9
 

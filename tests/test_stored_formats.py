@@ -147,6 +147,14 @@ def test_model_v3_with_hashed_ngrams_and_passages(bert, corpus):
     assert scores["rows_also_in_training"] == 1
 
 
+def test_model_v3_with_its_head_in_onnx_and_its_onnx_export(bert):
+    """Both are of the same model as `model-v3`."""
+    expected = json.loads((FIXTURES / "model-v3-probabilities.json").read_text())
+    classifier = ct.TextClassifier.load(FIXTURES / "model-v3-onnx", backbone=bert)
+    for model in (classifier, ct.Predictor(FIXTURES / "export-onnx-v1")):
+        np.testing.assert_allclose(model.predict_proba(TEXTS), expected, atol=1e-3)
+
+
 def test_model_v2_of_a_student():
     classifier = ct.TextClassifier.load(FIXTURES / "model-v2-student")
     expected = json.loads((FIXTURES / "model-v2-student-probabilities.json").read_text())
