@@ -56,6 +56,7 @@ def seconds(work: Callable[..., object], *given: object, **options: object) -> f
 
 def compare_requests(arguments: Arguments, backbone: str) -> None:
     import tensorflow as tf
+    import tensorflow_text  # noqa: F401
 
     folder = prepared(arguments, backbone)
     loaded = tf.saved_model.load(str(folder / "savedmodel" / "1"))

@@ -80,9 +80,18 @@ class OnnxHead:
     tuned: OnnxTunedLayers | None = None
 
     @functools.cached_property
+    def _model(self) -> onnx.ModelProto:
+        return onnx.load_from_string(self.content)
+
+    @property
+    def num_classes(self) -> int:
+        (output,) = (each for each in self._model.graph.output if each.name == "probabilities")
+        return output.type.tensor_type.shape.dim[1].dim_value
+
+    @property
     def names(self) -> list[str]:
         """The frozen features that it reads."""
-        own = [value.name for value in onnx.load_from_string(self.content).graph.input]
+        own = [value.name for value in self._model.graph.input]
         if self.tuned is None:
             return own
         frozen = [name for name in own if name not in self.tuned.tuning["features"]]
@@ -91,7 +100,7 @@ class OnnxHead:
     def add_to(self, graph: Graph, frozen: Mapping[str, Value]) -> dict[str, Value]:
         """`probabilities`, and an `embedding` if it makes one of its own."""
         made = self.tuned.add_to(graph, frozen) if self.tuned else {}
-        outputs = graph.include(onnx.load_from_string(self.content), {**frozen, **made})
+        outputs = graph.include(self._model, {**frozen, **made})
         return outputs | {name: made[name] for name in made.keys() & {"embedding"}}
 
 

@@ -56,7 +56,8 @@ class TrigramBag(keras.layers.Layer):
         is_real = ids >= 0
         lengths = ops.sum(is_real, axis=1, keepdims=True)
         first = ids[:, :1]
-        last = ops.sum(ids * (ops.cumsum(ops.ones_like(ids), axis=1) == lengths), 1, keepdims=True)
+        is_last = ops.equal(ops.cumsum(ops.ones_like(ids), axis=1), lengths)
+        last = ops.max(ops.where(is_last, ids, 0), axis=1, keepdims=True)
         wrapped = ops.concatenate([last, ops.where(is_real, ids, first), first], axis=1)
         x = self.vectors(ops.take(self.places, wrapped, 0))
         before, own, after = ops.split(ops.matmul(x, self.kernel), 3, axis=2)

@@ -335,6 +335,11 @@ def _stored_head(stored: StoredModel, backbone: Backbone | None, runtime: Runtim
             architecture, stored.manifest.tuning, stored.files[TUNED_FILE]
         )
     onnx = heads.OnnxHead(stored.files[ONNX_FILE], tuned)
+    if onnx.num_classes != len(stored.manifest.classes):
+        raise InputError(
+            f"The model {stored.path} is damaged: its head has {onnx.num_classes} outputs, but "
+            f"there are {len(stored.manifest.classes)} classes. Copy or train it again."
+        )
     return ModelHead(load, heads.OnnxScorer(onnx), onnx)
 
 

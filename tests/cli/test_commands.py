@@ -144,12 +144,14 @@ def test_a_users_head_is_imported_only_when_named(processes, data, bert, tmp_pat
     assert json.loads(process.stdout)["head"] == "doubled"
     assert process.stderr == "imported\n"  # And none of TensorFlow's noise.
 
+    export = ["export", tmp_path / "model", tmp_path / "serving"]
     evaluate = ["evaluate", tmp_path / "model", data]
-    (refused,) = processes({"command": evaluate})
+    refused, scored = processes({"command": export}, {"command": evaluate})
+    assert (output(scored)["rows"], "imported" in scored["stderr"].splitlines()) == (120, False)
     assert (refused["status"], "imported" in refused["stderr"].splitlines()) == (2, False)
     assert "--head-module (the model says: 'my_heads')" in refused["stderr"]
-    (named,) = processes({"command": [*evaluate, "--head-module", tmp_path / "my_heads.py"]})
-    assert output(named)["rows"] == 120
+    (named,) = processes({"command": [*export, "--head-module", tmp_path / "my_heads.py"]})
+    assert output(named)["version"] == 1
 
 
 def test_labels_cannot_drive_the_terminal(write_csv, capsys):

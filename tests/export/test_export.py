@@ -54,7 +54,7 @@ def test_versions_count_up_and_changes_are_reported(light_model, tmp_path, caplo
     description = json.loads((tmp_path / "10" / "assets.extra" / "cnntrans.json").read_text())
     assert description["classes"] == classifier.classes_.tolist()
     assert sorted(path.name for path in tmp_path.iterdir()) == ["10", "9", "notes"]
-    with pytest.raises(ct.InputError, match="itself a SavedModel"):
+    with pytest.raises(ct.InputError, match="itself an export"):
         classifier.export(tmp_path / "10")
 
 

@@ -130,5 +130,5 @@ def test_weights_a_floor_and_top_k(cnntrans, data, write_csv, bert, tmp_path):
         == [[r["top_1"], r["top_2"]] for r in rows]
     )
     np.testing.assert_allclose(outputs["top_probabilities"], chances, atol=1e-5)
-    for option, message in [("--top-k=0", "top_k must"), ("--min-confidence=60", "from 0 to 1")]:
+    for option, message in [("--top-k=0", "--top-k must"), ("--min-confidence=60", "from 0 to 1")]:
         assert message in cnntrans("predict", model, new, option, status=2)["error"]
