@@ -146,7 +146,8 @@ def test_a_users_head_is_imported_only_when_named(processes, data, bert, tmp_pat
 
     export = ["export", tmp_path / "model", tmp_path / "serving"]
     evaluate = ["evaluate", tmp_path / "model", data]
-    refused, scored = processes({"command": export}, {"command": evaluate})
+    (refused,) = processes({"command": export})
+    (scored,) = processes({"command": evaluate})
     assert (output(scored)["rows"], "imported" in scored["stderr"].splitlines()) == (120, False)
     assert (refused["status"], "imported" in refused["stderr"].splitlines()) == (2, False)
     assert "--head-module (the model says: 'my_heads')" in refused["stderr"]
