@@ -17,7 +17,7 @@ from cnntrans_tf.search import HeadHyperModel, Space
 from cnntrans_tf.training.gradient.spans import fit_span
 
 import tiny_bert
-from helpers import LINEAR_SPACE, serve
+from helpers import LINEAR_SPACE, serve, step_clock
 
 
 @pytest.fixture
@@ -90,17 +90,7 @@ def test_a_blend_of_a_tuned_trial_is_refitted_saved_and_served(
 @pytest.mark.slow
 def test_a_search_keeps_time_to_fit_its_best_trial_again(settings_for_bert, tmp_path, monkeypatch):
     # A clock that only the steps move. A run takes 24 of them, and the budget has room for five.
-    now, count = [0.0], ct.training.callbacks.StepCounter.on_train_batch_end
-
-    def tick(self, batch, logs=None):
-        now[0] += self.steps_per_call
-        count(self, batch, logs)
-
-    monkeypatch.setattr(ct.training.callbacks.StepCounter, "on_train_batch_end", tick)
-    for module in ("runtime.budget", "training.callbacks"):
-        monkeypatch.setattr(
-            f"cnntrans_tf.{module}.time", type("T", (), {"monotonic": lambda: now[0]})
-        )
+    step_clock(monkeypatch)
     monkeypatch.setattr("cnntrans_tf.search.study.write_search_page", lambda *_: None)
     for module in ("ensemble.blending", "search.final_selection"):
         monkeypatch.setattr(f"cnntrans_tf.{module}.earned_share", lambda *_: 0.5)

@@ -19,7 +19,7 @@ from cnntrans_tf.training.data import TrainingData
 from cnntrans_tf.training.gradient.spans import fit_span
 
 import tiny_bert
-from helpers import LINEAR_SPACE
+from helpers import LINEAR_SPACE, step_clock
 
 
 def leaderboard(folder):
@@ -125,17 +125,7 @@ def test_failed_trials_are_recorded_and_the_search_goes_on(search, monkeypatch):
 @pytest.mark.slow
 def test_the_budget_ends_a_trial_and_counts_across_runs(search, monkeypatch, tmp_path):
     # A clock that the steps move, so that the machine's speed plays no part.
-    now, count = [0.0], ct.training.callbacks.StepCounter.on_train_batch_end
-
-    def tick(self, batch, logs=None):
-        now[0] += self.steps_per_call
-        count(self, batch, logs)
-
-    monkeypatch.setattr(ct.training.callbacks.StepCounter, "on_train_batch_end", tick)
-    for module in ("runtime.budget", "training.callbacks"):
-        monkeypatch.setattr(
-            f"cnntrans_tf.{module}.time", type("Time", (), {"monotonic": lambda: now[0]})
-        )
+    step_clock(monkeypatch)
     summary = search(budget=38, max_trials=None, tuner="random").summary
     assert 34 <= summary["seconds"] <= 39
     assert len(list(tmp_path.glob("model-search/trials/*/checkpoint*.h5"))) == 1 < summary["trials"]

@@ -23,6 +23,7 @@ from cnntrans_tf.data.examples import Examples
 from cnntrans_tf.engines.engine import open_engine
 from cnntrans_tf.export.graph_tokenizer.tokenizer import GraphTokenizer
 from cnntrans_tf.runtime.settings import Runtime
+from cnntrans_tf.training.callbacks import StepCounter
 
 SUPPORT = Path(__file__).parent
 FIXTURES = SUPPORT.parent / "fixtures"
@@ -205,3 +206,18 @@ class Server:
             response = connection.getresponse()
             is_json = response.getheader("content-type") == "application/json"
             return response.status, json.load(response) if is_json else response.read().decode()
+
+
+def step_clock(monkeypatch):
+    """Makes each training step take a second, and all else none, whatever the machine."""
+    now = [0.0]
+    count = StepCounter.on_train_batch_end
+
+    def tick(self, batch, logs=None):
+        now[0] += self.steps_per_call
+        count(self, batch, logs)
+
+    monkeypatch.setattr(StepCounter, "on_train_batch_end", tick)
+    clock = type("Time", (), {"monotonic": lambda: now[0]})
+    for module in ("runtime.budget", "training.callbacks"):
+        monkeypatch.setattr(f"cnntrans_tf.{module}.time", clock)
