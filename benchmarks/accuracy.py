@@ -52,7 +52,8 @@ def sets(arguments: Arguments) -> None:
         for seed in range(arguments.seeds):
             train = corpora.sample(whole, arguments.rows, seed=seed) if arguments.rows else whole
             classifier = ct.TextClassifier(seed=seed, **settings).fit(train, test_data=test)
-            own, left_out = classifier.scores_["test"], classifier.scores_["validation"]
+            own = classifier.scores_["test"]
+            left_out = classifier.scores_["validation"]
             scores.append([own["accuracy"], left_out["accuracy"], own["calibration_error"]])
         means.append(100 * np.mean(scores, axis=0))
         backbone = classifier.backbone_
@@ -75,7 +76,8 @@ def fit_rival(
         }
         return harness.train_peer(arguments.peer_python, job)
     with tempfile.TemporaryDirectory() as cache:
-        settings, started = {"backbone": arguments.backbone, "cache": cache}, time.perf_counter()
+        settings = {"backbone": arguments.backbone, "cache": cache}
+        started = time.perf_counter()
         if method == "tf-idf":
             words = TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True)
             model = make_pipeline(words, LogisticRegression(C=20, max_iter=500))
@@ -94,7 +96,8 @@ def fit_rival(
                 budget = max(1, budget - earlier["frozen"]["seconds"])
             model = ct.TextClassifier(budget=budget, **settings).fit(train)
             predict = model.predict
-        seconds, labels = time.perf_counter() - started, predict(test.texts)
+        seconds = time.perf_counter() - started
+        labels = predict(test.texts)
         if method == "frozen":
             return labels, seconds, None  # It has no way of serving of its own.
         if method != "tf-idf":
@@ -140,7 +143,8 @@ def rivals(arguments: Arguments) -> None:
 
 def score_search(arguments: Arguments, name: str, method: str, out: Path) -> dict[str, float]:
     whole, test = corpora.train_and_test(arguments.data, name)
-    train, settings = corpora.sample(whole, 1000), {**SEARCHES[method], "metric": "accuracy"}
+    train = corpora.sample(whole, 1000)
+    settings = {**SEARCHES[method], "metric": "accuracy"}
     if method.startswith("train"):
         return {"accuracy": 100 * ct.TextClassifier(**settings).fit(train).score(test)}
     result = ct.search.run(train, out=out, budget=arguments.budget, **settings)
@@ -205,7 +209,8 @@ def long_texts(arguments: Arguments) -> None:
         words = np.array([len(text.split()) for text in examples.texts])
         return corpora.sample(examples.take(np.flatnonzero(words > 450).tolist()), rows)
 
-    train, test = long("train", 200), long("test", 200)
+    train = long("train", 200)
+    test = long("test", 200)
     print(f"IMDB, {len(train)} and {len(test)} reviews of over 450 words, accuracy:")
     for way in ("truncate", "windows"):
         classifier = ct.TextClassifier(backbone=MINILM, long_texts=way)

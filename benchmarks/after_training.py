@@ -26,7 +26,10 @@ from cnntrans_tf.data import Examples
 from cnntrans_tf.explanation.deletion import find_words, without
 
 SETS = ["banking77", "sst2", "trec6", "ag_news"]
-LABELS, TEXTS, BATCH_ROWS, ROUNDS = 1000, 7000, 256, 5
+LABELS = 1000
+TEXTS = 7000
+BATCH_ROWS = 256
+ROUNDS = 5
 
 
 def fit(arguments: Arguments, whole: Examples, seed: int = 0, **settings) -> ct.TextClassifier:
@@ -43,8 +46,10 @@ def calibration(arguments: Arguments) -> None:
         for rows, noise in itertools.product((1000, 3000), (0.0, 0.05)):
             results = []
             for seed in range(arguments.seeds):
-                train, random = corpora.sample(whole, rows, seed=seed), np.random.default_rng(seed)
-                is_wrong, others = random.random(rows) < noise, random.choice(whole.classes(), rows)
+                train = corpora.sample(whole, rows, seed=seed)
+                random = np.random.default_rng(seed)
+                is_wrong = random.random(rows) < noise
+                others = random.choice(whole.classes(), rows)
                 train = dataclasses.replace(train, labels=np.where(is_wrong, others, train.labels))
                 kernel, auto = (
                     ct.TextClassifier(head, arguments.backbone, metric="accuracy").fit(
@@ -99,8 +104,10 @@ def lime_weights(classifier: ct.TextClassifier, text: str, spans: list, label: i
 
 def faithfulness(classifier: ct.TextClassifier, text: str, seed: int) -> list[float]:
     """The drops for our words, LIME's and random ones, and the first two's seconds."""
-    spans, before = find_words(text, len(text)), classifier.predict_proba([text])[0]
-    label, count = int(before.argmax()), math.ceil(len(spans) / 5)
+    spans = find_words(text, len(text))
+    before = classifier.predict_proba([text])[0]
+    label = int(before.argmax())
+    count = math.ceil(len(spans) / 5)
 
     def drop(weights: np.ndarray) -> float:
         top = np.sort(np.argsort(-weights, kind="stable")[:count])
@@ -174,14 +181,16 @@ def speed_ratios(exports: list[Path], texts: list[str]) -> list[float]:
         rounds = [list(map(seconds, models)) for _ in range(1 + ROUNDS)]
         return statistics.median(large / small for large, small in rounds[1:])
 
-    called, singles = list(map(through_python, exports)), [[text] for text in texts[:20]]
+    called = list(map(through_python, exports))
+    singles = [[text] for text in texts[:20]]
     served = ratio(list(map(through_session, exports)), singles)
     return [ratio(called, [texts[:BATCH_ROWS]]), ratio(called, singles), served]
 
 
 def score_student(arguments: Arguments, name: str, folder: Path) -> list[float]:
     whole, test = (corpora.split(arguments.data, name, part) for part in ("train", "test"))
-    train, test = corpora.sample(whole, LABELS), corpora.sample(test, 2000)
+    train = corpora.sample(whole, LABELS)
+    test = corpora.sample(test, 2000)
     teacher = fit(arguments, whole)
     student = teacher.distill(corpora.sample(whole, TEXTS).texts, test)
     scores = student.scores_["test"]

@@ -25,7 +25,10 @@ from cnntrans_tf.records import shards
 from cnntrans_tf.records.sources import StackSource
 from cnntrans_tf.records.store import Locations
 
-SIZES, SHAPE, SHARD_ROWS, BUDGET_MB = (20_000, 200_000), (12, 768), 4000, "256"
+SIZES = (20_000, 200_000)
+SHAPE = (12, 768)
+SHARD_ROWS = 4000
+BUDGET_MB = "256"
 
 
 def report(name: str, base: Callable[[], float], other: Callable[[], float], rounds: int) -> None:
@@ -37,9 +40,11 @@ def report(name: str, base: Callable[[], float], other: Callable[[], float], rou
 
 def run(*arguments: object) -> tuple[float, float, str]:
     """A new interpreter's seconds, peak megabytes and output."""
-    started, command = time.perf_counter(), [sys.executable, *map(str, arguments)]
+    started = time.perf_counter()
+    command = [sys.executable, *map(str, arguments)]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
-        output, (_, status, usage) = process.stdout.read(), os.wait4(process.pid, 0)
+        output = process.stdout.read()
+        (_, status, usage) = os.wait4(process.pid, 0)
     assert status == 0, command
     return time.perf_counter() - started, usage.ru_maxrss / 1024, output.decode()
 
@@ -119,7 +124,8 @@ def prediction(rows: ct.data.Examples, rounds: int) -> None:
 
 
 def memory(rows: ct.data.Examples, rounds: int) -> None:
-    options, whole = ["--backbone", MINILM, "--max-length", 16], " ".join(rows.texts)
+    options = ["--backbone", MINILM, "--max-length", 16]
+    whole = " ".join(rows.texts)
     report(
         "peak MB of `extract --max-length 16` on 1,000 texts of 100 characters and of 50,000",
         lambda: extract([whole[n : n + 100] for n in range(1000)], *options)[1],
@@ -140,7 +146,8 @@ def prepare(folder: Path) -> None:
     sys.path.insert(0, str(Path(__file__).parents[1] / "tests" / "support"))
     import tiny_bert
 
-    bert, (texts, labels) = tiny_bert.write(folder / "bert"), tiny_bert.rows(300)
+    bert = tiny_bert.write(folder / "bert")
+    (texts, labels) = tiny_bert.rows(300)
     ct.TextClassifier(backbone=bert, cache=folder / "first").fit(texts, labels).save(
         folder / "model"
     )
@@ -159,13 +166,16 @@ def stacks(folder: Path, rows: int) -> ct.Features:
     paths = sorted(folder.glob("stacks/*/*.tfrecord"))[: rows // SHARD_ROWS]
     entries = np.concatenate([shards.read_index(path) for path in paths])
     source = StackSource(Locations(paths, np.arange(rows) // SHARD_ROWS, entries), SHAPE)
-    labels, places = np.int32(np.arange(rows) * 4 // rows), np.arange(rows)
+    labels = np.int32(np.arange(rows) * 4 // rows)
+    places = np.arange(rows)
     return ct.Features(ct.FeatureSpec(*SHAPE, 4), entries["key"], labels, {"cls": source}, places)
 
 
 def work(job: str, folder: Path, rows: int) -> tuple[float, float]:
     """Its seconds without imports, and its process's peak megabytes."""
-    train_head, file, started = ct.training.train_head, folder / f"{rows}.csv", time.perf_counter()
+    train_head = ct.training.train_head
+    file = folder / f"{rows}.csv"
+    started = time.perf_counter()
     if job == "extract":
         ct.extract(file, backbone=folder / "bert", cache=folder / f"cache-{rows}")
     elif job == "train":

@@ -30,7 +30,8 @@ EDITS = {
 def copies(arguments: Arguments) -> None:
     """The left-out accuracy and the test's, on 200 rows of SST-5 and an edited copy of each."""
     whole, test = corpora.train_and_test(arguments.data, "sst5")
-    train, test = corpora.sample(whole, 200), corpora.sample(test, 1500)
+    train = corpora.sample(whole, 200)
+    test = corpora.sample(test, 1500)
     ct.extract(test, backbone=arguments.backbone)  # Prediction then reads the cache.
     header("the copy has", "left-out", "its interval", "test")
     for name, edit in EDITS.items():
@@ -78,7 +79,8 @@ def timing(arguments: Arguments) -> None:
     header("set", "seconds", "on BERT-base", "ratio")
     for name in arguments.sets:
         rows = corpora.sample(corpora.split(arguments.data, name, "train"), 1000)
-        plain, bert = train_seconds(rows), train_seconds(rows, "--backbone", BERT)
+        plain = train_seconds(rows)
+        bert = train_seconds(rows, "--backbone", BERT)
         row(name, plain, bert, f"{plain / bert:.2f}")
 
 

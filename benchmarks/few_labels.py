@@ -17,7 +17,10 @@ from cnntrans_tf.data import Examples
 from cnntrans_tf.splits.stratified import turns
 
 SETS = ["banking77", "ag_news", "dbpedia14"]
-UNLABELLED, POOL, ROUND, RANDOM_ROWS = 2000, 5000, 100, 1000
+UNLABELLED = 2000
+POOL = 5000
+ROUND = 100
+RANDOM_ROWS = 1000
 # Rows of each class, and whether there are unlabelled texts.
 STARTS = {
     "names": (0, False),
@@ -57,7 +60,8 @@ def setfit(pool: Examples, test: Examples, arguments) -> dict:
     """One epoch over 20 pairs of each kind for each row, as in its paper."""
     rows = few_rows(pool, 8)[0]
     steps = 40 * len(rows) // 16
-    folder, python = find_checkpoint(arguments.backbone).folder, arguments.peer_python
+    folder = find_checkpoint(arguments.backbone).folder
+    python = arguments.peer_python
     job = {"method": "setfit", "backbone": str(folder), "steps": steps}
     job |= {"train": [rows.texts, rows.labels.tolist()], "test": test.texts}
     labels, seconds, _ = harness.train_peer(python, job)
@@ -69,7 +73,8 @@ def suggested(pool: Examples, test: Examples, backbone: str) -> dict:
     pool = pool.take(range(POOL))
     classifier = ct.TextClassifier(backbone=backbone, classes=pool.classes(), metric="accuracy")
     goal = classifier.fit(pool.take(range(RANDOM_ROWS))).score(test)
-    chosen, curve = [], [classifier.fit().score(test)]
+    chosen = []
+    curve = [classifier.fit().score(test)]
     while curve[-1] < goal and len(chosen) < 2 * RANDOM_ROWS:
         chosen += classifier.suggest(pool.texts, ROUND).tolist()
         curve.append(classifier.fit(pool.take(chosen)).score(test))

@@ -13,7 +13,8 @@ from harness import Arguments, header, resumed, row
 
 import cnntrans_tf as ct
 
-ROWS, SCORED_ROWS = 500, 1000
+ROWS = 500
+SCORED_ROWS = 1000
 # The paper's Table 4, in the order of `corpora.GLUE`.
 PUBLISHED = {
     "the paper's baseline": (83.5, 76.1, 73.3, 46.3, 56.6, 73.6),
@@ -25,16 +26,16 @@ BASELINE = {"head": "nas-cola", "recipe": "paper", "options": {"epochs": 10}}
 
 def score(arguments: Arguments, method: str, task: str, settings: dict, out: Path) -> dict:
     whole, test = corpora.train_and_test(arguments.data, task)
-    train, test = (
-        corpora.sample(whole, ROWS, seed=arguments.seed),
-        corpora.sample(test, SCORED_ROWS),
-    )
+    train = corpora.sample(whole, ROWS, seed=arguments.seed)
+    test = corpora.sample(test, SCORED_ROWS)
     settings = {**settings, "max_length": 128, "metric": "accuracy", "seed": arguments.seed}
     if method == "search":
         result = ct.search.run(train, out=out, budget=arguments.budget, **settings)
-        classifier, trials = result.classifier, result.summary["trials"]
+        classifier = result.classifier
+        trials = result.summary["trials"]
     else:
-        classifier, trials = ct.TextClassifier(**settings).fit(train), 0
+        classifier = ct.TextClassifier(**settings).fit(train)
+        trials = 0
     backbone = Path(classifier.backbone_.checkpoint.name).name
     return {"accuracy": 100 * classifier.score(test), "trials": trials, "backbone": backbone}
 

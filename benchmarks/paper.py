@@ -52,7 +52,8 @@ def curves(name: str, options: dict, seed: int, train: ct.Features, *held: ct.Fe
     head.adapt(train)
     head.compile(optimizer(recipe), "sparse_categorical_crossentropy")
     steps, batch_size = recipe.plan(len(train))
-    random, stacks = np.random.default_rng(seed), train.to_numpy("cls")
+    random = np.random.default_rng(seed)
+    stacks = train.to_numpy("cls")
     passes = [random.permutation(len(train)) for _ in range(1 + steps * batch_size // len(train))]
     batches = np.concatenate(passes)[: steps * batch_size].reshape(steps, batch_size)
     points = []
@@ -91,7 +92,8 @@ def load(arguments: Arguments) -> tuple[ct.Features, np.ndarray]:
 
 def published(arguments: Arguments) -> None:
     """The five heads by the paper's recipe over five folds, and a plot of accuracy by step."""
-    features, runs = load(arguments)[0], {name: [] for name in STACK_HEADS}
+    features = load(arguments)[0]
+    runs = {name: [] for name in STACK_HEADS}
     for seed in range(arguments.seeds):
         folds = enumerate(features.folds(5, seed))
         for (fold, parts), name in itertools.product(folds, STACK_HEADS):
@@ -119,7 +121,8 @@ def plot(steps: np.ndarray, runs: dict[str, list], path: Path) -> None:
 def readings(arguments: Arguments) -> None:
     """Other readings of the paper for `cnn-trans-enc`. Only the best on validation is tested."""
     features, splits = load(arguments)
-    parts, results = [features.take(splits == split) for split in corpora.SPLITS], {}
+    parts = [features.take(splits == split) for split in corpora.SPLITS]
+    results = {}
     header("reading", "validation at the end", "at its peak")
     for title, options in READINGS.items():
         path = folder(arguments) / f"{title.replace(' ', '-')}-{arguments.steps}.json"

@@ -24,7 +24,9 @@ from cnntrans_tf.heads.inputs import input_names
 from cnntrans_tf.runtime.settings import auto_precision
 
 TEXTS = {"short": "sst5", "long": "imdb"}
-REFERENCE, PADDED, LIMIT = "PyTorch float32", "KerasNLP, padded to 128", "matrix products alone"
+REFERENCE = "PyTorch float32"
+PADDED = "KerasNLP, padded to 128"
+LIMIT = "matrix products alone"
 PEER_BUDGET = 512  # Tokens in a peer's batch: large enough for full speed, and even over the cores.
 TUNING_ROWS = {"short": 32, "long": 4}
 ENGINES = str(PEERS / "engines.py")
@@ -33,7 +35,8 @@ ENGINES = str(PEERS / "engines.py")
 class Worker:
     def __init__(self, command: list[str], folder: Path, scratch: str) -> None:
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-        self.process, self.scratch = subprocess.Popen(command, **pipes), scratch
+        self.process = subprocess.Popen(command, **pipes)
+        self.scratch = scratch
         self._ask({"folder": str(folder), "scratch": scratch})
 
     def _ask(self, message: object) -> str:
@@ -55,13 +58,16 @@ def peer_folder(arguments, checkpoint: Checkpoint) -> str:
 
 
 def lowest_cosine(a: np.ndarray, b: np.ndarray) -> float:
-    a, b = a.astype(float), b.astype(float)
+    a = a.astype(float)
+    b = b.astype(float)
     return np.min(np.sum(a * b, -1) / np.linalg.norm(a, axis=-1) / np.linalg.norm(b, axis=-1))
 
 
 def commands(peer_python: str) -> dict[str, list[list[str]]]:
     auto = auto_precision(on_gpu=False)
-    own, peer, ways = [sys.executable, ENGINES], [peer_python, ENGINES], ("threads", "streams")
+    own = [sys.executable, ENGINES]
+    peer = [peer_python, ENGINES]
+    ways = ("threads", "streams")
     floats = list(dict.fromkeys([auto, "float32"]))
     return {
         **{f"cnntrans {name}": [[*own, "ours", name]] for name in [*floats, "int8"]},
@@ -96,7 +102,8 @@ def compare_engines(
     arguments, workers: dict[str, list[Worker]], batches, tokens, short: bool
 ) -> None:
     # Padding costs five times as much, so that engine gets a few rows with the same mix.
-    texts, passes = [text for batch in batches for text in batch], {}
+    texts = [text for batch in batches for text in batch]
+    passes = {}
     few = np.arange(len(texts))[3::6]
     names = [name for name in workers if short or name != PADDED]
     given = {name: [[texts[row] for row in few]] if name == PADDED else batches for name in names}
@@ -114,7 +121,8 @@ def compare_engines(
     print("| engine | tokens a second | our speed over theirs | lowest cosine |\n|---|--:|--:|--:|")
     for name in names:
         alike = [own for own in names if own == f"cnntrans {name.split()[-1]}"]
-        ours, last = rates[(alike or names)[0]], passes[name][-1]
+        ours = rates[(alike or names)[0]]
+        last = passes[name][-1]
         truth = passes[REFERENCE][-1]["stacks"][few if name == PADDED else slice(None)]
         cosine = "" if name == LIMIT else f"{lowest_cosine(last['stacks'], truth):.5f}"
         ratio = np.median(ours / rates[name])
@@ -146,7 +154,9 @@ def extraction(arguments: Arguments) -> None:
 
 
 def compare_steps(arguments, backbone: str) -> None:
-    entry, model, peer = find_head("softmax"), None, None
+    entry = find_head("softmax")
+    model = None
+    peer = None
     recipe = entry.recipe("default", {"fine_tune": arguments.layers})
     for kind, name in TEXTS.items():
         texts = corpora.sample(
@@ -164,10 +174,12 @@ def compare_steps(arguments, backbone: str) -> None:
             ]
             pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
             peer = subprocess.Popen([*command, str(arguments.layers)], **pipes)
-        batch, times = next(iter(rows.dataset(input_names(model), len(rows)))), []
+        batch = next(iter(rows.dataset(input_names(model), len(rows))))
+        times = []
         for _ in range(1 + arguments.rounds):
             print(json.dumps(rows.lengths().tolist()), file=peer.stdin, flush=True)
-            theirs, started = float(peer.stdout.readline()), time.perf_counter()
+            theirs = float(peer.stdout.readline())
+            started = time.perf_counter()
             model.train_on_batch(*batch)
             times.append((time.perf_counter() - started, theirs))
         ours, theirs = 1000 * np.transpose(times[1:])

@@ -24,7 +24,6 @@ from cnntrans_tf.data.opening import Source, is_source
 from cnntrans_tf.data.reading import Labelled, load_labelled, source_paths
 from cnntrans_tf.data.rows_to_predict import RowsToPredict
 from cnntrans_tf.data.table import Table
-from cnntrans_tf.data.writing import save_table, table_file
 from cnntrans_tf.distillation.inputs import read_inputs
 from cnntrans_tf.metrics.scores import Scores
 from cnntrans_tf.model.config import ClassWeight, TrainingConfig
@@ -36,6 +35,7 @@ from cnntrans_tf.model.training_run import train_model
 from cnntrans_tf.recipe import Recipe
 from cnntrans_tf.records import Features
 from cnntrans_tf.records.filling import ExtractionReport
+from cnntrans_tf.reports.tables import save_table, table_file
 from cnntrans_tf.runtime.placement import Strategy
 from cnntrans_tf.runtime.settings import Runtime
 from cnntrans_tf.runtime.validation import Count, check_value, pick

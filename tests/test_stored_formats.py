@@ -10,8 +10,8 @@ import pytest
 import tensorflow as tf
 
 import cnntrans_tf as ct
+from cnntrans_tf.comparison.cross_validation import RunStore
 from cnntrans_tf.comparison.result import Comparison
-from cnntrans_tf.comparison.runs import RunStore
 from cnntrans_tf.records import write_labelled
 from cnntrans_tf.reports import write_comparison_page
 from cnntrans_tf.storage.outputs import OutputFile

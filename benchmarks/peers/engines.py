@@ -84,7 +84,8 @@ def _torch_model(folder: str, precision: str = "float32", **options):
         def forward(self, input_ids, attention_mask, token_type_ids):
             # The mask is in the form that ONNX Runtime's fusion of attention looks for.
             bias = (1.0 - attention_mask.unsqueeze(1).unsqueeze(2).to(self.bert.dtype)) * -10000.0
-            x, layers = self.bert.embeddings(input_ids, token_type_ids=token_type_ids), []
+            x = self.bert.embeddings(input_ids, token_type_ids=token_type_ids)
+            layers = []
             is_mpnet = self.bert.config.model_type == "mpnet"
             if is_mpnet:
                 bias = bias + self.bert.encoder.compute_position_bias(x)
@@ -119,7 +120,8 @@ def _tokenizer(folder: str) -> Callable[[list[str]], dict[str, np.ndarray]]:
 def pytorch(folder: str, scratch: Path, precision: str) -> Engine:
     import torch
 
-    encode, model = _tokenizer(folder), _torch_model(folder, precision)
+    encode = _tokenizer(folder)
+    model = _torch_model(folder, precision)
 
     def one(texts: list[str]) -> np.ndarray:
         with torch.inference_mode():
@@ -206,7 +208,8 @@ def onnx_runtime(folder: str, scratch: Path, precision: str, streams: str) -> En
     import onnxruntime
 
     onnxruntime.disable_telemetry_events()
-    options, count = onnxruntime.SessionOptions(), CORES if streams == "streams" else 1
+    options = onnxruntime.SessionOptions()
+    count = CORES if streams == "streams" else 1
     options.intra_op_num_threads = CORES // count
     options.add_session_config_entry("session.force_spinning_stop", "1")
     session = onnxruntime.InferenceSession(_onnx_file(folder, scratch, precision), options)
@@ -232,7 +235,8 @@ def open_vino(folder: str, scratch: Path, precision: str, streams: str) -> Engin
         "ENABLE_HYPER_THREADING": True,
     }
     model = openvino.Core().compile_model(_onnx_file(folder, scratch, "plain"), "CPU", settings)
-    encode, requests = _tokenizer(folder), openvino.AsyncInferQueue(model, count)
+    encode = _tokenizer(folder)
+    requests = openvino.AsyncInferQueue(model, count)
 
     def run(batches: Batches) -> np.ndarray:
         done = {}
@@ -252,8 +256,10 @@ def products(folder: str, scratch: Path, precision: str) -> Engine:
 
     from cnntrans_tf.backbone.checkpoint import find_checkpoint
 
-    sizes, encode = find_checkpoint(folder).architecture, _tokenizer(folder)
-    hidden, wide = sizes.hidden_dim, sizes.intermediate_dim
+    sizes = find_checkpoint(folder).architecture
+    encode = _tokenizer(folder)
+    hidden = sizes.hidden_dim
+    wide = sizes.intermediate_dim
     shapes = [(hidden, 3 * hidden), (hidden, hidden), (hidden, wide), (wide, hidden)]
     pairs = [[tf.ones(shape, precision) for shape in ((2048, k), (k, n))] for k, n in shapes]
 
@@ -278,7 +284,8 @@ def products(folder: str, scratch: Path, precision: str) -> Engine:
 
 
 def main(kind: str, *settings: str) -> None:
-    job, answers = json.loads(input()), os.fdopen(os.dup(1), "w")
+    job = json.loads(input())
+    answers = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)  # The libraries print.
     engine = globals()[kind](job["folder"], Path(job["scratch"]), *settings)
     engine(

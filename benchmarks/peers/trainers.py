@@ -50,7 +50,8 @@ def fine_tuning(job, texts, labels):
             chosen = [rows[place] for place in places]
             yield places, tokenizer(chosen, padding=True, truncation=True, return_tensors="pt")
 
-    started, steps = time.perf_counter(), job["epochs"] * -(-len(texts) // BATCH)
+    started = time.perf_counter()
+    steps = job["epochs"] * -(-len(texts) // BATCH)
     # The new layer gets a higher rate, without which many classes are not learned in so few steps.
     groups = [
         {"params": model.base_model.parameters(), "lr": 5e-5 * 768 / model.config.hidden_size},

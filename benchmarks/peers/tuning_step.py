@@ -8,8 +8,10 @@ import torch
 import transformers
 
 model = transformers.AutoModel.from_pretrained(sys.argv[1]).train()
-layers, hidden = model.encoder.layer[-int(sys.argv[2]) :], model.config.hidden_size
-head, is_mpnet = torch.nn.Linear(hidden, 2), model.config.model_type == "mpnet"
+layers = model.encoder.layer[-int(sys.argv[2]) :]
+hidden = model.config.hidden_size
+head = torch.nn.Linear(hidden, 2)
+is_mpnet = model.config.model_type == "mpnet"
 optimizer = torch.optim.AdamW([*layers.parameters(), *head.parameters()], 1e-5, fused=True)
 for line in sys.stdin:
     lengths = torch.tensor(json.loads(line))

@@ -7,8 +7,8 @@ from argparse import ArgumentParser, BooleanOptionalAction, Namespace
 from typing import TextIO
 
 from cnntrans_tf.cli import options, printing
-from cnntrans_tf.data.writing import save_table, table_file, write_table
 from cnntrans_tf.model.folder import read_model_or_export
+from cnntrans_tf.reports.tables import save_table, table_file, write_table
 
 SUMMARY = "add a prediction and a confidence to every row"
 

@@ -4,8 +4,8 @@ from argparse import ArgumentParser, Namespace
 
 import cnntrans_tf as ct
 from cnntrans_tf.cli import options, printing
-from cnntrans_tf.data.writing import save_table, table_file
 from cnntrans_tf.model.folder import read_model
+from cnntrans_tf.reports.tables import save_table, table_file
 from cnntrans_tf.runtime.validation import Count, check_value
 
 SUMMARY = "pick the rows that are most worth labelling next"

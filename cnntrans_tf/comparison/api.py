@@ -13,9 +13,8 @@ from cnntrans_tf import reports
 from cnntrans_tf.backbone.config import DEFAULT_BACKBONE, BackboneConfig
 from cnntrans_tf.catalogue import DEFAULT_HEAD, STACK_HEADS, find_head, user_heads
 from cnntrans_tf.comparison.contenders import HeadContender
-from cnntrans_tf.comparison.cross_validation import check_folds, cross_validate
+from cnntrans_tf.comparison.cross_validation import RunStore, check_folds, cross_validate
 from cnntrans_tf.comparison.result import MIN_SEEDS, Comparison, Settings, judge, too_few_seeds
-from cnntrans_tf.comparison.runs import RunStore
 from cnntrans_tf.data import Examples, load_examples
 from cnntrans_tf.data.checks import training_classes
 from cnntrans_tf.data.examples import Texts

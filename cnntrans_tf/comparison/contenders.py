@@ -13,7 +13,7 @@ import cnntrans_tf as ct
 from cnntrans_tf import migrations
 from cnntrans_tf.backbone.files import Json
 from cnntrans_tf.catalogue import HeadEntry
-from cnntrans_tf.comparison.runs import Run, RunName, RunStore, run_key
+from cnntrans_tf.comparison.cross_validation import Run, RunName, RunStore, run_key
 from cnntrans_tf.recipe import Options, Recipe
 from cnntrans_tf.records import Features, FeatureSpec
 from cnntrans_tf.runtime.placement import Placement

@@ -3,12 +3,14 @@
 from collections.abc import Iterable
 from typing import Any
 
-from cnntrans_tf.data import limits
-from cnntrans_tf.data.column_names import stem
-from cnntrans_tf.data.columns import Columns, parts
-from cnntrans_tf.data.examples import as_weight
-from cnntrans_tf.data.label_lists import NO, YES
-from cnntrans_tf.data.labels import folded, no_label_marks
+import numpy as np
+
+from cnntrans_tf.data import Examples, limits
+from cnntrans_tf.data.column_guesses import stem
+from cnntrans_tf.data.columns import Columns, Names, parts
+from cnntrans_tf.data.examples import Reading, as_weight
+from cnntrans_tf.data.label_cells import NO, YES, read_labels
+from cnntrans_tf.data.labels import folded, guessed_task, no_label_marks
 from cnntrans_tf.data.table import Row, Table, as_text, cell
 from cnntrans_tf.errors import InputError, option
 from cnntrans_tf.runtime.progress import log
@@ -40,14 +42,11 @@ class Cells:
         self.empty = self.unlabelled = 0
         self._blanks = {"", "{}", *self._no_label_marks()}
         self._are_marks = self._has_marks()
-        first = parts(columns.text)
-        second = parts(columns.text_pair)
-        group = parts(columns.group)
         read = [*columns.texts, *parts(columns.label)]
         others = [name for name in table.columns if name not in read]
         for number, row in rows:
-            text = self._text(number, row, first)
-            pair = self._text(number, row, second) if second else ""
+            text = self._text(number, row, columns.text)
+            pair = self._text(number, row, columns.text_pair)
             if usable_only and not self._is_usable(row, text, pair):
                 if any(as_text(value).strip() for value in row.values()):
                     self.skipped.append(number)
@@ -60,12 +59,35 @@ class Cells:
             self.pairs.append(pair)
             if columns.label is not None:
                 self.labels.append(self._label(row))
-            if group:
-                self.groups.append(self._text(number, row, group))
+            if columns.group:
+                self.groups.append(self._text(number, row, columns.group))
             if whole_rows:
                 self.others.append({name: row.get(name) for name in others})
             if columns.weight:
                 self.weights.append(as_weight(cell(row, columns.weight), self.place(-1)))
+
+    def examples(self) -> Examples:
+        table = self.table
+        columns = self.columns
+        labels = None
+        if columns.label is not None:
+            labels = read_labels(table, self.labels, columns.task, columns.exact_labels, self.place)
+        return Examples(
+            self.texts,
+            None if columns.text_pair is None else self.pairs,
+            labels,
+            columns,
+            table.source,
+            tuple(self.skipped),
+            lines=np.array(self.numbers, int),
+            reading=Reading(table.format, table.columns, list(table.guesses), self.unlabelled),
+            task=guessed_task(labels),
+            task_stated=columns.task is not None,
+            splits=table.splits,
+            paths=(table.source,),
+            other_cells=np.array(self.others, object) if self.others else None,
+            weights=np.array(self.weights) if columns.weight else None,
+        ).with_groups(self.groups if columns.group else None)
 
     def report(self) -> None:
         """Says which rows were left out, and refuses a table that has no others."""
@@ -84,7 +106,7 @@ class Cells:
 
     def place(self, row: int) -> str:
         """Where one of the kept rows is, for a message."""
-        return f"{self.table.source}, {self.table.places([self.numbers[row]])}"
+        return self.table.place(self.numbers[row])
 
     def _is_usable(self, row: Row, text: str, pair: str) -> bool:
         """A pair with one of its texts is usable. A header that comes again is not."""
@@ -124,18 +146,16 @@ class Cells:
             return cells.popitem()[1]
         return cells if self._are_marks else list(cells.values())
 
-    def _text(self, number: int, row: Row, names: tuple[str, ...]) -> str:
-        values = [cell(row, name) for name in names]
-        for name, value in zip(names, values, strict=True):
-            self._check(number, name, value)
-        return " ".join(filter(None, map(as_text, values)))
-
-    def _check(self, number: int, name: str, value: object) -> None:
-        if isinstance(value, str) and len(value) > limits.MAX_FIELD:
-            limits.check_field(len(value), f"{self.table.source}, {self.table.places([number])}")
-        if isinstance(value, list | dict | bytes):
-            kind = "bytes that are not UTF-8" if isinstance(value, bytes) else "a list or an object"
-            raise InputError(
-                f"{self.table.source}, {self.table.places([number])}: {name!r} holds {kind}. "
-                "Give each row one plain value there, or name another column."
-            )
+    def _text(self, number: int, row: Row, names: Names | None) -> str:
+        values = {name: cell(row, name) for name in parts(names)}
+        for name, value in values.items():
+            if isinstance(value, str) and len(value) > limits.MAX_FIELD:
+                limits.check_field(len(value), self.table.place(number))
+            if isinstance(value, list | dict | bytes):
+                is_bytes = isinstance(value, bytes)
+                kind = "bytes that are not UTF-8" if is_bytes else "a list or an object"
+                raise InputError(
+                    f"{self.table.place(number)}: {name!r} holds {kind}. Give each row one plain "
+                    "value there, or name another column."
+                )
+        return " ".join(filter(None, map(as_text, values.values())))

@@ -5,8 +5,17 @@ import logging
 import re
 from collections.abc import Sequence
 
-from cnntrans_tf.data.column_guesses import Choice, label_choices, match, text_choices
-from cnntrans_tf.data.column_names import LABELS, TEXTS, is_prose, simple, stem
+from cnntrans_tf.data.column_guesses import (
+    LABELS,
+    TEXTS,
+    Choice,
+    is_prose,
+    label_choices,
+    match,
+    simple,
+    stem,
+    text_choices,
+)
 from cnntrans_tf.data.labels import Label, folded, no_label_marks
 from cnntrans_tf.data.table import Table
 from cnntrans_tf.errors import ColumnError, InputError, option

@@ -20,7 +20,7 @@ FORMATS = {
     "csv": Format("delimited:open_delimited", (".csv",)),
     "tsv": Format("delimited:open_delimited", (".tsv", ".tab")),
     "json": Format("json_rows:open_json", (".json", ".jsonl", ".ndjson")),
-    "parquet": Format("parquet:open_parquet", (".parquet",), b"PAR1"),
+    "parquet": Format("arrow:open_parquet", (".parquet",), b"PAR1"),
     "xlsx": Format("workbook:open_workbook", (), b"PK\x03\x04"),
     "fasttext": Format("plain:open_plain"),
     "label-first": Format("plain:open_plain"),

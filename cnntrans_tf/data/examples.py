@@ -11,7 +11,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cnntrans_tf.data.columns import Columns
-from cnntrans_tf.data.frames import is_frame, open_frame, own_names
 from cnntrans_tf.data.labels import (
     Label,
     Labels,
@@ -22,6 +21,8 @@ from cnntrans_tf.data.labels import (
     class_numbers,
     guessed_task,
 )
+from cnntrans_tf.data.opening import is_frame, open_frame, own_names
+from cnntrans_tf.data.table import as_cell
 from cnntrans_tf.errors import InputError
 from cnntrans_tf.splits.near_copies import connected, copy_groups
 from cnntrans_tf.tasks import MULTI_LABEL, SINGLE_LABEL
@@ -179,17 +180,18 @@ class Examples:
 
     def take(self, rows: Iterable[int]) -> "Examples":
         rows = list(rows)
-        return dataclasses.replace(
-            self,
-            texts=[self.texts[row] for row in rows],
-            pairs=None if self.pairs is None else [self.pairs[row] for row in rows],
-            labels=None if self.labels is None else self.labels[rows],
-            groups=None if self.groups is None else self.groups[rows],
-            lines=None if self.lines is None else self.lines[rows],
-            weights=None if self.weights is None else self.weights[rows],
-            other_cells=None if self.other_cells is None else self.other_cells[rows],
-            splits={},
-        )
+        taken: dict[str, Any] = {
+            name: values[rows] for name, values in self.arrays.items() if values is not None
+        }
+        texts = [self.texts[row] for row in rows]
+        pairs = None if self.pairs is None else [self.pairs[row] for row in rows]
+        return dataclasses.replace(self, texts=texts, pairs=pairs, splits={}, **taken)
+
+    @property
+    def arrays(self) -> dict[str, np.ndarray | None]:
+        """The fields that have a value for each row, beside the texts."""
+        names = ("labels", "groups", "lines", "weights", "other_cells")
+        return {name: getattr(self, name) for name in names}
 
 
 def as_weight(value: Any, place: str) -> float:
@@ -212,14 +214,12 @@ def as_examples(texts: Texts, labels: Labels = None, task: Task | None = None) -
         if is_frame(texts) and not hasattr(texts, "to_numpy"):
             texts = [list(row.values()) for _, row in open_frame(texts).read()]
         rows = [_as_row(row, index) for index, row in enumerate(as_list(texts, "texts"))]
-        for index, row in enumerate(rows):
-            if len(row) != len(rows[0]):
-                raise InputError(
-                    f"Row 0 has {len(rows[0])} text(s), but row {index} has {len(row)}. "
-                    "Give one text in every row, or a pair in every row."
-                )
-        pairs = [row[1] for row in rows] if rows and len(rows[0]) == 2 else None
-        examples = Examples([row[0] for row in rows], pairs)
+        if uneven := [index for index, row in enumerate(rows) if len(row) != len(rows[0])]:
+            raise InputError(
+                f"Row 0 has {len(rows[0])} text(s), but row {uneven[0]} has "
+                f"{len(rows[uneven[0]])}. Give one text in every row, or a pair in every row."
+            )
+        examples = Examples.of_columns([*map(list, zip(*rows, strict=True))] or [[]])
     if labels is None:
         return examples
     labels = list(labels) if isinstance(labels, Iterator) else labels
@@ -237,30 +237,21 @@ def as_examples(texts: Texts, labels: Labels = None, task: Task | None = None) -
     if matrix is None:
         return examples
     classes: tuple[Label, ...] = tuple(names) if names else tuple(range(matrix.shape[1]))
-    return dataclasses.replace(
-        examples.relabelled(dict(enumerate(classes))), matrix_classes=classes
-    )
+    examples = examples.relabelled(dict(enumerate(classes)))
+    return dataclasses.replace(examples, matrix_classes=classes)
 
 
 def _as_row(row: object, index: int) -> list[str]:
-    parts = list(row) if isinstance(row, list | tuple | np.ndarray) else [row]
+    parts = as_cell(row) if isinstance(row, list | tuple | np.ndarray) else [as_cell(row)]
     if len(parts) not in (1, 2):
         raise InputError(
             f"Row {index} has {len(parts)} values. Give one text or a pair in each row; from a "
             "table, select the text columns."
         )
-    return [_as_text(part, index) for part in parts]
-
-
-def _as_text(value: object, index: int) -> str:
-    if isinstance(value, str):
-        return str(value)
-    if isinstance(value, bytes):
-        try:
-            return value.decode("utf-8")
-        except UnicodeDecodeError as error:
-            raise InputError(f"Row {index} is not UTF-8. Decode it to a string first.") from error
-    raise InputError(
-        f"Row {index} holds {value!r:.60}, not a text. "
-        "Convert it to a string, or leave the row out."
-    )
+    for part in parts:
+        if not isinstance(part, str):
+            raise InputError(
+                f"Row {index} holds {part!r:.60}, not a text. Convert it to a string, or leave "
+                "the row out."
+            )
+    return list(map(str, parts))

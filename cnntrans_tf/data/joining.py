@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+from typing import Any
 
 import numpy as np
 
@@ -12,21 +13,26 @@ from cnntrans_tf.errors import InputError
 from cnntrans_tf.runtime.progress import log
 from cnntrans_tf.tasks import MULTI_LABEL, SINGLE_LABEL
 
+# What a row has in each of these fields, where only the other parts have any.
+_ABSENT = {"groups": np.array("", object), "weights": 1.0, "other_cells": {}, "lines": 0}
+
 
 def join_examples(*parts: Examples) -> Examples:
-    """End to end. A part without groups has its rows in none, and one without weights has 1."""
-    groups = [np.full(len(p), "", object) if p.groups is None else p.groups for p in parts]
-    weights = [np.ones(len(p)) if p.weights is None else p.weights for p in parts]
+    """End to end."""
+    joined: dict[str, Any] = {}
+    for name, absent in _ABSENT.items():
+        found = [(part.arrays[name], len(part)) for part in parts]
+        if any(values is not None for values, _ in found):
+            joined[name] = np.concatenate(
+                [np.full(n, absent) if v is None else v for v, n in found]
+            )
     return dataclasses.replace(
         parts[0],
         texts=[text for part in parts for text in part.texts],
         pairs=parts[0].pairs and [text for part in parts for text in part.pairs or []],
         labels=np.concatenate([part.required_labels.astype(object) for part in parts]),
-        groups=np.concatenate(groups),
-        weights=np.concatenate(weights) if any(p.weights is not None for p in parts) else None,
-        lines=None,
-        other_cells=None,
         paths=tuple(path for part in parts for path in part.paths),
+        **joined,
     )
 
 
@@ -54,7 +60,6 @@ def merge_sources(*parts: Examples) -> Examples:
     spellings = [str(name) for row in rows for name in row]
     names = iter(merge_spellings(spellings, source, joined.columns.exact_labels))
     labels = as_tuples([[next(names) for _ in row] for row in rows])
-    others = [np.array([{}] * len(p)) if p.other_cells is None else p.other_cells for p in parts]
     task = MULTI_LABEL if any(part.task == MULTI_LABEL for part in parts) else SINGLE_LABEL
     merged = dataclasses.replace(
         joined,
@@ -62,9 +67,6 @@ def merge_sources(*parts: Examples) -> Examples:
         task=task,
         columns=joined.columns.for_task(task),
         source=source,
-        groups=joined.groups if any(part.groups is not None for part in parts) else None,
-        lines=np.concatenate([part.lines for part in parts]),
-        other_cells=None if parts[0].other_cells is None else np.concatenate(others),
         skipped=tuple(line for part in parts for line in part.skipped),
     )
     kept = _standing_rows(merged, np.repeat(np.arange(len(parts)), list(map(len, parts))))
@@ -83,12 +85,10 @@ def merge_sources(*parts: Examples) -> Examples:
 
 def _standing_rows(rows: Examples, files: np.ndarray) -> list[int]:
     """Those whose label is one that the last file with their text gives it."""
-    texts = [
-        tuple(" ".join(t.split()) for t in row) for row in zip(*rows.text_columns, strict=True)
+    spaced = ([" ".join(text.split()) for text in column] for column in rows.text_columns)
+    claims = list(zip(zip(*spaced, strict=True), rows.required_labels, files, strict=True))
+    last_file = {text: file for text, _, file in claims}
+    made = set(claims)
+    return [
+        row for row, (text, label, _) in enumerate(claims) if (text, label, last_file[text]) in made
     ]
-    last_file = dict(zip(texts, files, strict=True))
-    claims = list(zip(texts, rows.required_labels, strict=True))
-    final = {
-        claim for claim, file in zip(claims, files, strict=True) if last_file[claim[0]] == file
-    }
-    return [row for row, claim in enumerate(claims) if claim in final]

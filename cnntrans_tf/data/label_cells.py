@@ -1,17 +1,18 @@
-"""A table's label cells, which hold one label each or lists of them."""
+"""A table's label cells: one label each, or lists in the ways that tools and people write."""
 
+import ast
 import collections
+import contextlib
 import functools
+import json
 import re
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from cnntrans_tf.data.cells import Cells
-from cnntrans_tf.data.label_lists import UnreadableObject, listed_labels
 from cnntrans_tf.data.labels import as_labels, as_tuples, folded, vectors_as_matrix
-from cnntrans_tf.data.table import as_text
+from cnntrans_tf.data.table import Table, as_text
 from cnntrans_tf.errors import InputError, option
 from cnntrans_tf.runtime.progress import log
 from cnntrans_tf.tasks import MULTI_LABEL, SINGLE_LABEL
@@ -24,19 +25,26 @@ _IN_NAMES = {"+": r"(?<=\S) ?\+ ?(?=[^+\s])", " ": r"\s+"}
 _BRACKETED = re.compile(r"\[[^\[\]]*\]|\{[^{}]*\}")
 Lists = list[list[Any] | None]  # For each row, what its cell lists.
 
+YES = {"1", "true", "yes", "y", "x", "✓", "✔"}
+NO = {"0", "false", "no", "n", ""}
+_ITEM = re.compile(r"""'([^']*)'|"([^"]*)"|(-?\d++(?:\.\d*+)?(?:e[-+]?\d+)?|True|False)""")
+# As Python or NumPy prints a list, a tuple or a set. NumPy leaves the commas out.
+_PRINTED = re.compile(rf"[\[({{]\s*(?:(?:{_ITEM.pattern})(?:[\s,]++|(?=.$)))*+[\])}}]")
+_BARE_VECTOR = re.compile(r"[01](?:[,;| ] ?[01]){2,}")
 
-def read_labels(cells: Cells) -> np.ndarray:
-    table = cells.table
-    values = cells.labels
-    task = cells.columns.task
-    lists = cell_lists(values, task, cells.place)
+
+def read_labels(
+    table: Table, values: list[Any], task: Task | None, exact: bool, place: Callable[[int], str]
+) -> np.ndarray:
+    """From each row's label cell. Where the `task` is open, the cells decide."""
+    lists = cell_lists(values, task, place)
     are_lists = [row is not None for row in lists]
     needs_parsing = task == MULTI_LABEL or any(are_lists) or table.label_separator
     # In Python, labels keep their type and are taken as they are.
     if table.typed and not (needs_parsing and any(isinstance(value, str) for value in values)):
         labels = as_labels(lists if all(are_lists) else values, task or SINGLE_LABEL)
     else:
-        labels = _named_labels(cells, lists)
+        labels = _named_labels(table, values, lists, task, exact)
     if set(labels) <= {"-1", "-1.0", -1}:
         raise InputError(
             f"Every label in {table.source} is -1, the mark of an unlabelled split. "
@@ -68,13 +76,12 @@ def cell_lists(cells: list[Any], task: Task | None, place: Callable[[int], str])
     return lists if matrix is None else [np.flatnonzero(row).tolist() for row in matrix]
 
 
-def _named_labels(cells: Cells, lists: Lists) -> np.ndarray:
-    """Strings, or tuples of them. Where the task is open, the cells decide."""
-    source = cells.table.source
-    separator = cells.table.label_separator
-    values = cells.labels
-    task = cells.columns.task
-    merged = functools.partial(merge_spellings, source=source, exact=cells.columns.exact_labels)
+def _named_labels(
+    table: Table, values: list[Any], lists: Lists, task: Task | None, exact: bool
+) -> np.ndarray:
+    """Strings, or tuples of them."""
+    separator = table.label_separator
+    merged = functools.partial(merge_spellings, source=table.source, exact=exact)
     if task == SINGLE_LABEL:
         return np.array(merged(list(map(_whole, values, lists))), object)
     if separator is None and all(row is None for row in lists):
@@ -92,7 +99,7 @@ def _named_labels(cells: Cells, lists: Lists) -> np.ndarray:
         return np.array([row[0] for row in rows], object)
     if task is None and separator and not any(lists):
         log.warning(
-            f"{source}: reading several labels in a row, split at {separator!r}. Use "
+            f"{table.source}: reading several labels in a row, split at {separator!r}. Use "
             f"{option('single_label')} to take each cell whole."
         )
     return as_tuples(rows)
@@ -153,3 +160,61 @@ def _joins(mark: str, distinct: set[str], share: float) -> bool:
     later = {part for row in rows for part in row[1:]}
     # In a hierarchy such as "sport|tennis", a later part never stands alone.
     return all(len(parts & alone) >= share * len(parts) for parts in (later, joined))
+
+
+class UnreadableObject(ValueError):
+    """Its message says what the cell holds."""
+
+
+def listed_labels(cell: object) -> list[Any] | None:
+    """None if the cell is a plain value.
+
+    >>> listed_labels("['a' 'b']"), listed_labels({"a": 1.0, "b": 0.0}), listed_labels("[none]")
+    (['a', 'b'], ['a'], None)
+    """
+    value = decoded(cell)
+    if not isinstance(value, list | dict | bytes):
+        return None
+    labels = []
+    for item in value if isinstance(value, list) else [value]:
+        if isinstance(item, list | bytes):
+            kind = "a list of lists" if isinstance(item, list) else "bytes that are not UTF-8"
+            raise UnreadableObject(kind)
+        labels += _from_object(item) if isinstance(item, dict) else [item]
+    return [label for label in labels if as_text(label).strip()]
+
+
+def decoded(cell: object) -> object:
+    """The list or object that a cell holds, also where that is written as text."""
+    if not isinstance(cell, str):
+        return cell
+    text = cell.strip()
+    if text.startswith("__label__"):
+        return [label.strip(" ,") for label in text.split("__label__")]
+    if _BARE_VECTOR.fullmatch(text):
+        return re.findall("[01]", text)
+    if not text.startswith(("[", "{", "(")) or (text[0] == "(" and "," not in text):
+        return text
+    with contextlib.suppress(ValueError, RecursionError):
+        return json.loads(text, parse_int=str, parse_float=str)
+    if _PRINTED.fullmatch(text):
+        return [one or two or bare.rstrip(".") for one, two, bare in _ITEM.findall(text)]
+    with contextlib.suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        return ast.literal_eval(text)
+    return text
+
+
+def _from_object(value: dict[str, Any]) -> list[Any]:
+    if isinstance(value.get("cats"), dict):
+        value = value["cats"]
+    if isinstance(value.get("choices"), list):
+        return value["choices"]
+    if isinstance(paths := value.get("taxonomy"), list):
+        return ["/".join(map(as_text, p)) if isinstance(p, list) else p for p in paths]
+    if value.keys() == {"rating"}:
+        return [value["rating"]]
+    marks = {as_text(name): folded(as_text(mark)) for name, mark in value.items()}
+    for name, mark in marks.items():
+        if mark not in YES and mark not in NO:
+            raise UnreadableObject(f"{mark!r:.40} for {name!r:.40}, which is neither 0 nor 1")
+    return [name for name, mark in marks.items() if mark in YES]

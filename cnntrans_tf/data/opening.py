@@ -16,8 +16,7 @@ from cnntrans_tf.data.content import Content, suffix
 from cnntrans_tf.data.dialect import FORMATS, Dialect
 from cnntrans_tf.data.formats import delimited, plain
 from cnntrans_tf.data.formats.folder import open_folder
-from cnntrans_tf.data.frames import is_frame, open_frame
-from cnntrans_tf.data.table import Table, empty_error
+from cnntrans_tf.data.table import Table, as_cell, empty_error
 from cnntrans_tf.data.tools import TOOLS, read_as_export
 from cnntrans_tf.errors import InputError, option, require_extra
 from cnntrans_tf.runtime.startup import import_tensorflow
@@ -29,14 +28,12 @@ Source: TypeAlias = Any
 # Formats that are not read: their endings, how they start, and what to do.
 _REFUSED = [
     ((), rb"\xd0\xcf\x11\xe0", "an old or encrypted Excel workbook. Save it as .xlsx or CSV"),
-    (
-        (".yml", ".yaml"),
-        rb"(?ms)version:.*^nlu:",
-        "YAML. Write its texts and labels as CSV or JSON",
-    ),
+    ((".yml", ".yaml"), rb"(?ms)version:.*^nlu:", "YAML. Write its rows as CSV or JSON"),
     ((".arff",), rb"(?i)(?:%.*+|\s++)*+@relation ", "Weka's ARFF. Save it from Weka as CSV"),
 ]
 _JSON = re.compile(r'\s*(\{\s*"[^\n]*"\s*:|\[\s*(\{|\[\s*["\d]|"[^\n]*"\s*[,\]]))')
+
+Frame: TypeAlias = Any
 
 
 def is_dataset(data: object) -> bool:
@@ -126,3 +123,43 @@ def _guess_format(content: Content, dialect: Dialect, expected: Set[str]) -> str
     guess = f"each line is one text. {option('format')} or {option('separator')} says otherwise."
     content.guesses.report(guess, logging.INFO)
     return "lines"
+
+
+def _is_instance(data: object, module: str, *names: str) -> bool:
+    """`isinstance` for a library that may not be imported, or installed."""
+    return any(isinstance(data, getattr(sys.modules.get(module), name, ())) for name in names)
+
+
+def is_frame(data: object) -> bool:
+    if _is_instance(data, "datasets", "DatasetDict", "IterableDatasetDict"):
+        raise InputError("This is a DatasetDict. Give one of its splits, as in data['train'].")
+    # A single column has an Arrow stream too.
+    is_arrow = hasattr(type(data), "__arrow_c_stream__") and hasattr(type(data), "columns")
+    return is_arrow or _is_pandas(data) or _is_hugging_face(data)
+
+
+def own_names(frame: Frame) -> list[str] | None:
+    """None for pandas's numbered columns, which scikit-learn takes by their places."""
+    is_numbered = _is_pandas(frame) and not all(isinstance(name, str) for name in frame.columns)
+    return None if is_numbered else column_names(frame)
+
+
+def column_names(frame: Frame) -> list[str]:
+    if _is_pandas(frame) or not hasattr(frame, "column_names"):
+        return list(map(str, frame.columns))
+    return frame.column_names or open_frame(frame).columns  # A stream may not know its own.
+
+
+def open_frame(frame: Frame) -> Table:
+    if not _is_pandas(frame):
+        return formats.arrow.open_arrow(frame, _is_hugging_face(frame))
+    cells = frame.astype(object).where(frame.notna(), None).to_numpy()
+    return Table.of_cells(column_names(frame), (map(as_cell, row) for row in cells))
+
+
+def _is_pandas(data: object) -> bool:
+    return _is_instance(data, "pandas", "DataFrame")
+
+
+def _is_hugging_face(data: object) -> bool:
+    return _is_instance(data, "datasets", "Dataset", "IterableDataset")

@@ -7,19 +7,24 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeAlias
 
-import numpy as np
-
 from cnntrans_tf.data.cells import Cells
 from cnntrans_tf.data.checks import report_odd_labels
-from cnntrans_tf.data.column_names import LABELS, PLAIN_LABELS, SPLITS, say_the_same, simple
+from cnntrans_tf.data.column_guesses import LABELS, PLAIN_LABELS, SPLITS, say_the_same, simple
 from cnntrans_tf.data.columns import Columns, expected_names, find_columns
 from cnntrans_tf.data.dialect import Dialect
-from cnntrans_tf.data.examples import Examples, Reading, Texts, as_examples
-from cnntrans_tf.data.frames import Frame, is_frame, open_frame, own_names
+from cnntrans_tf.data.examples import Examples, Texts, as_examples
 from cnntrans_tf.data.joining import merge_sources, with_one_row_for_each_text
-from cnntrans_tf.data.label_cells import read_labels
-from cnntrans_tf.data.labels import Labels, as_labels, guessed_task
-from cnntrans_tf.data.opening import Source, is_dataset, is_source, open_table
+from cnntrans_tf.data.labels import Labels, as_labels
+from cnntrans_tf.data.opening import (
+    Frame,
+    Source,
+    is_dataset,
+    is_frame,
+    is_source,
+    open_frame,
+    open_table,
+    own_names,
+)
 from cnntrans_tf.data.table import Row, Table, as_text
 from cnntrans_tf.errors import InputError, without_column_options
 from cnntrans_tf.tasks import MULTI_LABEL
@@ -49,7 +54,8 @@ def read_examples(
     """
     table = open_table(data, dialect, expected_names(columns, preferred), use)
     is_named = columns is not None and bool(columns.names)
-    if need_labels is None and table.typed and not (is_named or _has_labels(table)):
+    has_labels = table.roles.get("label") or any(simple(name) in LABELS for name in table.columns)
+    if need_labels is None and table.typed and not (is_named or has_labels):
         return _frame_texts(data) if table.format == "frame" else read_texts(data)
     split = _split_column(table, columns) if need_labels is not False else None
     if split:
@@ -76,10 +82,6 @@ def read_examples(
     return dataclasses.replace(examples, splits=splits, reading=reading)
 
 
-def _has_labels(table: Table) -> bool:
-    return bool(table.roles.get("label")) or any(simple(name) in LABELS for name in table.columns)
-
-
 def _split_column(table: Table, named: Columns | None) -> str | None:
     """A column that says which split each row is in, and names several."""
     taken = [*map(simple, named.names if named else ()), *PLAIN_LABELS]
@@ -97,10 +99,9 @@ def _read_rows(
     """`is_new` says that no model has been trained on this label column."""
     cells = Cells(table, columns, rows, usable_only=True, whole_rows=whole_rows)
     cells.report()
+    examples = cells.examples()
     if columns.label is None:
-        return from_cells(cells)
-    examples = from_cells(cells, read_labels(cells))
-    examples = dataclasses.replace(examples, task_stated=columns.task is not None)
+        return examples
     if columns.task == MULTI_LABEL:
         examples = with_one_row_for_each_text(examples)
     if is_new:
@@ -133,28 +134,7 @@ def read_texts(
     """Every row's text, in order and without labels."""
     table = open_table(data, None, expected_names(columns, preferred), "predict")
     columns = find_columns(table, columns, preferred, labelled=False)
-    return from_cells(Cells(table, columns, table.stream()))
-
-
-def from_cells(cells: Cells, labels: np.ndarray | None = None) -> Examples:
-    table = cells.table
-    columns = cells.columns
-    examples = Examples(
-        cells.texts,
-        None if columns.text_pair is None else cells.pairs,
-        labels,
-        columns,
-        table.source,
-        tuple(cells.skipped),
-        lines=np.array(cells.numbers, int),
-        reading=Reading(table.format, table.columns, list(table.guesses), cells.unlabelled),
-        task=guessed_task(labels),
-        splits=table.splits,
-        paths=(table.source,),
-        other_cells=np.array(cells.others, object) if cells.others else None,
-        weights=np.array(cells.weights) if columns.weight else None,
-    )
-    return examples.with_groups(None if columns.group is None else cells.groups)
+    return Cells(table, columns, table.stream()).examples()
 
 
 def load_examples(

@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from cnntrans_tf.data.column_names import placed_name
 from cnntrans_tf.errors import InputError
 from cnntrans_tf.runtime.progress import log
 
@@ -145,6 +144,9 @@ class Table:
             self.release()
         return self.read()
 
+    def place(self, number: int) -> str:
+        return f"{self.source}, {self.places([number])}"
+
     def places(self, numbers: Sequence[int], count: int | None = None) -> str:
         names = [self.names[number - 1] for number in numbers] if self.names else numbers
         return list_places(self.unit, names, count)
@@ -165,6 +167,11 @@ def _nested_names(row: Row) -> Iterator[str]:
     for outer, value in row.items():
         if isinstance(value, dict):
             yield from (f"{outer}.{inner}" for inner in [*value, *_nested_names(value)])
+
+
+def placed_name(place: int) -> str:
+    """For a column with no name of its own."""
+    return f"column {place + 1}"
 
 
 def distinct_names(names: list[str]) -> list[str]:

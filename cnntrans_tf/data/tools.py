@@ -9,8 +9,8 @@ import logging
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-from cnntrans_tf.data.column_names import could_be_labels
-from cnntrans_tf.data.label_lists import decoded, listed_labels
+from cnntrans_tf.data.column_guesses import could_be_labels
+from cnntrans_tf.data.label_cells import decoded, listed_labels
 from cnntrans_tf.data.table import Row, Table, as_json, as_text, cell
 from cnntrans_tf.errors import InputError, option
 

@@ -1,4 +1,4 @@
-"""The `auto` head: a list of candidates, and the blend of those that are worth having."""
+"""The `auto` head: its candidates, their blend, and the fine-tuning that a budget affords."""
 
 import dataclasses
 import functools
@@ -6,21 +6,24 @@ import math
 
 import numpy as np
 
+from cnntrans_tf.backbone.backbone import Backbone
 from cnntrans_tf.backbone.declared import is_for_similarity
-from cnntrans_tf.catalogue.entry import HeadEntry
+from cnntrans_tf.catalogue.entry import HeadEntry, Workload
 from cnntrans_tf.catalogue.solved_heads import CENTROIDS, KERNEL, NGRAMS
 from cnntrans_tf.catalogue.token_heads import TOKENS
 from cnntrans_tf.ensemble.blending import fit_blend
 from cnntrans_tf.ensemble.row_temperature import with_row_temperature
 from cnntrans_tf.ensemble.self_training import self_train
-from cnntrans_tf.ensemble.tuning_budget import HELD_SHARE, MAX_HELD, tuning_recipe
 from cnntrans_tf.errors import DivergenceError
 from cnntrans_tf.heads.fine_tuned import FineTuned
+from cnntrans_tf.recipe import Recipe, tuning_rate
 from cnntrans_tf.records.features import Features
-from cnntrans_tf.runtime.budget import Clock
+from cnntrans_tf.runtime import devices
+from cnntrans_tf.runtime.budget import Clock, format_duration
 from cnntrans_tf.runtime.progress import log
+from cnntrans_tf.runtime.settings import Runtime
 from cnntrans_tf.training.callbacks import Deadline
-from cnntrans_tf.training.candidate import Candidate, Guidance
+from cnntrans_tf.training.candidate import Allowance, Candidate, Guidance
 from cnntrans_tf.training.closed_form.kernel_trainer import KernelTrainer
 from cnntrans_tf.training.record import Findings
 from cnntrans_tf.training.scoring import predictions_for
@@ -30,6 +33,12 @@ from cnntrans_tf.training.trainer import Trainer, make_trainer
 _MAX_NGRAM_WORK = 200_000_000
 _MAX_NGRAM_CLASSES = 500
 _FEW_ROWS = 1000
+
+HELD_SHARE = 0.15
+MAX_HELD = 1000  # Of the rows, to check the tuned model on.
+_TUNED_HEAD = {"conv_layers": 0, "pooling": "mean", "input_dropout": 0.1}
+_SETUP_SECONDS = 17
+_MIN_STEPS = 30
 
 
 class AutoTrainer(KernelTrainer):
@@ -139,4 +148,51 @@ def _with_tuned(
         steps=tuned.steps,
         selected=True,  # The rows have chosen between the two, whichever won.
         findings=whole.findings | Findings(tuned_layers=tuning.recipe.fine_tune),
+    )
+
+
+def tuning_recipe(
+    backbone: Backbone, runtime: Runtime, allowance: Allowance, asked: Recipe
+) -> Recipe | None:
+    """How to fine-tune beside the frozen heads: as `asked`, or as deep as the budget allows."""
+    sizes = backbone.checkpoint.architecture
+    rows = allowance.rows
+    if allowance.seconds is None:
+        return _recipe(asked.fine_tune, sizes.hidden_dim, asked) if asked.fine_tune else None
+    if backbone.windows > 1 and not asked.fine_tune:
+        log.warning("Windows cannot be fine-tuned, so the budget is not used.")
+        return None
+    # Every worker must plan the same run, at the speed of the slowest.
+    speed, solving_speed = (
+        min(runtime.placement.gather(devices.multiplications_per_second(solved)))
+        for solved in (False, True)
+    )
+    solving = KERNEL.cost(KERNEL.default, Workload(sizes, rows, 0, allowance.length))
+    left = (allowance.seconds - _SETUP_SECONDS - solving / solving_speed) * speed
+    held = round(min(HELD_SHARE * rows, MAX_HELD))
+    work = Workload(sizes, rows - held, held, allowance.length)
+    fallback = None
+    depths: list[int | str] = ["all", *(n for n in (8, 6, 4, 3, 2, 1) if n < sizes.num_layers)]
+    for layers in [asked.fine_tune] if asked.fine_tune else depths:
+        recipe = _recipe(layers, sizes.hidden_dim, asked)
+        steps, batch_size = recipe.plan(work.train_rows)
+        scoring, whole = (TOKENS.cost(recipe.updated({"steps": n}), work) for n in (1, steps + 1))
+        affordable = int(steps * (left - scoring) / (whole - scoring))
+        shortened = recipe.updated({"steps": max(1, min(steps, affordable))})
+        # Three passes with fewer layers do better than a glimpse with more.
+        if affordable >= min(steps, max(_MIN_STEPS, 3 * work.train_rows // batch_size), 1000):
+            return shortened
+        if affordable >= _MIN_STEPS or asked.fine_tune:
+            fallback = shortened
+    if fallback is None:
+        log.warning(
+            "A budget of %s leaves no time to fine-tune.", format_duration(allowance.seconds)
+        )
+    return fallback
+
+
+def _recipe(layers: int | str, hidden_dim: int, asked: Recipe) -> Recipe:
+    rate = asked.backbone_learning_rate or tuning_rate(layers, hidden_dim)
+    return dataclasses.replace(
+        asked, fine_tune=layers, backbone_learning_rate=rate, head_options=_TUNED_HEAD
     )

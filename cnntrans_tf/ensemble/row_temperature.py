@@ -70,7 +70,8 @@ def fit_row_temperature(
     """
     rows, classes = logits.shape
     is_right = logits.argmax(axis=1) == targets
-    logits, usual = logits.astype(float), float(lead(logits, np).mean())
+    usual = float(lead(logits, np).mean())
+    logits = logits.astype(float)
 
     def unpack(point: np.ndarray) -> tuple[float, float]:
         return float(np.exp(point[0]) * usual ** -point[1]), float(point[1])

@@ -2,16 +2,13 @@
 
 from cnntrans_tf.layers.cnn_cls import CNNCLS
 from cnntrans_tf.layers.first_encoder_layer import FirstEncoderLayer
-from cnntrans_tf.layers.hashed_ngram_scores import HashedNGramScores
-from cnntrans_tf.layers.last_layer import LastLayer
-from cnntrans_tf.layers.layer_subset import LayerSubset
+from cnntrans_tf.layers.layer_subset import LastLayer, LayerSubset
 from cnntrans_tf.layers.logit_blend import LogitBlend
 from cnntrans_tf.layers.masked_convolutions import MaskedConvolutions
 from cnntrans_tf.layers.masked_pooling import MaskedPooling
-from cnntrans_tf.layers.ngram_scores import NGramScores
+from cnntrans_tf.layers.ngram_scores import HashedNGramScores, NGramScores
 from cnntrans_tf.layers.pair_contrast import PairContrast
-from cnntrans_tf.layers.projected_rbf_scores import ProjectedRBFScores
-from cnntrans_tf.layers.rbf_scores import RBFScores
+from cnntrans_tf.layers.rbf_scores import ProjectedRBFScores, RBFScores
 from cnntrans_tf.layers.row_temperature import RowTemperature
 from cnntrans_tf.layers.second_encoder_layer import SecondEncoderLayer
 from cnntrans_tf.layers.stack_blocks import StackBlocks

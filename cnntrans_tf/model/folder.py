@@ -79,7 +79,7 @@ def read_model(path: PathLike) -> StoredModel:
 
 def checked_model(path: Path, read: Callable[[str], bytes]) -> StoredModel:
     """`read` gives a file's content by its name. Each must match the manifest's checksum."""
-    damaged = functools.partial(_damaged, path)
+    damaged = functools.partial(damaged_model, path)
     try:
         content = json.loads(read(MANIFEST_FILE))
         manifest = parse_manifest(content) if content["format_version"] <= FORMAT_VERSION else None
@@ -107,7 +107,7 @@ def checked_model(path: Path, read: Callable[[str], bytes]) -> StoredModel:
     return StoredModel(path, manifest, files)
 
 
-def _damaged(folder: Path, problem: str) -> InputError:
+def damaged_model(folder: Path, problem: str) -> InputError:
     return InputError(f"The model {folder} is damaged: {problem}. Copy or train it again.")
 
 

@@ -56,9 +56,12 @@ def portable_copy(head: keras.Model) -> keras.Model:
 def to_onnx(head: keras.Model) -> OnnxHead:
     if not isinstance(head, FineTuned):
         return OnnxHead(ct.export.head_conversion.convert_head(head))
+    return dataclasses.replace(to_onnx(head.head), tuned=_tuned_layers(head))
+
+
+def _tuned_layers(head: FineTuned) -> OnnxTunedLayers:
     weights = safetensors.numpy.save(head.tuned_weights())
-    tuned = OnnxTunedLayers(head.top.architecture, head.tuning, weights)
-    return dataclasses.replace(to_onnx(head.head), tuned=tuned)
+    return OnnxTunedLayers(head.top.architecture, head.tuning, weights)
 
 
 def save_model(
@@ -77,7 +80,8 @@ def save_model(
         tuning = None
         if isinstance(head, FineTuned):
             tuning = head.tuning
-            (draft / TUNED_FILE).write_bytes(safetensors.numpy.save(head.tuned_weights()))
+            tuned = onnx.tuned if onnx and onnx.tuned else _tuned_layers(head)
+            (draft / TUNED_FILE).write_bytes(tuned.content)
             head = head.head
         head.save(draft / HEAD_FILE)
         if onnx:

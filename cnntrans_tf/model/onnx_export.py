@@ -22,6 +22,7 @@ from cnntrans_tf.export.versions import MODEL_FILE, TOKENIZER_FILE, read_descrip
 from cnntrans_tf.model.manifest import Manifest
 from cnntrans_tf.records.store import FeatureStore
 from cnntrans_tf.runtime.cpu import cpu_threads
+from cnntrans_tf.storage.paths import PathLike
 from cnntrans_tf.tasks.decision import Decision
 
 FORMAT_VERSION = 1
@@ -43,6 +44,14 @@ class ExportDescription(msgspec.Struct, frozen=True, kw_only=True):
     max_length: int
     prompt: str
     backbone: BackboneDescription | None
+
+    def check_settings(self, backbone: PathLike | None, precision: str | None, engine: str) -> None:
+        is_same = precision in (None, "auto", self.precision) and engine in ("auto", "onnxruntime")
+        if backbone or not is_same:
+            raise InputError(
+                f"This export holds its backbone, and runs it in {self.precision} on ONNX Runtime. "
+                "For another backbone, precision or engine, give the model folder."
+            )
 
     def manifest(self) -> Manifest:
         """As a student does, an export reads tokens and needs no backbone."""

@@ -7,10 +7,9 @@ import numpy as np
 from sklearn.cluster import KMeans
 
 from cnntrans_tf.data import Examples
-from cnntrans_tf.data.column_names import placed_name
 from cnntrans_tf.data.columns import parts
 from cnntrans_tf.data.rows_to_predict import RowsToPredict
-from cnntrans_tf.data.table import Row, Table, as_text
+from cnntrans_tf.data.table import Row, Table, as_text, placed_name
 from cnntrans_tf.errors import InputError
 from cnntrans_tf.model.predictions import prediction_columns
 from cnntrans_tf.model.trained_model import TrainedModel

@@ -5,7 +5,7 @@ import functools
 import os
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NoReturn, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import msgspec
 import numpy as np
@@ -17,9 +17,8 @@ from cnntrans_tf.backbone.tokenizer import Tokenizer
 from cnntrans_tf.catalogue.registry import entry_for
 from cnntrans_tf.data.checks import check_pairing, report_seen, scorable
 from cnntrans_tf.data.examples import Examples, Texts, as_examples
-from cnntrans_tf.data.frames import column_names, is_frame
 from cnntrans_tf.data.labels import Label, class_numbers
-from cnntrans_tf.data.opening import Source, is_dataset
+from cnntrans_tf.data.opening import Source, column_names, is_dataset, is_frame
 from cnntrans_tf.data.reading import read_texts, texts_by_name
 from cnntrans_tf.data.rows_to_predict import RowsToPredict
 from cnntrans_tf.data.table import Row, Table
@@ -30,21 +29,10 @@ from cnntrans_tf.metrics import abstention
 from cnntrans_tf.metrics.scores import Forecast, Scores, score_apart, score_forecast
 from cnntrans_tf.model import precision_check
 from cnntrans_tf.model.folder import StoredModel, open_saved_backbone, read_model
-from cnntrans_tf.model.manifest import (
-    ONNX_FILE,
-    TOKENIZER_FILE,
-    TUNED_FILE,
-    Manifest,
-    describe_model,
-)
+from cnntrans_tf.model.manifest import TOKENIZER_FILE, Manifest, describe_model
 from cnntrans_tf.model.model_head import ModelHead
-from cnntrans_tf.model.onnx_export import (
-    ExportDescription,
-    ExportScorer,
-    description_of,
-    read_tokenizer,
-)
-from cnntrans_tf.model.predictions import prediction_columns
+from cnntrans_tf.model.onnx_export import description_of, read_tokenizer
+from cnntrans_tf.model.predictions import prediction_columns, with_predictions
 from cnntrans_tf.model.training_hashes import were_trained_on
 from cnntrans_tf.records.features import Features
 from cnntrans_tf.records.prediction_pass import PredictionPass
@@ -101,8 +89,8 @@ class TrainedModel:
         stored = path if isinstance(path, StoredModel) else read_model(path)
         manifest = stored.manifest
         if export := stored.export:
-            _check_as_exported(export, backbone, precision, engine)
-            head = ModelHead(_no_keras_head, ExportScorer(stored.path))
+            export.check_settings(backbone, precision, engine)
+            head = ModelHead.exported(stored.path)
             tokenizer = read_tokenizer(stored.path, export)
             return cls(manifest, head, tokenizer, Runtime(export.precision, engine="onnxruntime"))
         runtime = Runtime(
@@ -110,10 +98,11 @@ class TrainedModel:
         )
         if manifest.backbone is None:
             tokenizer = msgspec.json.decode(stored.files[TOKENIZER_FILE], type=Tokenizer)
-            return cls(manifest, _stored_head(stored, None, runtime), tokenizer, runtime)
+            return cls(manifest, ModelHead.stored(stored, None, runtime), tokenizer, runtime)
         found = open_saved_backbone(manifest.backbone, stored.path, backbone)
         manifest = dataclasses.replace(manifest, backbone=found.describe(manifest.precision))
-        return cls.on(FeatureStore(found, runtime), manifest, _stored_head(stored, found, runtime))
+        head = ModelHead.stored(stored, found, runtime)
+        return cls.on(FeatureStore(found, runtime), manifest, head)
 
     @property
     def backbone(self) -> Backbone | None:
@@ -186,7 +175,7 @@ class TrainedModel:
         source = self.prediction_pass(rows.count)
         columns = functools.partial(prediction_columns, self.manifest, top_k=top_k)
         names = list(columns(np.zeros((0, len(self.manifest.classes)))))
-        table = rows.with_columns(names, lambda examples: columns(self.run(examples, source)))
+        table = with_predictions(rows, names, lambda examples: columns(self.run(examples, source)))
 
         def read() -> Iterator[tuple[int, Row]]:
             with source:
@@ -316,46 +305,6 @@ class TrainedModel:
         if self.task.is_exclusive and not self.decision.min_confidence:
             log.warning(f"The model answers every row. Give it a {option('min_confidence')}.")
         return [*classes, label], len(classes)
-
-
-def _stored_head(stored: StoredModel, backbone: Backbone | None, runtime: Runtime) -> ModelHead:
-    """On a plain CPU, a head that was stored in ONNX runs in that."""
-
-    def load() -> "keras.Model":
-        runtime.placement.start()
-        return ct.model.head_files.load_head(stored, backbone)
-
-    if ONNX_FILE not in stored.files or not runtime.placement.is_plain_cpu:
-        return ModelHead.of(load())
-    heads = ct.export.onnx_head
-    tuned = None
-    if backbone and stored.manifest.tuning:
-        architecture = backbone.checkpoint.architecture
-        tuned = heads.OnnxTunedLayers(
-            architecture, stored.manifest.tuning, stored.files[TUNED_FILE]
-        )
-    onnx = heads.OnnxHead(stored.files[ONNX_FILE], tuned)
-    if onnx.num_classes != len(stored.manifest.classes):
-        raise InputError(
-            f"The model {stored.path} is damaged: its head has {onnx.num_classes} outputs, but "
-            f"there are {len(stored.manifest.classes)} classes. Copy or train it again."
-        )
-    return ModelHead(load, heads.OnnxScorer(onnx), onnx)
-
-
-def _no_keras_head() -> NoReturn:
-    raise InputError("An export can only predict. Give the model folder that it was made from.")
-
-
-def _check_as_exported(
-    export: ExportDescription, backbone: PathLike | None, precision: str | None, engine: str
-) -> None:
-    is_same = precision in (None, "auto", export.precision) and engine in ("auto", "onnxruntime")
-    if backbone or not is_same:
-        raise InputError(
-            f"This export holds its backbone, and runs it in {export.precision} on ONNX Runtime. "
-            "For another backbone, precision or engine, give the model folder."
-        )
 
 
 def _store_of(features: Features) -> FeatureStore:

@@ -11,7 +11,6 @@ from cnntrans_tf.catalogue.solved_heads import KERNEL
 from cnntrans_tf.data import Examples
 from cnntrans_tf.data.labels import Label
 from cnntrans_tf.data.table import Row, Table, as_text
-from cnntrans_tf.data.writing import save_table
 from cnntrans_tf.explanation import Explanation, explain
 from cnntrans_tf.metrics.abstention import coverage
 from cnntrans_tf.metrics.calibration import reliability
@@ -21,8 +20,8 @@ from cnntrans_tf.model.training_hashes import were_trained_on
 from cnntrans_tf.model.training_run import TrainingRun
 from cnntrans_tf.reports import baselines, diagnosis
 from cnntrans_tf.reports.diagnosis import Predicted
-from cnntrans_tf.reports.files import ReportFiles
-from cnntrans_tf.reports.pages import write_page
+from cnntrans_tf.reports.pages import ReportFiles, write_page
+from cnntrans_tf.reports.tables import save_table
 from cnntrans_tf.tasks.task import Task
 
 _LAYER_ROWS = 1500

@@ -7,9 +7,9 @@ from typing import Self
 import msgspec
 
 from cnntrans_tf.data.table import Table
-from cnntrans_tf.data.writing import save_table
 from cnntrans_tf.metrics.scores import Scores
 from cnntrans_tf.recipe import Options
+from cnntrans_tf.reports.tables import save_table
 from cnntrans_tf.search.ranking import Confirmation
 from cnntrans_tf.search.space import Space
 from cnntrans_tf.search.trial import Trial

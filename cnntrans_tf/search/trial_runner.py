@@ -158,9 +158,8 @@ class TrialRunner:
             hparams.KerasCallback(str(logs), trial.values, trial.name),
         ]
         train = self.features.part("train")
-        watched = (
-            self.features.part("validation") if recipe.patience else None
-        )  # Else the end counts.
+        # Without early stopping, only the end counts.
+        watched = self.features.part("validation") if recipe.patience else None
         guidance = Guidance(watched, callbacks, progress=False)
         files = state_files(trial, self._folder)
         span = fit_span(model, train, guidance, _unwatched(recipe), self.seed, trial.epochs, files)

@@ -58,9 +58,7 @@ class Batcher:
             jobs = self._next_batch()
             try:
                 results = await asyncio.to_thread(_run, jobs)
-            except (
-                Exception
-            ) as error:  # It belongs to the requests, and the next batch may be fine.
+            except Exception as error:  # It is these requests', and the next batch may be fine.
                 for job in jobs:
                     job.result.set_exception(error)
             else:

@@ -5,11 +5,10 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TypeAlias
 
-from cnntrans_tf.data.column_names import simple
+from cnntrans_tf.data.column_guesses import simple
 from cnntrans_tf.data.dialect import Dialect
-from cnntrans_tf.data.frames import is_frame
 from cnntrans_tf.data.labels import Label, as_labels, class_numbers, folded
-from cnntrans_tf.data.opening import Source, open_table
+from cnntrans_tf.data.opening import Source, is_frame, open_table
 from cnntrans_tf.data.table import as_text
 from cnntrans_tf.errors import InputError, option
 from cnntrans_tf.runtime.progress import log
@@ -122,7 +121,7 @@ def _read_table(source: Source) -> list[tuple[Label, str]]:
         if name:
             pairs.append((row[label] if table.typed else name, text if described else ""))
         elif text:
-            raise InputError(f"{table.source}, {table.places([number])}: the label is empty.")
+            raise InputError(f"{table.place(number)}: the label is empty.")
     if table.format == "lines" and pairs and simple(pairs[0][0]) in _LABELS:
         return pairs[1:]
     return pairs

@@ -12,7 +12,7 @@ from cnntrans_tf.catalogue import find_head, import_heads, registry
 from cnntrans_tf.comparison import cross_validate, judge
 from cnntrans_tf.comparison.api import ComparisonConfig, _contenders
 from cnntrans_tf.comparison.contenders import HeadContender
-from cnntrans_tf.comparison.runs import Run, RunStore
+from cnntrans_tf.comparison.cross_validation import Run, RunStore
 from cnntrans_tf.reports import write_comparison_page
 from cnntrans_tf.storage.outputs import OutputFile
 

@@ -21,7 +21,7 @@ from cnntrans_tf.data import content, limits
 from cnntrans_tf.data.checks import training_classes
 from cnntrans_tf.data.opening import open_table
 from cnntrans_tf.data.table import Table
-from cnntrans_tf.data.writing import save_table
+from cnntrans_tf.reports.tables import save_table
 from cnntrans_tf.storage.outputs import OutputFile
 
 LABELS = ["NA", "None", "007", "1.10", "=SUM", "no way"]

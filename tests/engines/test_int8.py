@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import cnntrans_tf as ct
-from cnntrans_tf.engines.int8 import quantize_columns
+from cnntrans_tf.engines.onnx_runtime import quantize_columns
 
 from helpers import cosines
 

@@ -6,7 +6,7 @@ from safetensors.numpy import load_file, save_file
 
 import cnntrans_tf as ct
 from cnntrans_tf.catalogue import find_head
-from cnntrans_tf.ensemble.tuning_budget import tuning_recipe
+from cnntrans_tf.ensemble.auto import tuning_recipe
 from cnntrans_tf.runtime.settings import Runtime
 from cnntrans_tf.training.candidate import Allowance
 

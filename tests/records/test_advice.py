@@ -64,7 +64,7 @@ def test_a_declared_prompt_is_used(prompt, read, tmp_path):
 
 @pytest.mark.parametrize("pooling", ["cls_token", "mean_tokens"])
 def test_class_names_are_compared_by_the_declared_pooling(pooling, tmp_path, monkeypatch):
-    monkeypatch.setattr("cnntrans_tf.training.closed_form.sentence_vectors._TEMPLATES", ["{}"])
+    monkeypatch.setattr("cnntrans_tf.training.closed_form.centroid_trainer._TEMPLATES", ["{}"])
     folder = tiny_bert.write_sentence_encoder(tmp_path / "b", pooling)
     names, texts = ["apple", "saw"], tiny_bert.rows(12)[0]
     model = ct.TextClassifier(backbone=folder, classes=names, precision="float32").fit()

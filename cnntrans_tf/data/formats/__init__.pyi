@@ -1,7 +1,1 @@
-from . import (
-    arrow as arrow,
-    parquet as parquet,
-    tf_data as tf_data,
-    tfds as tfds,
-    workbook as workbook,
-)
+from . import arrow as arrow, tf_data as tf_data, tfds as tfds, workbook as workbook

@@ -8,8 +8,8 @@ import logging
 import re
 from collections.abc import Iterable, Iterator, Set
 
-from cnntrans_tf.data import formulas, limits
-from cnntrans_tf.data.column_names import is_prose, repeats
+from cnntrans_tf.data import limits
+from cnntrans_tf.data.column_guesses import is_prose, repeats
 from cnntrans_tf.data.content import Content
 from cnntrans_tf.data.dialect import QUOTES, Dialect
 from cnntrans_tf.data.formats.grid import HEAD_RECORDS, Layout, Record, find_layout, grid_table
@@ -25,6 +25,12 @@ _ADVICE = (
     "Put double quotes around a text that holds the separator, a quote or a line break, and "
     "double each quote inside it."
 )
+
+# Full-width signs start a formula too. Quotes before one get another, so that none is lost.
+_FORMULA = re.compile(r"'*\s*[=+\-@\uff1d\uff0b\uff0d\uff20]")
+_NUMBER = re.compile(r"'*[-+](\d+([.,]\d*)?|\.\d+)([eE][-+]?\d+)?")
+# Every table that we write has one of these. In any other, a leading ' is part of the text.
+_OUR_COLUMNS = {"prediction", "confidence", "label_probability"}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -77,13 +83,13 @@ def open_delimited(content: Content, dialect: Dialect, expected: Set[str]) -> Ta
         ways = [_read_head(head, separator, way, dialect.header, expected) for way in QUOTES]
         reading = _choose_quotes(content, kind, *ways)
     layout = reading.layout
-    if is_ours := formulas.may_be_escaped(layout.cells):
-        layout = dataclasses.replace(layout, cells=list(map(formulas.unescaped, layout.cells)))
+    if is_ours := not _OUR_COLUMNS.isdisjoint(layout.cells):
+        layout = dataclasses.replace(layout, cells=list(map(unescaped, layout.cells)))
 
     def records() -> Iterator[Record]:
         try:
             for line, cells in _split(content.lines(), reading):
-                yield line, list(map(formulas.unescaped, cells)) if is_ours else cells
+                yield line, list(map(unescaped, cells)) if is_ours else cells
         except csv.Error as error:
             raise InputError(f"{content.source}, {error}. {_ADVICE}") from error
 
@@ -259,3 +265,11 @@ def _doubled_quote(match: re.Match[str]) -> str:
     """Backslashes before a quote go in pairs, and an odd one makes the quote a plain character."""
     pairs, odd = divmod(len(match[1]), 2)
     return "\\" * pairs + '"' * (1 + odd)
+
+
+def unescaped(cell: str) -> str:
+    return cell.removeprefix("'") if is_formula(cell) else cell
+
+
+def is_formula(cell: str) -> bool:
+    return bool(_FORMULA.match(cell)) and not _NUMBER.fullmatch(cell)

@@ -1,12 +1,13 @@
 """A folder for each class, with a file for each text."""
 
+import functools
 from collections.abc import Iterator
 from pathlib import Path
 
 from cnntrans_tf.data import limits
-from cnntrans_tf.data.column_names import SPLITS
+from cnntrans_tf.data.column_guesses import SPLITS
 from cnntrans_tf.data.content import Content
-from cnntrans_tf.data.table import Guesses, Row, Table
+from cnntrans_tf.data.table import Guesses, Table
 from cnntrans_tf.errors import InputError
 
 _SYSTEM_FILES = {"thumbs.db", "desktop.ini", "__macosx"}
@@ -27,27 +28,23 @@ def open_folder(path: Path, encoding: str | None) -> Table:
         raise InputError(f"{path} holds a table, not a file for each text. Give {table} itself.")
     names = [file.relative_to(path) for file in files]
     guesses = Guesses(str(path))
-
     for folder in folders:
         if folder.name.lower() in _NO_CLASS:
             guesses.report(f"taking the texts in {folder.name!r} to have no label.")
 
-    def read() -> Iterator[tuple[int, Row]]:
-        for number, (file, name) in enumerate(zip(files, names, strict=True), 1):
-            content = Content(file, encoding)
-            text = ""
-            for chunk in content.chunks():
-                limits.check_field(len(text := text + chunk), str(file))
-            label = (
-                name.parts[0] if name.parts[1:] and name.parts[0].lower() not in _NO_CLASS else ""
-            )
-            yield number, {"path": name.as_posix(), "text": text.rstrip("\r\n"), "label": label}
-
-    columns = ["path", "text", "label"]
+    rows = []
+    for file, name in zip(files, names, strict=True):
+        text = ""
+        for chunk in Content(file, encoding).chunks():
+            text += chunk
+            limits.check_field(len(text), str(file))
+        is_labelled = len(name.parts) > 1 and name.parts[0].lower() not in _NO_CLASS
+        label = name.parts[0] if is_labelled else ""
+        rows.append({"path": name.as_posix(), "text": text.rstrip("\r\n"), "label": label})
+    read = functools.partial(enumerate, rows, 1)
     roles = {"text": ["text"], "label": ["label"]}
-    rows = list(read())  # Opening each file again for each pass would be slow.
     places = list(map(str, names))
-    return Table(guesses, "folder", columns, rows.__iter__, "file", roles=roles, names=places)
+    return Table(guesses, "folder", list(rows[0]), read, "file", roles=roles, names=places)
 
 
 def _entries(folder: Path) -> list[Path]:

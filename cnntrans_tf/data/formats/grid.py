@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence, Set
 from typing import Any
 
 from cnntrans_tf.data import limits
-from cnntrans_tf.data.column_names import KNOWN, is_number, is_prose, placed_name, repeats, simple
+from cnntrans_tf.data.column_guesses import KNOWN, is_number, is_prose, repeats, simple
 from cnntrans_tf.data.table import (
     Guesses,
     Row,
@@ -17,6 +17,7 @@ from cnntrans_tf.data.table import (
     distinct_names,
     empty_error,
     list_places,
+    placed_name,
 )
 from cnntrans_tf.errors import InputError, option
 

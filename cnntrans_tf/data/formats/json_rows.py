@@ -9,7 +9,7 @@ from collections.abc import Iterator, Set
 from typing import Any
 
 from cnntrans_tf.data import limits
-from cnntrans_tf.data.column_names import KNOWN, SPLITS, TEXTS, is_prose, repeats, simple
+from cnntrans_tf.data.column_guesses import KNOWN, SPLITS, TEXTS, is_prose, repeats, simple
 from cnntrans_tf.data.content import Content
 from cnntrans_tf.data.dialect import Dialect
 from cnntrans_tf.data.formats.grid import HEAD_RECORDS, find_layout, grid_table
@@ -34,7 +34,10 @@ def open_json(content: Content, dialect: Dialect, expected: Set[str]) -> Table:
     unit = "line" if rows is None else "row"  # A list is often on one line.
 
     def items() -> Iterator[tuple[int, Any]]:
-        return _lines(content) if rows is None else enumerate(rows, 1)
+        if rows is not None:
+            return enumerate(rows, 1)
+        lines = enumerate(content.lines(), 1)
+        return ((n, value) for n, line in lines for value in _decode(line, content.source, n))
 
     kind: type = type(next(items(), (0, {}))[1])
 
@@ -65,12 +68,6 @@ def _has_lines(content: Content) -> bool:
         _decode(next(lines), content.source)
         return bool(next(lines))
     return False
-
-
-def _lines(content: Content) -> Iterator[tuple[int, Any]]:
-    for number, line in enumerate(content.lines(), 1):
-        for value in _decode(line, content.source, number):
-            yield number, value
 
 
 def _decode(text: str, source: str, line: int = 1) -> list[Any]:

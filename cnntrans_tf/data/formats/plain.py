@@ -2,9 +2,9 @@
 
 import functools
 import re
-from collections.abc import Callable, Iterator, Set
+from collections.abc import Iterator, Set
 
-from cnntrans_tf.data.column_names import repeats
+from cnntrans_tf.data.column_guesses import repeats
 from cnntrans_tf.data.content import Content
 from cnntrans_tf.data.dialect import Dialect
 from cnntrans_tf.data.formats.delimited import QUOTED, head_lines
@@ -32,9 +32,9 @@ def is_label_first(head: list[str]) -> bool:
 
 def open_plain(content: Content, dialect: Dialect, expected: Set[str]) -> Table:
     kind = str(dialect.format)
-    fasttext = functools.partial(_fasttext, _label_pattern(head_lines(content)))
-    parsers: dict[str, Callable[[str], Row]] = {"fasttext": fasttext, "label-first": _label_first}
-    parse = parsers.get(kind, lambda line: {"text": line})
+    parse = _label_first if kind == "label-first" else lambda line: {"text": line}
+    if kind == "fasttext":
+        parse = functools.partial(_fasttext, _label_pattern(head_lines(content)))
 
     def read() -> Iterator[tuple[int, Row]]:
         for number, line in enumerate(content.lines(), 1):

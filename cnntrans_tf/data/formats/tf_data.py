@@ -34,8 +34,8 @@ def open_dataset(dataset: tf.data.Dataset) -> Table:
 
 def elements(dataset: tf.data.Dataset) -> Iterator[Any]:
     """A data set's elements as Python's values. Fetching them in batches is many times as fast."""
-    options = tf.data.Options()
     specs = dataset.element_spec
+    options = tf.data.Options()
     options.autotune.enabled = False  # Or freeing the iterator may take a minute.
     dataset = dataset.with_options(options)
     if not all(spec.shape.is_fully_defined() for spec in tf.nest.flatten(specs)):

@@ -1,13 +1,10 @@
-"""Excel workbooks, read as their cells show and written so that text stays text."""
+"""Excel workbooks, read as their cells show."""
 
 import datetime
-import io
-import math
 import re
 import warnings
 import zipfile
-from collections.abc import Iterable, Iterator, Set
-from pathlib import Path
+from collections.abc import Set
 
 import openpyxl
 
@@ -15,13 +12,10 @@ from cnntrans_tf.data import limits
 from cnntrans_tf.data.content import Content
 from cnntrans_tf.data.dialect import Dialect
 from cnntrans_tf.data.formats.grid import HEAD_RECORDS, Record, find_layout, grid_table
-from cnntrans_tf.data.table import Number, Row, Table, as_text, empty_error
+from cnntrans_tf.data.table import Number, Table, as_text, empty_error
 from cnntrans_tf.errors import InputError, option, unknown_name
 
-_MAX_ROWS = 2**20
-_MAX_CHARACTERS = 32_767  # Excel's own limits.
-# XML cannot hold these, and Excel spells them _xHHHH_.
-_UNWRITABLE = re.compile(r"[\0-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
+MAX_SHEET_ROWS = 2**20  # Excel's own limit.
 
 
 def open_workbook(content: Content, dialect: Dialect, expected: Set[str]) -> Table:
@@ -78,7 +72,7 @@ def _records(
     rows = []
     size = 0
     for number, cells in enumerate(sheet.iter_rows(), 1):
-        if number > _MAX_ROWS:
+        if number > MAX_SHEET_ROWS:
             raise InputError(f"{source} has more rows than a workbook can. Save it again.")
         row = list(map(_shown, cells))
         # Cells can share one string, so the archive's sizes are not the whole of it.
@@ -86,7 +80,6 @@ def _records(
         limits.check_expansion(size, stored, source)
         while row and not row[-1]:
             row.pop()
-        limits.check_field(max(map(len, row), default=0), f"{source}, row {number}")
         rows.append(row)
     while rows and not rows[-1]:
         rows.pop()
@@ -112,37 +105,3 @@ def _shown(cell: openpyxl.cell.ReadOnlyCell) -> str:
         if float(shown) == value:
             return shown
     return Number(int(value) if value == int(value) else value)
-
-
-def write_workbook(path: Path, columns: list[str], rows: Iterable[Row]) -> None:
-    book = openpyxl.Workbook(write_only=True)
-    sheet = book.create_sheet()
-
-    def cells(number: int, values: Iterable[object]) -> Iterator[object]:
-        for value in values:
-            if isinstance(value, float) and math.isfinite(value):
-                yield value
-                continue
-            if len(text := _UNWRITABLE.sub(_escape, as_text(value))) > _MAX_CHARACTERS:
-                raise InputError(
-                    f"Row {number} has a text longer than the {_MAX_CHARACTERS:,} characters of a "
-                    "workbook's cell. Write .csv, .jsonl or .parquet instead."
-                )
-            cell = openpyxl.cell.WriteOnlyCell(sheet, text)
-            cell.data_type = "s"
-            cell.number_format = "@"  # Never a formula, also when edited.
-            yield cell if text else None
-
-    try:
-        sheet.append(list(cells(1, columns)))
-        for number, row in enumerate(rows, 2):
-            if number > _MAX_ROWS:
-                raise InputError(f"A workbook holds {_MAX_ROWS:,} rows. Write .csv instead.")
-            sheet.append(list(cells(number, map(row.get, columns))))
-    finally:
-        book.save(packed := io.BytesIO())  # It also removes openpyxl's temporary file.
-    path.write_bytes(packed.getbuffer())
-
-
-def _escape(match: re.Match[str]) -> str:
-    return f"_x{ord(match[0]):04X}_"

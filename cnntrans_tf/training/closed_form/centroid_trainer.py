@@ -1,4 +1,4 @@
-"""Solving the `centroids` head."""
+"""Solving the `centroids` head, on which class names and texts are unit vectors alike."""
 
 import dataclasses
 from collections.abc import Mapping
@@ -9,7 +9,9 @@ from scipy.special import softmax
 from sklearn.preprocessing import normalize
 
 from cnntrans_tf.backbone.backbone import Backbone
+from cnntrans_tf.backbone.declared import declared_by
 from cnntrans_tf.catalogue.solved_heads import CENTROIDS
+from cnntrans_tf.data import Examples
 from cnntrans_tf.data.labels import Label
 from cnntrans_tf.heads import Centroids
 from cnntrans_tf.metrics.calibration import Calibration, fit_scale_and_bias, fit_temperature
@@ -18,11 +20,7 @@ from cnntrans_tf.records.store import FeatureStore
 from cnntrans_tf.runtime.budget import Clock
 from cnntrans_tf.runtime.progress import log
 from cnntrans_tf.training.candidate import Candidate, Guidance, HeldOut
-from cnntrans_tf.training.closed_form.sentence_vectors import (
-    name_vectors,
-    sentence_pooling,
-    sentence_vectors,
-)
+from cnntrans_tf.training.class_names import as_words
 from cnntrans_tf.training.closed_form.trainer import ClosedFormTrainer, Targets, scored_rows
 from cnntrans_tf.training.record import Findings
 
@@ -30,6 +28,15 @@ _FOLDS = 10
 _FOLD_TEXTS = 4000  # The unlabelled texts that each fold sees, at most.
 _HARM = 1.5  # Names or texts are dropped if the summed log loss is this much lower without them.
 _SUMMED_ROWS = 8192
+# How many labelled rows a class's name is worth, and all its unlabelled texts together.
+_NAME_ROWS = 2
+_UNLABELLED_ROWS = 6
+_ROUNDS = 5
+# Of a text's soft assignment to classes, per standard deviation of the cosines.
+_INVERSE_TEMPERATURE = 4
+
+# A bare name is unlike any text. Its mean over a few sentences is a little nearer.
+_TEMPLATES = ("{}", "Topic: {}", "This text is about {}.", "an example of {}")
 
 
 class CentroidTrainer(ClosedFormTrainer):
@@ -159,15 +166,6 @@ class _Rows:
         return _LeftOut(scores, fit)
 
 
-# How many labelled rows a class's name is worth, and all its unlabelled texts together.
-_NAME_ROWS = 2
-_UNLABELLED_ROWS = 6
-_ROUNDS = 5
-_INVERSE_TEMPERATURE = (
-    4  # Of a text's soft assignment to classes, per standard deviation of the cosines.
-)
-
-
 class Centres(NamedTuple):
     """A row's scores are `vector @ directions + offsets`."""
 
@@ -206,3 +204,43 @@ def find_centres(
             pulls = shares.T @ texts / (shares.sum(axis=0)[:, None] + 1)
             centres = normalize(anchors + _UNLABELLED_ROWS * pulls)
     return Centres(centres.T, -centres @ mean)
+
+
+def sentence_pooling(backbone: Backbone | None) -> str:
+    """The stack whose last layer was trained to stand for a sentence."""
+    return declared_by(backbone.checkpoint).pooling if backbone else "mean"
+
+
+def sentence_vectors(rows: Features) -> np.ndarray:
+    """At unit length."""
+    pooling = sentence_pooling(rows.backbone)
+    vectors = np.empty((len(rows), rows.spec.hidden_dim), np.float32)
+    for places, batch in rows.batches([pooling]):
+        vectors[places] = normalize(batch[pooling][:, -1].astype(np.float32))
+    return vectors
+
+
+def name_vectors(descriptions: Mapping[Label, str], store: FeatureStore) -> np.ndarray | None:
+    """A unit vector for each class, or zeros for one with no words. None if no class has any.
+
+    A name and its description count alike.
+    """
+    texts = []
+    owners = []
+    shares = []
+    for number, (label, description) in enumerate(descriptions.items()):
+        phrases = [template.format(words) for template in _TEMPLATES if (words := as_words(label))]
+        for kind in filter(any, [phrases, [description]]):
+            texts += kind
+            owners += [number] * len(kind)
+            shares += [1 / len(kind)] * len(kind)
+    if not texts:
+        return None
+    vectors = np.zeros((len(descriptions), store.backbone.shape[1]), np.float32)
+    pooling = sentence_pooling(store.backbone)
+    for batch in store.engine.run(Examples(texts), [pooling]):
+        units = normalize(batch.features[pooling][:, -1].astype(np.float32))
+        np.add.at(
+            vectors, np.take(owners, batch.rows), np.take(shares, batch.rows)[:, None] * units
+        )
+    return normalize(vectors)

@@ -7,7 +7,7 @@ from scipy import sparse
 from sklearn.preprocessing import normalize
 
 from cnntrans_tf.heads import NGrams
-from cnntrans_tf.layers.hashed_ngram_scores import bucket_of, ngram_keys
+from cnntrans_tf.layers.ngram_scores import bucket_of, ngram_keys
 from cnntrans_tf.records import Features
 from cnntrans_tf.runtime.budget import Clock
 from cnntrans_tf.splits.near_copies import MIN_TEXTS_TO_STORE, count_texts

@@ -10,6 +10,8 @@ from cnntrans_tf.splits.stratified import shared_groups
 
 _JITTER = 1e-3
 _CHUNK = 1024
+_ITERATIONS = 40
+_TOLERANCE = 1e-4  # Of the squared residual.
 
 # From row numbers to those rows' kernel with the landmarks, and their targets.
 Reader = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
@@ -123,12 +125,6 @@ class LandmarkRidge:
         return blas.strmm(1, self._map, similarities.T, lower=True, overwrite_b=True).T, targets
 
 
-_ITERATIONS = 40
-
-
-_TOLERANCE = 1e-4  # Of the squared residual.
-
-
 def solve_sparse(rows: sparse.csr_array, targets: np.ndarray, ridge: float) -> np.ndarray:
     """The weights, `[columns, outputs]`. scikit-learn's solvers take one output at a time."""
     transposed = rows.T.tocsr()
@@ -141,7 +137,8 @@ def solve_sparse(rows: sparse.csr_array, targets: np.ndarray, ridge: float) -> n
         step = size / _dots(direction, moved)
         dual += step * direction
         residual -= step * moved
-        size, before = _dots(residual, residual), size
+        before = size
+        size = _dots(residual, residual)
         if size.sum() < _TOLERANCE * first.sum():
             break
         direction = residual + size / before * direction

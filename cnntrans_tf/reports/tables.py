@@ -8,9 +8,9 @@ from typing import Any, TextIO
 
 from xopen import xopen
 
-from cnntrans_tf.data import formats, formulas
+import cnntrans_tf as ct
 from cnntrans_tf.data.content import COMPRESSIONS, suffix
-from cnntrans_tf.data.formats.delimited import SEPARATORS
+from cnntrans_tf.data.formats.delimited import SEPARATORS, is_formula
 from cnntrans_tf.data.table import Row, Table, as_json, as_text
 from cnntrans_tf.errors import InputError
 from cnntrans_tf.runtime.progress import escape_controls
@@ -36,9 +36,11 @@ def save_table(table: Table, file: OutputFile, escape_formulas: bool = True) -> 
     ending = file.path.suffix.lower()
     with file.writing() as draft:
         if ending == ".xlsx":
-            formats.workbook.write_workbook(draft, table.columns, _flat_rows(table))
+            ct.reports.binary_tables.write_workbook(draft, table.columns, _flat_rows(table))
         elif ending == ".parquet":
-            formats.parquet.write_parquet(draft, table.columns, _flat_rows(table), table.schema)
+            ct.reports.binary_tables.write_parquet(
+                draft, table.columns, _flat_rows(table), table.schema
+            )
         else:
             packing = ending[1:] if ending in COMPRESSIONS else None
             options: dict[str, Any] = {"errors": "backslashreplace", "newline": "", "threads": 0}
@@ -67,7 +69,7 @@ def _write_delimited(table: Table, stream: TextIO, separator: str, escape_formul
     rows = ([as_text(row.get(name)) for name in table.columns] for row in _flat_rows(table))
     is_terminal = stream.isatty()
     for cells in itertools.chain([list(table.columns)], rows):
-        writer.writerow(map(formulas.escaped, cells) if escape_formulas else cells)
+        writer.writerow(map(escaped, cells) if escape_formulas else cells)
         line = buffer.getvalue()[:-2] + "\n"
         stream.write(escape_controls(line) if is_terminal else line)
         buffer.seek(0)
@@ -84,3 +86,11 @@ def _flat_rows(table: Table) -> Iterator[Row]:
                 f"{min(row.keys() - columns)!r:.60}, which has no column. Write .jsonl instead."
             )
         yield row
+
+
+def escaped(cell: str) -> str:
+    """
+    >>> [escaped(cell) for cell in ("=1+1", "'@shop", "-2.5", "'tis")]
+    ["'=1+1", "''@shop", '-2.5', "'tis"]
+    """
+    return f"'{cell}" if is_formula(cell) else cell
