@@ -188,8 +188,9 @@ def stacks():
 
 
 @pytest.fixture(autouse=True)
-def _short_collections():
+def _short_collections(request):
     """Keras collects garbage often, which is slow over all that earlier tests have left alive."""
     yield
-    gc.collect()
-    gc.freeze()
+    if request.node.get_closest_marker("slow"):
+        gc.collect()
+        gc.freeze()

@@ -104,6 +104,9 @@ class Tokenizer:
         """Each text's ids, with no special tokens. Half of a surrogate pair becomes U+FFFD."""
         starts = (self.prompt + text[:CHUNK_CHARACTERS] for text in texts)
         valid = [encode_text(text).decode("utf-8", "replace") for text in starts]
+        if len(valid) == 1:  # Handing a lone text to the library's threads takes longer.
+            yield self._library.encode(valid[0], add_special_tokens=False).ids
+            return
         sizes = np.array([len(text) for text in valid])
         groups = (np.cumsum(sizes) - sizes) // CHUNK_CHARACTERS
         for first, end in itertools.pairwise([0, *np.flatnonzero(np.diff(groups)) + 1, len(valid)]):

@@ -26,6 +26,7 @@ _CLASSES = {
     "onnxruntime": "cnntrans_tf.engines.onnx_runtime:OnnxRuntimeEngine",
     "openvino": "cnntrans_tf.engines.open_vino:OpenVinoEngine",
 }
+CPU_BATCH_TOKENS = 512  # Enough for full speed, and little enough to stay in a core's cache.
 _KEPT_PASSES = 3  # Each may hold its own copy of the weights.
 
 

@@ -11,14 +11,13 @@ from cnntrans_tf.backbone.architecture import Architecture
 from cnntrans_tf.backbone.feature_names import Feature
 from cnntrans_tf.backbone.tokenizer import Tokens
 from cnntrans_tf.backbone.weights import Weights
-from cnntrans_tf.engines.engine import Engine, Forward
+from cnntrans_tf.engines.engine import CPU_BATCH_TOKENS, Engine, Forward
 from cnntrans_tf.engines.onnx_encoder import EqualRows, OnnxEncoder
 from cnntrans_tf.engines.onnx_graph import Graph, Value
 from cnntrans_tf.runtime.cpu import cpu_streams
 
 # From a graph's inputs, by name, to its outputs.
 Session = Callable[[dict[str, np.ndarray]], Sequence[np.ndarray]]
-_BATCH_TOKENS = 512  # Enough for full speed, and little enough to stay in a core's cache.
 
 
 class GraphEngine(Engine):
@@ -42,7 +41,7 @@ class GraphEngine(Engine):
         order = np.argsort(lengths, kind="stable")
         batches = []
         for rows in np.split(order, np.flatnonzero(np.diff(lengths[order])) + 1):
-            count = math.ceil(len(rows) * lengths[rows[0]] / _BATCH_TOKENS)
+            count = math.ceil(len(rows) * lengths[rows[0]] / CPU_BATCH_TOKENS)
             batches += np.array_split(rows, min(count, len(rows)))
         return sorted(batches, key=lambda rows: -len(rows) * lengths[rows[0]])
 

@@ -14,6 +14,7 @@ from cnntrans_tf.backbone.weights import RELATIVE_BIAS, Weights
 from cnntrans_tf.engines.onnx_graph import Graph, Value
 
 _MASKED = -3e4  # Far enough down for softmax to give exactly zero.
+_ZERO_POINT = np.uint8(128)
 
 
 class EqualRows:
@@ -43,6 +44,16 @@ class EqualRows:
             self._shapes[tail] = self.graph.op("Concat", self.shape, list(tail), axis=0)
         return self.graph.op("Reshape", x, self._shapes[tail])
 
+    def split_heads(self, qkv: Value, heads: int, size: int) -> list[Value]:
+        """Q and V as `[rows, heads, length, size]`, and between them K transposed."""
+        parts = self.graph.ops(3, "Split", self.unpack(qkv, 3 * heads, size), [heads] * 3, axis=2)
+        orders = zip(parts, ([0, 2, 1, 3], [0, 2, 3, 1], [0, 2, 1, 3]), strict=True)
+        return [self.graph.op("Transpose", part, perm=order) for part, order in orders]
+
+    def merge_heads(self, x: Value, heads: int, size: int) -> Value:
+        """From `[rows, heads, length, size]` to `[tokens, hidden]`."""
+        return self.pack(self.graph.op("Transpose", x, perm=[0, 2, 1, 3]), heads * size)
+
 
 class PaddedRows(EqualRows):
     """A batch that is padded after each row's last token. No work goes into the padding."""
@@ -55,13 +66,40 @@ class PaddedRows(EqualRows):
         flat = graph.op("Reshape", graph.cast(is_token, np.int64), [-1])
         self._tokens = graph.op("Reshape", graph.op("NonZero", flat), [-1])
         # Padding repeats its row's last token, so one row's values never reach another's.
-        self._places = graph.op("Sub", graph.op("CumSum", flat, 0), 1)
+        places = graph.op("Sub", graph.op("CumSum", flat, 0), 1)
+        self._places = graph.op("Reshape", places, self.shape)
+        self._by_heads: dict[int, list[Value]] = {}
 
     def pack(self, x: Value, *tail: int) -> Value:
         return self.graph.op("Gather", super().pack(x, *tail), self._tokens)
 
     def unpack(self, x: Value, *tail: int) -> Value:
-        return super().unpack(self.graph.op("Gather", x, self._places), *tail)
+        return self.graph.op("Gather", x, self._places)
+
+    def split_heads(self, qkv: Value, heads: int, size: int) -> list[Value]:
+        """One gather pads, splits and transposes. Runtimes fold K's last step into its product."""
+        vectors = self.graph.op("Reshape", qkv, [-1, size])
+        query, key, value = (self.graph.op("Gather", vectors, n) for n in self._indices(heads)[:3])
+        return [query, self.graph.op("Transpose", key, perm=[0, 1, 3, 2]), value]
+
+    def merge_heads(self, x: Value, heads: int, size: int) -> Value:
+        vectors = self.graph.op("Reshape", x, [-1, size])
+        merged = self.graph.op("Gather", vectors, self._indices(heads)[3])
+        return self.graph.op("Reshape", merged, [-1, heads * size])
+
+    def _indices(self, heads: int) -> list[Value]:
+        """Those of Q, K and V, and those that merge the heads again. All layers share them."""
+        if heads not in self._by_heads:
+            op = self.graph.op
+            numbers = np.arange(3 * heads).reshape(3, heads, 1)
+            firsts = op("Mul", op("Unsqueeze", self._places, [1]), 3 * heads)
+            split = [op("Add", firsts, part) for part in numbers]
+            length = op("Gather", self.shape, 1)
+            tokens = op("Unsqueeze", self._tokens, [1])
+            starts = op("Add", op("Mul", op("Div", tokens, length), heads), np.arange(heads))
+            merge = op("Add", op("Mul", starts, length), op("Mod", tokens, length))
+            self._by_heads[heads] = [*split, merge]
+        return self._by_heads[heads]
 
 
 @dataclasses.dataclass
@@ -133,16 +171,33 @@ class OnnxEncoder:
         return self.graph.op("Squeeze", mean, [1])
 
     @functools.cached_property
-    def attention_bias(self) -> Value | None:
-        """For padding and MPNet's distances. It broadcasts to `[rows, heads, length, length]`."""
+    def zero_points(self) -> Value:
+        """One for each token, to quantise it by."""
+        count = self.graph.op("Shape", self.rows.positions())
+        return self.graph.op("Expand", _ZERO_POINT, count)
+
+    @functools.cached_property
+    def key_mask(self) -> Value:
+        """As ONNX Runtime's own attention takes it, if there is padding."""
+        return self.graph.cast(self.rows.mask, np.int32) if self.rows.mask else ""
+
+    @functools.cached_property
+    def distance_bias(self) -> Value | None:
+        """MPNet's, `[1, heads, length, length]`."""
+        if not self.architecture.relative_buckets:
+            return None
         graph = self.graph
-        bias = None
-        if self.architecture.relative_buckets:
-            buckets = relative_buckets(self.architecture.relative_buckets)
-            table = self.weights[RELATIVE_BIAS][buckets].T[None]
-            offsets = graph.op("Sub", self.rows.steps, graph.op("Unsqueeze", self.rows.steps, [1]))
-            places = graph.op("Clip", graph.op("Add", offsets, MAX_DISTANCE), 0, 2 * MAX_DISTANCE)
-            bias = graph.op("Gather", table, places, axis=2)
+        buckets = relative_buckets(self.architecture.relative_buckets)
+        table = self.weights[RELATIVE_BIAS][buckets].T[None]
+        offsets = graph.op("Sub", self.rows.steps, graph.op("Unsqueeze", self.rows.steps, [1]))
+        places = graph.op("Clip", graph.op("Add", offsets, MAX_DISTANCE), 0, 2 * MAX_DISTANCE)
+        return graph.op("Gather", table, places, axis=2)
+
+    @functools.cached_property
+    def attention_bias(self) -> Value | None:
+        """For padding and distances. It broadcasts to `[rows, heads, length, length]`."""
+        graph = self.graph
+        bias = self.distance_bias
         if self.rows.mask is None:
             return bias
         padding = graph.op("Mul", graph.op("Sub", 1.0, self.rows.mask), _MASKED)
@@ -162,7 +217,8 @@ class OnnxEncoder:
             chosen = graph.op("Mul", chosen, graph.cast(is_own, np.float32))
         chosen = graph.op("Unsqueeze", chosen, [1])
         count = graph.op("Max", graph.op("ReduceSum", chosen, [2]), 1.0)
-        return lambda x: graph.op("Div", graph.op("MatMul", chosen, x), count)
+        shares = graph.op("Div", chosen, count)
+        return lambda x: graph.op("MatMul", shares, x)
 
 
 class _OnnxOps:
@@ -177,19 +233,15 @@ class _OnnxOps:
 
     def attention(self, name: str, x: Value) -> Value:
         hidden = self.sizes.hidden_dim
-        if self.encoder.fused and self.rows.mask is None:
+        if self.encoder.fused:
             return self.rows.pack(self._fused_attention(name, x), hidden)
         heads = self.sizes.num_heads
-        qkv = self.rows.unpack(self.linear(name, x), 3 * heads, hidden // heads)
-        query, key, value = self.encoder.graph.ops(3, "Split", qkv, [heads] * 3, axis=2)
-        query = self.op("Transpose", query, perm=[0, 2, 1, 3])
-        key = self.op("Transpose", key, perm=[0, 2, 3, 1])
-        value = self.op("Transpose", value, perm=[0, 2, 1, 3])
+        query, key, value = self.rows.split_heads(self.linear(name, x), heads, hidden // heads)
         scores = self.op("Mul", self.op("MatMul", query, key), self.sizes.query_scale)
         if self.encoder.attention_bias:
             scores = self.op("Add", scores, self.encoder.attention_bias)
         context = self.op("MatMul", self.op("Softmax", scores), value)
-        return self.rows.pack(self.op("Transpose", context, perm=[0, 2, 1, 3]), hidden)
+        return self.rows.merge_heads(context, heads, hidden // heads)
 
     def queried(self, x: Value) -> Value:
         return x
@@ -219,26 +271,25 @@ class _OnnxOps:
     def _fused_attention(self, name: str, x: Value) -> Value:
         hidden = self.sizes.hidden_dim
         heads = self.sizes.num_heads
-        bias = self.encoder.attention_bias or ""
+        mask = self.encoder.key_mask
+        bias = self.encoder.distance_bias or ""
         if self._is_quantized(name):
             qkv = self.rows.unpack(self.linear(name, x), 3 * hidden)
             parts = self.encoder.graph.ops(3, "Split", qkv, [hidden] * 3, axis=2)
-            return self.op("ort.MultiHeadAttention", *parts, "", "", bias, num_heads=heads)
+            return self.op("ort.MultiHeadAttention", *parts, "", mask, bias, num_heads=heads)
         weights = self._weight(name, "kernel"), self._weight(name, "bias")
         rows = self.rows.unpack(x, hidden)
-        return self.op("ort.Attention", rows, *weights, "", "", bias, num_heads=heads)
+        return self.op("ort.Attention", rows, *weights, mask, "", bias, num_heads=heads)
 
     def _int8_product(self, name: str, x: Value) -> Value:
         """Each token has its own scale, so that no row's values depend on another's."""
-        zero = np.uint8(128)
         x = self.op("Mul", x, self._weight(name, "evening"))
-        largest = self.op("Max", self.op("ReduceMax", self.op("Abs", x), [1]), 1e-12)
-        scale = self.op("Mul", largest, 1 / 127)
+        scale = self.op("Mul", self.op("ReduceMax", self.op("Abs", x), [1]), 1 / 127)
         scales = self.op("Reshape", scale, [-1])
-        zeros = self.op("Expand", zero, self.op("Shape", scales))
-        quantized = self.op("QuantizeLinear", x, scales, zeros, axis=0)
+        quantized = self.op("QuantizeLinear", x, scales, self.encoder.zero_points, axis=0)
         kernel = self._weight(name, "int8"), 1.0, self._weight(name, "scales")
-        return self.op("Mul", self.op("ort.MatMulIntegerToFloat", quantized, *kernel, zero), scale)
+        product = self.op("ort.MatMulIntegerToFloat", quantized, *kernel, _ZERO_POINT)
+        return self.op("Mul", product, scale)
 
     def _is_quantized(self, name: str) -> bool:
         return f"{self.scope}/{name}/int8" in self.encoder.weights

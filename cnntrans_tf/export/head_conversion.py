@@ -4,48 +4,37 @@ import logging
 
 import keras
 import numpy as np
-import tensorflow as tf
 import tf2onnx
 from onnx.defs import has
 
 from cnntrans_tf.engines.onnx_graph import OPSET
 from cnntrans_tf.errors import InputError
 from cnntrans_tf.export.onnx_head import OnnxHead, OnnxScorer
-from cnntrans_tf.export.traced_head import TracedHead, head_outputs
-from cnntrans_tf.heads.inputs import input_names
+from cnntrans_tf.export.traced_head import TracedHead
 
 logging.getLogger("tf2onnx").setLevel(logging.CRITICAL)  # It logs what we raise.
 
 
 def convert_head(head: keras.Model) -> bytes:
     """A model from the head's features, by name, to its outputs. It is checked against Keras."""
-    names = input_names(head)
-    specs = [
-        tf.TensorSpec(tensor.shape, tf.int32 if name == "ids" else tf.float32, name)
-        for name, tensor in zip(names, head.inputs, strict=True)
-    ]
-
-    @tf.function(autograph=False)
-    def run(*values: tf.Tensor) -> dict[str, tf.Tensor]:
-        return head_outputs(head, dict(zip(names, values, strict=True)))
-
+    traced = TracedHead(head)
     try:
-        model, _ = tf2onnx.convert.from_function(run, specs, opset=OPSET)
+        model, _ = tf2onnx.convert.from_function(traced.function, traced.specs, opset=OPSET)
     except Exception as error:  # Each op's converter raises what it likes.
         raise _refusal(f"the converter said: {error}") from error
     unknown = sorted({node.op_type for node in model.graph.node if not has(node.op_type)})
     if unknown:
         raise _refusal(f"ONNX has no op {', '.join(unknown)}")
     content = model.SerializeToString()
-    _check(head, content, specs)
+    _check(traced, content)
     return content
 
 
-def _check(head: keras.Model, content: bytes, specs: list[tf.TensorSpec]) -> None:
+def _check(traced: TracedHead, content: bytes) -> None:
     """On random rows, of which one is padded."""
     random = np.random.default_rng(0)
     batch = {}
-    for spec in specs:
+    for spec in traced.specs:
         shape = 2, spec.shape[1] or 5, spec.shape[2]
         is_ids = spec.name == "ids"
         values = (
@@ -58,7 +47,7 @@ def _check(head: keras.Model, content: bytes, specs: list[tf.TensorSpec]) -> Non
         found = OnnxScorer(OnnxHead(content))(batch)["probabilities"]
     except Exception as error:  # ONNX Runtime's errors have no base of their own.
         raise _refusal(f"ONNX Runtime said: {error}") from error
-    if not np.allclose(found, TracedHead(head)(batch)["probabilities"], atol=1e-3):
+    if not np.allclose(found, traced(batch)["probabilities"], atol=1e-3):
         raise _refusal("it would give other probabilities")
 
 

@@ -115,8 +115,10 @@ def _features(
     """Rounded as the cache rounds them. `embedding` is from the last layer that they need."""
     graph = rows.graph
     checkpoint = backbone.checkpoint
-    weights = int8_weights(checkpoint) if precision == "int8" else checkpoint.read_weights()
-    encoder = OnnxEncoder(rows, checkpoint.architecture, weights, fused=False)
+    is_int8 = precision == "int8"
+    weights = int8_weights(checkpoint) if is_int8 else checkpoint.read_weights()
+    # Float32 keeps to standard ops, for any runtime. Int8 needs ONNX Runtime's own anyway.
+    encoder = OnnxEncoder(rows, checkpoint.architecture, weights, fused=is_int8)
     features = [backbone.feature(name) for name in names]
     states = encoder.layers(encoder.embed(ids, segments), range(max(f.depth for f in features)))
     values = encoder.features(features, states, segments)

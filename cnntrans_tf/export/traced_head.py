@@ -15,18 +15,20 @@ class TracedHead:
 
     def __init__(self, head: keras.Model) -> None:
         self.names = input_names(head)
-        names = self.names
-        specs = [
-            tf.TensorSpec(tensor.shape, tf.int32 if name == "ids" else tf.float16)
-            for name, tensor in zip(names, head.inputs, strict=True)
+        self.specs = [
+            tf.TensorSpec(tensor.shape, tf.int32 if name == "ids" else tf.float32, name)
+            for name, tensor in zip(self.names, head.inputs, strict=True)
         ]
-        self._graph = tf.function(
+        names = self.names  # The function must not hold this object, or neither is ever freed.
+        self.function = tf.function(
             lambda *values: head_outputs(head, dict(zip(names, values, strict=True))),
             autograph=False,
-        ).get_concrete_function(*specs)
+        )
+        self._graph = self.function.get_concrete_function(*self.specs)
 
     def __call__(self, batch: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
-        outputs = self._graph(*(tf.convert_to_tensor(batch[name]) for name in self.names))
+        values = (batch[spec.name].astype(spec.dtype.name, copy=False) for spec in self.specs)
+        outputs = self._graph(*map(tf.convert_to_tensor, values))
         return {name: value.numpy() for name, value in outputs.items()}
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from cnntrans_tf.backbone.tokenizer import Tokenizer, length_batches
 from cnntrans_tf.data.examples import Examples
-from cnntrans_tf.engines.engine import Batch, join_padded
+from cnntrans_tf.engines.engine import CPU_BATCH_TOKENS, Batch, join_padded
 from cnntrans_tf.records.features import Features, FeatureSpec
 from cnntrans_tf.records.filling import report_truncation
 from cnntrans_tf.records.sources import open_sources
@@ -40,7 +40,8 @@ class PredictionPass:
         self._longest = 0
 
     def __enter__(self) -> Self:
-        self._bar = progress_bar("Predicting", self._total, "row", not self._quiet)
+        is_shown = not self._quiet and self._total != 1
+        self._bar = progress_bar("Predicting", self._total, "row", is_shown)
         return self
 
     def __exit__(self, failure: object, *_: object) -> None:
@@ -57,7 +58,7 @@ class PredictionPass:
     def _ids(self, examples: Examples) -> Iterator[Rows]:
         first = 0
         for tokens in self.tokenizer.chunks(examples):
-            for rows in length_batches(tokens.lengths, _HEAD_TOKENS):
+            for rows in length_batches(tokens.lengths, CPU_BATCH_TOKENS):
                 yield first + rows, {"ids": tokens.take(rows).padded()}
                 self._count(tokens.full_lengths[rows])
             first += len(tokens.lengths)
@@ -107,6 +108,7 @@ class PredictionPass:
 
     def _count(self, lengths: np.ndarray) -> None:
         self._rows += len(lengths)
-        self._truncated += int(np.sum(lengths > self.tokenizer.max_tokens))
-        self._longest = max(self._longest, int(lengths.max()))
+        truncated = [length for length in lengths.tolist() if length > self.tokenizer.max_tokens]
+        self._truncated += len(truncated)
+        self._longest = max([self._longest, *truncated])
         self._bar.update(len(lengths))

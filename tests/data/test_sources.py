@@ -13,6 +13,7 @@ import tensorflow as tf
 import cnntrans_tf as ct
 from cnntrans_tf.data import load_examples, rows_to_predict
 from cnntrans_tf.data.rows_to_predict import RowsToPredict
+from cnntrans_tf.model.predictions import with_predictions
 
 import tiny_bert
 
@@ -142,7 +143,7 @@ class Endless(io.RawIOBase):
 def test_an_endless_pipe_is_answered_as_it_goes(monkeypatch):
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BufferedReader(Endless())))
     rows = RowsToPredict("-")
-    table = rows.with_columns(["size"], lambda part: {"size": [len(part)] * len(part)})
+    table = with_predictions(rows, ["size"], lambda part: {"size": [len(part)] * len(part)})
     first = [row for _, row in itertools.islice(table.read(), 60_000)]
     assert first == [{"text": "a b c d.", "size": rows_to_predict.CHUNK_ROWS}] * 60_000
 

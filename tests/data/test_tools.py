@@ -8,6 +8,7 @@ import pytest
 from cnntrans_tf.data import Columns, Dialect, read_examples
 from cnntrans_tf.data.rows_to_predict import RowsToPredict
 from cnntrans_tf.errors import InputError
+from cnntrans_tf.model.predictions import with_predictions
 
 
 @pytest.fixture
@@ -178,7 +179,7 @@ def test_label_studios_tasks(file):
     ]
     path = file(json.dumps(tasks), "export.json")
     assert reading(path) == ("label-studio", ["a", "b", "b", "a"], (2, 5))
-    rows = RowsToPredict(path).with_columns(["n"], lambda found: {"n": found.texts})
+    rows = with_predictions(RowsToPredict(path), ["n"], lambda found: {"n": found.texts})
     _, first = next(rows.read())
     assert (first["n"], first["annotations"]) == ("t 0", [a])
 

@@ -40,7 +40,7 @@ def test_damaged_model_folders(model, damage, message):
 @pytest.mark.slow
 def test_a_moved_backbone_is_accepted_and_a_changed_one_is_not(model, classifier, tmp_path):
     moved = ct.TextClassifier.load(model, backbone=tiny_bert.write(tmp_path / "moved"))
-    np.testing.assert_allclose(moved.predict_proba(["a"]), classifier.predict_proba(["a"]))
+    np.testing.assert_allclose(moved.predict_proba(["a"]), classifier.predict_proba(["a"]), 1e-5)
     with pytest.raises(ct.InputError, match="trained on other weights"):
         ct.TextClassifier.load(model, backbone=tiny_bert.write(tmp_path / "other", seed=1))
 

@@ -2,6 +2,7 @@ import json
 import multiprocessing
 import socket
 import subprocess
+import threading
 from multiprocessing.connection import Client
 from types import SimpleNamespace
 
@@ -20,17 +21,19 @@ def test_a_search_finishes_when_a_worker_is_killed(
     corpus, settings_for_bert, tmp_path, monkeypatch, caplog
 ):
     processes, start, begin = [], subprocess.Popen, Schedule.begin
+    own = threading.local()  # Each worker has a thread that starts it and hands it trials.
+    first = threading.Lock()
 
     def noted(command, **options):
-        processes.append(start(command, **options))
-        return processes[-1]
+        own.process = start(command, **options)
+        processes.append(own.process)
+        return own.process
 
     def begin_and_kill(self, worker):
         trial = begin(self, worker)
-        if trial and all(process.poll() is None for process in processes):
-            for process in list(processes):
-                process.kill()
-                process.wait()
+        if trial and first.acquire(blocking=False):
+            own.process.kill()
+            own.process.wait()
         return trial
 
     monkeypatch.setattr(

@@ -5,6 +5,7 @@ import gc
 import os
 
 from tensorflow.python import pywrap_tfe
+from tensorflow.python.util import tf_stack
 
 from cnntrans_tf.engines import engine
 from cnntrans_tf.runtime import cpu
@@ -18,6 +19,9 @@ def prepare():
     engine._latest = collections.deque(maxlen=200)
     # Each new seed drops every compiled kernel, for stateful random ops that Keras does not use.
     pywrap_tfe.TFE_ContextClearCaches = lambda context: None
+    # TensorFlow notes the call stack of every op that it traces, and pytest's is deep.
+    no_stack = tf_stack.extract_stack()
+    tf_stack.extract_stack = lambda stacklevel=1: no_stack
     os.fsync = lambda file: None  # No test cuts the power.
     # Tracing makes millions of objects, and Keras collects garbage often.
     gc.set_threshold(50_000, 20, 20)

@@ -14,12 +14,16 @@ import tempfile
 import threading
 import traceback
 
-import keras_hub  # noqa: F401
-
 import cnntrans_tf as ct
+import cnntrans_tf.backbone.presets
 import cnntrans_tf.classifier
+import cnntrans_tf.engines.onnx_runtime
 import cnntrans_tf.engines.tensorflow
+import cnntrans_tf.ensemble.auto
+import cnntrans_tf.export.head_conversion
+import cnntrans_tf.export.saved_model
 import cnntrans_tf.model.head_files
+import cnntrans_tf.reports.plots
 import cnntrans_tf.search.study
 from cnntrans_tf.backbone import tokenizer
 from cnntrans_tf.cli import main
