@@ -8,6 +8,7 @@ from . import (
     layers as layers,
     metrics as metrics,
     model as model,
+    monitoring as monitoring,
     records as records,
     reports as reports,
     runtime as runtime,
@@ -19,6 +20,7 @@ from .classifier import TextClassifier as TextClassifier
 from .comparison import compare as compare
 from .data import Columns as Columns, Dialect as Dialect, read_examples as read_examples
 from .errors import InputError as InputError
+from .monitoring import diff as diff
 from .recipe import Recipe as Recipe
 from .records import Features as Features, FeatureSpec as FeatureSpec, extract as extract
 from .serving import Predictor as Predictor

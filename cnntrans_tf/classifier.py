@@ -30,11 +30,13 @@ from cnntrans_tf.model.config import ClassWeight, TrainingConfig
 from cnntrans_tf.model.folder import checked_model
 from cnntrans_tf.model.manifest import PrecisionCheck
 from cnntrans_tf.model.precision_check import sample_for_export
+from cnntrans_tf.model.predictions import PREDICTION
 from cnntrans_tf.model.trained_model import TrainedModel
 from cnntrans_tf.model.training_run import train_model
 from cnntrans_tf.recipe import Recipe
 from cnntrans_tf.records import Features
 from cnntrans_tf.records.filling import ExtractionReport
+from cnntrans_tf.reports.pages import result_files
 from cnntrans_tf.reports.tables import save_table, table_file
 from cnntrans_tf.runtime.placement import Strategy
 from cnntrans_tf.runtime.settings import Runtime
@@ -47,6 +49,8 @@ from cnntrans_tf.training.data import TrainingData
 
 if TYPE_CHECKING:
     import keras
+
+    from cnntrans_tf.monitoring.drift import Drift
 
 
 class TextClassifier(ClassifierMixin, BaseEstimator, migrations.OpensFirstPickles):
@@ -65,6 +69,9 @@ class TextClassifier(ClassifierMixin, BaseEstimator, migrations.OpensFirstPickle
         class_weight: `balanced`, or what a right answer is worth in each class.
         min_confidence: Below this probability, the model gives no label.
         target_accuracy: Sets `min_confidence` so that the answered rows reach this accuracy.
+        out_of_scope: Gives no answer to a text that is unlike the training rows, at the cost of
+            this share of ordinary texts, such as 0.05.
+        unknown_label: Rows with this label are examples of what to leave unanswered.
         multi_label: Whether a row may have several labels. With None, the labels decide.
         exact_labels: Keeps a file's spellings such as `US` and `us` apart.
         classes: A list of their names, a description for each, or a file of both.
@@ -90,7 +97,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator, migrations.OpensFirstPickle
     Attributes:
         classes_: The classes, in the order of the columns of `predict_proba`.
         feature_names_in_: The texts' columns, if they had names. A frame to predict needs them.
-        no_answer_: What `predict` gives below `min_confidence`: '' or, among numbers, -1.
+        no_answer_: What `predict` gives in place of a withheld answer: '' or, among numbers, -1.
         head_: The Keras model, in float32.
         scores_: `validation` and `test`, each as `evaluate` gives it, or None.
         history_: Keras's training history.
@@ -108,6 +115,8 @@ class TextClassifier(ClassifierMixin, BaseEstimator, migrations.OpensFirstPickle
         class_weight: ClassWeight = None,
         min_confidence: float = 0.0,
         target_accuracy: float | None = None,
+        out_of_scope: float | None = None,
+        unknown_label: Label | None = None,
         multi_label: bool | None = None,
         exact_labels: bool = False,
         classes: ClassList = None,
@@ -134,6 +143,8 @@ class TextClassifier(ClassifierMixin, BaseEstimator, migrations.OpensFirstPickle
         self.exact_labels = exact_labels
         self.classes = classes
         self.target_accuracy = target_accuracy
+        self.out_of_scope = out_of_scope
+        self.unknown_label = unknown_label
         self.recipe = recipe
         self.options = options
         self.max_length = max_length
@@ -186,7 +197,16 @@ class TextClassifier(ClassifierMixin, BaseEstimator, migrations.OpensFirstPickle
         train = training_rows(self, X, y, columns, whole_rows=bool(report))
         train = train.with_groups(groups).with_weights(sample_weight)
         unlabelled = unlabeled if unlabelled is None else unlabelled
-        data = TrainingData(train, validation_data, test_data, None, None, self.classes, unlabelled)
+        data = TrainingData(
+            train,
+            validation_data,
+            test_data,
+            None,
+            None,
+            self.classes,
+            unlabelled,
+            self.unknown_label,
+        )
         inputs = source_paths(X, validation_data, test_data, unlabelled, self.classes)
         files = reports.report_files(report, inputs, overwrite, bool(len(train) or data.held_out))
         data.report_overlap()
@@ -250,15 +270,16 @@ class TextClassifier(ClassifierMixin, BaseEstimator, migrations.OpensFirstPickle
         return self._model.predict_proba(self._model.texts(X))
 
     def predict(self, X: Texts | Source) -> np.ndarray:
-        """A label for each row, or `no_answer_` below `min_confidence`.
+        """A label for each row, or `no_answer_` where the model withholds it.
 
         Several labels come as lists. If `y` was a 0/1 matrix, so is the result.
         """
-        task = self._model.task
-        predicted = task.answer(self.decision_, self.predict_proba(X))
+        model = self._model
+        task = model.task
+        predicted = task.answer(model.decision, model.predict(model.texts(X)))
         if self.manifest_.indicator:
             return task.indicators(predicted, len(self.classes_)).astype(int)
-        if self.decision_.min_confidence and task.is_exclusive:
+        if model.decision.withholds and task.is_exclusive:
             return np.where(predicted == UNSEEN, self.no_answer_, self.classes_[predicted])
         return task.decode(predicted, self.classes_)
 
@@ -277,16 +298,18 @@ class TextClassifier(ClassifierMixin, BaseEstimator, migrations.OpensFirstPickle
         top_k: int = 1,
         columns: Columns | None = None,
         dialect: Dialect | None = None,
+        prediction_column: str = PREDICTION,
         escape_formulas: bool = True,
         overwrite: bool = False,
     ) -> int:
         """Streams a source of any length into `out`, with its labels. Returns the row count.
 
+        `prediction_column` names the answer.
         `escape_formulas` puts a quote before each CSV or TSV cell that a spreadsheet would run.
         """
         file = table_file(out, source_paths(data), overwrite)
         rows = RowsToPredict(data, columns, self.manifest_.columns, dialect)
-        save_table(self._model.predict_table(rows, top_k), file, escape_formulas)
+        save_table(self._model.predict_table(rows, top_k, prediction_column), file, escape_formulas)
         return rows.count or 0
 
     def explain(
@@ -325,13 +348,27 @@ class TextClassifier(ClassifierMixin, BaseEstimator, migrations.OpensFirstPickle
         model = self._model
         suggestions = ct.model.suggestions
         file = table_file(out, source_paths(data), overwrite) if out else None
-        if not is_source(data):
-            data = Table.of_texts(*as_examples(data).text_columns)
-        pool = RowsToPredict(data, preferred=model.manifest.columns)
+        pool = RowsToPredict(_as_source(data), preferred=model.manifest.columns)
         chosen = suggestions.suggest(model, pool, rows, self.seed)
         if file:
             save_table(suggestions.to_label(model, pool, chosen), file)
         return np.array([each.position for each in chosen])
+
+    def drift(
+        self,
+        data: Texts | Source,
+        out: PathLike | None = None,
+        report: PathLike | None = None,
+        overwrite: bool = False,
+    ) -> "Drift":
+        """Whether texts are still like the training rows. They need no labels.
+
+        `out` gets the groups of new texts, ready for labelling. `report` is where to write a page.
+        """
+        model = self._model
+        files = result_files(out, report, source_paths(data), overwrite)
+        pool = RowsToPredict(_as_source(data), preferred=model.manifest.columns)
+        return ct.monitoring.find_drift(model, pool, files)
 
     def evaluate(
         self,
@@ -415,9 +452,13 @@ class TextClassifier(ClassifierMixin, BaseEstimator, migrations.OpensFirstPickle
 
     @property
     def _model(self) -> TrainedModel:
-        """`model_`, under the two settings that may change after `fit`."""
+        """`model_`, under the three settings that may change after `fit`."""
         check_is_fitted(self, "model_")
         model = self.model_
+        if self.out_of_scope is not None:
+            model = model.with_out_of_scope(self.out_of_scope)
+        elif self.unknown_label is None:
+            model = model.with_out_of_scope(0.0)
         is_tuned = self.target_accuracy is not None and not self.min_confidence
         floor = model.decision.min_confidence if is_tuned else self.min_confidence
         if (model.decision.min_confidence, model.runtime.cache) == (floor, self.cache):
@@ -501,6 +542,8 @@ def estimator_for(model: TrainedModel, kind: type[Estimator]) -> Estimator:
         class_weight=dict(weights) if isinstance(weights, list) else weights,
         min_confidence=model.decision.min_confidence if record.target_accuracy is None else 0,
         target_accuracy=record.target_accuracy,
+        out_of_scope=model.decision.out_of_scope or record.out_of_scope,
+        unknown_label=record.unknown_label,
         multi_label=record.task == MULTI_LABEL.name if record.task else None,
         exact_labels=model.manifest.columns.exact_labels,
         classes=dict(record.classes) if record.classes else None,
@@ -518,6 +561,10 @@ def estimator_for(model: TrainedModel, kind: type[Estimator]) -> Estimator:
         estimator.set_params(backbone=address, layers=model.backbone.layers)
     estimator.model_ = model
     return estimator
+
+
+def _as_source(data: Texts | Source) -> Source:
+    return data if is_source(data) else Table.of_texts(*as_examples(data).text_columns)
 
 
 def _files_of(model: TrainedModel) -> dict[str, bytes]:

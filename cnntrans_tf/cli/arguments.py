@@ -14,7 +14,9 @@ from cnntrans_tf.catalogue import import_heads
 from cnntrans_tf.cli import (
     cache,
     compare,
+    diff,
     distill,
+    drift,
     evaluate,
     explain,
     export,
@@ -45,6 +47,8 @@ _COMMANDS = [
     distill,
     export,
     serve,
+    drift,
+    diff,
     cache,
 ]
 
@@ -97,7 +101,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             for module in arguments.head_module:
                 import_tensorflow()
                 import_heads(module)
-            result, text = arguments.run(arguments)
+            result, text, *status = arguments.run(arguments)
         if not Placement(arguments.strategy).is_chief:
             text = "This worker is done. The chief has the results.\n"
         print(
@@ -116,7 +120,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         if arguments.json:
             print(to_json({"error": message}), flush=True)
         return 2
-    return 0
+    return sum(status)
 
 
 class _Formatter(logging.Formatter):

@@ -8,6 +8,8 @@ from cnntrans_tf.cli.fields import add_field, add_fields
 from cnntrans_tf.comparison.api import ComparisonConfig, compare_heads
 from cnntrans_tf.comparison.result import Comparison
 from cnntrans_tf.errors import InputError
+from cnntrans_tf.export.versions import format_of, newest_version
+from cnntrans_tf.model.manifest import MANIFEST_FILE
 from cnntrans_tf.runtime.validation import pick
 from cnntrans_tf.storage.paths import local_path
 
@@ -27,6 +29,12 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> printing.Output:
     if len({Path(path).resolve() for path in arguments.data}) < len(arguments.data):
         raise InputError("The same file is named twice. Give each data set once.")
+    paths = list(map(Path, arguments.data))
+    if any((path / MANIFEST_FILE).exists() or format_of(newest_version(path)) for path in paths):
+        raise InputError(
+            "compare trains heads on labelled rows, and takes no model. To set a new model against "
+            "an old one, run: cnntrans diff OLD NEW DATA"
+        )
     config = pick(ComparisonConfig, options.read_training(arguments))
     backbone, runtime = options.read_backbone(arguments)
     sets = {path: options.read_data(arguments, path) for path in arguments.data}

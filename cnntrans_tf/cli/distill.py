@@ -8,6 +8,7 @@ from cnntrans_tf.data import Columns, Dialect
 from cnntrans_tf.distillation.inputs import read_inputs
 from cnntrans_tf.errors import InputError
 from cnntrans_tf.model.folder import check_model_target, read_model
+from cnntrans_tf.model.latency import footprint
 from cnntrans_tf.runtime.progress import format_size
 from cnntrans_tf.runtime.validation import pick
 from cnntrans_tf.storage.paths import local_path
@@ -37,7 +38,7 @@ def run(arguments: Namespace) -> printing.Output:
     record = student.manifest.training
     own = student.manifest.scores["test"]
     teachers = teacher.evaluate(test) if test else None
-    large, small = (distillation.footprint(model, texts) for model in (teacher, student))
+    large, small = (footprint(model, texts) for model in (teacher, student))
     rows = [(f"agreement on {record.held_out:,} held-out texts", "", f"{record.agreement:.1%}")]
     if own and teachers:
         first, second = (scores["unseen"] or scores for scores in (teachers, own))

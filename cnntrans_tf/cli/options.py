@@ -21,6 +21,7 @@ from cnntrans_tf.model.folder import StoredModel
 from cnntrans_tf.model.manifest import Manifest
 from cnntrans_tf.model.trained_model import TrainedModel
 from cnntrans_tf.recipe import Options, Recipe
+from cnntrans_tf.reports.pages import ResultFiles, result_files
 from cnntrans_tf.runtime.settings import Runtime
 from cnntrans_tf.runtime.validation import Count, check_value, pick
 from cnntrans_tf.tasks.decision import METRICS, Probability
@@ -112,6 +113,7 @@ def add_model(
         "--top-k", type=int, default=1, metavar="K", help="also the K likeliest classes"
     )
     add_field(group, TrainingConfig, "min_confidence", help="give no label below this probability")
+    add_field(group, TrainingConfig, "out_of_scope", metavar="SHARE")
     add_head_module(group)
 
 
@@ -121,6 +123,8 @@ def load_model(arguments: Namespace, stored: StoredModel) -> TrainedModel:
         check_value("min_confidence", arguments.min_confidence, Probability)
     runtime = arguments.precision, arguments.cache, arguments.engine or "auto"
     model = TrainedModel.load(stored, arguments.backbone, *runtime)
+    if arguments.out_of_scope is not None:
+        model = model.with_out_of_scope(arguments.out_of_scope)
     if arguments.min_confidence is None:
         return model
     return model.with_min_confidence(arguments.min_confidence)
@@ -163,6 +167,17 @@ def add_report(parser: ArgumentParser) -> None:
         "--report", metavar="FILE", help="write a .html page, and FILE-suspects.csv"
     )
     add_overwrite(parser)
+
+
+def add_results(parser: ArgumentParser, rows: str) -> None:
+    parser.add_argument("--out", metavar="FILE", help=f"write {rows}")
+    parser.add_argument("--report", metavar="FILE", help="write a .html page")
+    add_overwrite(parser)
+
+
+def read_results(arguments: Namespace) -> ResultFiles:
+    inputs = input_paths(arguments)
+    return result_files(arguments.out, arguments.report, inputs, arguments.overwrite)
 
 
 def add_overwrite(parser: ArgumentParser) -> None:

@@ -8,6 +8,7 @@ from typing import TextIO
 
 from cnntrans_tf.cli import options, printing
 from cnntrans_tf.model.folder import read_model_or_export
+from cnntrans_tf.model.predictions import PREDICTION
 from cnntrans_tf.reports.tables import save_table, table_file, write_table
 
 SUMMARY = "add a prediction and a confidence to every row"
@@ -18,6 +19,8 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--out", metavar="FILE", help=formats)
     escaping = "put ' before each CSV cell that a spreadsheet would run (default: in a file)"
     parser.add_argument("--escape-formulas", action=BooleanOptionalAction, help=escaping)
+    column = "names the answer. The other new columns then start with that name"
+    parser.add_argument("--prediction-column", default=PREDICTION, metavar="NAME", help=column)
     options.add_overwrite(parser)
     options.add_model(parser, or_export=True)
     options.add_texts(parser)
@@ -32,7 +35,7 @@ def run(arguments: Namespace) -> printing.Output:
         escape = out is not None or _is_file(arguments.stdout)
     rows = options.read_rows_to_predict(arguments, stored.manifest)
     model = options.load_model(arguments, stored)
-    table = model.predict_table(rows, arguments.top_k)
+    table = model.predict_table(rows, arguments.top_k, arguments.prediction_column)
     result = {"path": arguments.out, **printing.hardware(model.runtime)}
     if out:
         save_table(table, out, escape)

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from cnntrans_tf.metrics.scores import Scores
 from cnntrans_tf.runtime.settings import Runtime
 
-Output = tuple[object, str]  # A command's JSON, and what it prints without --json.
+# A command's JSON, what it prints without --json, and its status if that may not be 0.
+Output = tuple[object, str] | tuple[object, str, int]
 _MAX_CLASSES = 30
 
 
@@ -47,10 +48,18 @@ def _headline(score: Scores) -> str:
     if "top_k" in score:
         line += f"\n  Top-{score['top_k']} accuracy is {score['top_k_accuracy']:.1%}."
     if answered := score.get("answered"):
-        line += f"\n  From a confidence of {answered['min_confidence']:g}, it answers "
-        line += f"{answered['share']:.1%} of the rows"
+        floor = answered["min_confidence"]
+        line += f"\n  From a confidence of {floor:g}, it" if floor else "\n  It"
+        line += f" answers {answered['share']:.1%} of the rows"
         line += (
             f", and is right in {answered['accuracy']:.1%} of those." if answered["share"] else "."
+        )
+    if reasons := score.get("unanswered"):
+        line += f"\n  No answer: {', '.join(f'{n:,} for {why}' for why, n in reasons.items())}."
+    if (off := score.get("off_topic")) and off["rows"]:
+        line += f"\n  It catches {off['caught']:.1%} of the {off['rows']:,} off-topic rows"
+        line += (
+            "." if off["given_up"] is None else f", and gives up {off['given_up']:.1%} of the rest."
         )
     return line
 

@@ -35,6 +35,8 @@ def add_arguments(parser: ArgumentParser) -> None:
     options.add_report(parser)
     options.add_decision(parser)
     add_field(parser, TrainingConfig, "target_accuracy")
+    add_field(parser, TrainingConfig, "out_of_scope", metavar="SHARE")
+    add_field(parser, TrainingConfig, "unknown_label", metavar="NAME")
     options.add_data(parser, nargs="*", help=f"{options.DATA}. Several are joined")
     options.add_backbone(parser)
     options.add_training(parser)
@@ -76,6 +78,7 @@ def run(arguments: Namespace) -> printing.Output:
         "precision_checks": manifest.precision_checks,
         "unlabelled": manifest.training.unlabelled,
         "min_confidence": manifest.decision.min_confidence,
+        "out_of_scope": manifest.decision.out_of_scope,
         "path": arguments.out,
         "report": arguments.report,
         "training": manifest.training,
@@ -105,7 +108,8 @@ def _read(arguments: Namespace) -> TrainingData:
     if arguments.data:
         rows = options.read_files(arguments, whole_rows=bool(arguments.report))
     held_out = arguments.validation, arguments.test
-    return TrainingData(rows, *held_out, None, dialect, arguments.classes, arguments.unlabelled)
+    more = arguments.classes, arguments.unlabelled, arguments.unknown_label
+    return TrainingData(rows, *held_out, None, dialect, *more)
 
 
 def _what_was_trained(manifest: Manifest) -> str:

@@ -86,6 +86,12 @@ class Examples:
     def text_columns(self) -> list[list[str]]:
         return [self.texts] if self.pairs is None else [self.texts, self.pairs]
 
+    @property
+    def are_empty(self) -> np.ndarray:
+        return np.array(
+            [not "".join(row).strip() for row in zip(*self.text_columns, strict=True)], bool
+        )
+
     @functools.cached_property
     def keys(self) -> np.ndarray:
         """Each row's key: 32 hexadecimal digits that depend on its text alone."""

@@ -6,6 +6,7 @@ import functools
 import itertools
 import json
 import logging
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
@@ -215,7 +216,7 @@ def as_text(value: object) -> str:
 
 
 def as_json(value: object) -> str:
-    if isinstance(value, Number):
+    if isinstance(value, Number) and not re.match(r"-?0\d", value):  # JSON has no 007.
         return str(value)
     if isinstance(value, dict):
         pairs = (f"{as_json(str(key))}: {as_json(item)}" for key, item in value.items())

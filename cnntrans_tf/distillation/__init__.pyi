@@ -1,1 +1,1 @@
-from .distillation import distill as distill, footprint as footprint
+from .distillation import distill as distill

@@ -2,10 +2,8 @@
 
 import dataclasses
 
-import msgspec
 import numpy as np
 
-from cnntrans_tf.backbone.files import weight_files
 from cnntrans_tf.data import Examples
 from cnntrans_tf.distillation.augmentation import augment
 from cnntrans_tf.distillation.student import common_tokens, fit_student
@@ -13,19 +11,21 @@ from cnntrans_tf.errors import InputError
 from cnntrans_tf.metrics.calibration import fit_temperature
 from cnntrans_tf.metrics.scores import HeldOutScores
 from cnntrans_tf.model import precision_check
-from cnntrans_tf.model.latency import Stopwatch
 from cnntrans_tf.model.manifest import Manifest
 from cnntrans_tf.model.model_head import ModelHead
 from cnntrans_tf.model.trained_model import TrainedModel
 from cnntrans_tf.records import FeatureSpec
 from cnntrans_tf.runtime.budget import Clock
 from cnntrans_tf.runtime.progress import log
+from cnntrans_tf.tasks.task import UNSEEN
 from cnntrans_tf.training.record import TrainingRecord
+from cnntrans_tf.training.scope import MIN_ROWS, Sample, Scope, fit_scope
 from cnntrans_tf.training.scoring import scale_logits
 
 _HELD_SHARE = 0.05
 _MAX_HELD = 1000
 _MIN_TEXTS = 20
+_SCOPE_TEXTS = 5000
 
 
 def distill(
@@ -65,7 +65,7 @@ def distill(
         classes=known.classes,
         columns=known.columns,
         backbone=None,
-        decision=known.decision,
+        decision=known.decision.always_answering(),
         indicator=known.indicator,
         training_hashes=known.training_hashes,
     )
@@ -83,21 +83,31 @@ def distill(
         held_out=count,
         seed=seed,
         seconds=clock.spent,
+        unknown_label=known.training.unknown_label,
     )
+    decision = known.decision
+    scope = None
+    if decision.out_of_scope:
+        scope = _scope(student, teacher, Examples(real[:_SCOPE_TEXTS]))
+        if scope is None:
+            raise InputError(f"The teacher answers fewer than {MIN_ROWS} of the texts. Give more.")
+        decision = scope.applied_to(decision, decision.out_of_scope)
+    student = student.updated(training=record, decision=decision, scope=scope)
     scores = HeldOutScores(validation=None, test=student.evaluate(test) if test else None)
-    return student.updated(training=record, scores=scores)
+    return student.updated(scores=scores)
 
 
-class Footprint(msgspec.Struct, frozen=True):
-    """The bytes of all the weights that a model needs, and its time for one text."""
-
-    bytes: int
-    latency_ms: float
-
-
-def footprint(model: TrainedModel, texts: Examples) -> Footprint:
-    head = model.head.model
-    size = sum(np.asarray(weight).nbytes for weight in head.weights)
-    if model.backbone:
-        size += sum(file.stat().st_size for file in weight_files(model.backbone.checkpoint.folder))
-    return Footprint(size, 1000 * Stopwatch(model.tokenizer, model.store, texts).of_head(head))
+def _scope(student: TrainedModel, teacher: TrainedModel, texts: Examples) -> Scope | None:
+    """On the student's own vectors, for the texts that the teacher would have answered."""
+    rule = dataclasses.replace(teacher.decision, min_confidence=0.0)
+    with teacher.prediction_pass(len(texts)) as source:
+        is_ordinary = teacher.task.reasons(rule, teacher.run(texts, source)) == 0
+    if is_ordinary.sum() < MIN_ROWS:
+        return None
+    with student.prediction_pass(len(texts), quiet=True) as source:
+        outputs = student.run(texts, source, ["embedding"])
+    assert outputs.embedding is not None
+    sample = Sample(outputs.embedding, texts.split_groups)
+    # It is surer of the texts that it has learnt than of new ones, so its classes play no part.
+    classes = np.where(is_ordinary, 0, UNSEEN)
+    return fit_scope(student.task, rule, sample, classes, sample, outputs[0], is_ordinary)[0]

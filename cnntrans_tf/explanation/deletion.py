@@ -19,7 +19,8 @@ from cnntrans_tf.data import Examples
 _PROBES_A_WORD = 16
 _MIN_PROBES = 64
 _MAX_PROBES = 320
-_MAX_WORDS = 32_768  # In all of one row's probes together, unless that leaves too few.
+_FEWEST_PROBES = 12  # However little effort is allowed.
+MAX_WORDS = 32_768  # In all of one row's probes together, unless that leaves too few.
 # The least and the greatest share of the words that a probe deletes, at first and then.
 _DELETED = (0.1, 0.4)
 _DELETED_THEN = (0.1, 0.3)
@@ -64,6 +65,7 @@ def word_weights(
     texts: Sequence[str],
     words: Sequence[Sequence[Span]],
     predict: Callable[[Examples], np.ndarray],
+    effort: int = MAX_WORDS,
 ) -> np.ndarray:
     """`[words, classes]`: how much each word raises each class's probability.
 
@@ -71,7 +73,9 @@ def word_weights(
     deleted together and share their weight, so that the cost is bounded.
     """
     count = sum(map(len, words))
-    probes = max(_MIN_PROBES, min(_PROBES_A_WORD * count, _MAX_PROBES, _MAX_WORDS // count))
+    wanted = np.clip(_PROBES_A_WORD * count, _MIN_PROBES, _MAX_PROBES)
+    fewest = max(_FEWEST_PROBES, _MIN_PROBES * effort // MAX_WORDS)
+    probes = int(max(fewest, min(wanted, effort // count)))
     groups = np.arange(count) * min(count, probes // 2) // count
     units = groups[-1] + 1
     random = np.random.default_rng(0)

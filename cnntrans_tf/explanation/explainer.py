@@ -1,14 +1,13 @@
 """Explaining a model's answers for some rows."""
 
-import functools
 from collections.abc import Callable
 
 import numpy as np
 
 from cnntrans_tf.data import Examples
 from cnntrans_tf.data.checks import check_pairing
-from cnntrans_tf.data.table import Row
-from cnntrans_tf.explanation.deletion import find_words, word_weights
+from cnntrans_tf.data.table import Row, as_text
+from cnntrans_tf.explanation.deletion import MAX_WORDS, find_words, word_weights
 from cnntrans_tf.explanation.explanation import Explanation, Explanations
 from cnntrans_tf.model.predictions import prediction_columns
 from cnntrans_tf.model.trained_model import TrainedModel
@@ -17,24 +16,34 @@ from cnntrans_tf.runtime.validation import Count, check_value
 
 
 def explain(
-    model: TrainedModel, rows: Examples, examples: Examples | None = None, neighbours: int = 3
+    model: TrainedModel,
+    rows: Examples,
+    examples: Examples | None = None,
+    neighbours: int = 3,
+    effort: int = MAX_WORDS,
 ) -> Explanations:
-    """`examples` are labelled rows, of which the nearest `neighbours` are given for each row."""
+    """`examples` are labelled rows, of which the nearest `neighbours` are given for each row.
+
+    `effort` is how many words the model may be given in all, to explain one row.
+    """
     check_value("neighbours", neighbours, Count)
     if examples is not None:
         check_pairing(examples, model.manifest.paired)
     with model.prediction_pass(len(rows)) as source:
-        probabilities, vectors = model.embed(rows, source)
-    nearest = None if examples is None else find_neighbours(model, vectors, examples, neighbours)
+        outputs = model.run(rows, source, ["embedding"])
+    probabilities = outputs.probabilities
+    nearest = None
+    if examples is not None and outputs.embedding is not None:
+        nearest = find_neighbours(model, outputs.embedding, examples, neighbours)
     classes = model.manifest.classes
     decision = model.decision
-    answers = prediction_columns(model.manifest, probabilities)
-    given = model.task.indicators(model.task.answer(decision, probabilities), len(classes))
+    answers = prediction_columns(model.manifest, outputs)
+    given = model.task.given(decision, outputs)
     result = Explanations()
     with progress_bar("Explaining", len(rows), "row") as bar:
         for row, first in enumerate(decision.ranked(probabilities, 1)[:, 0]):
             texts = rows.named_texts(row)
-            weighed = _weigh(model, texts)
+            weighed = _weigh(model.always_answering(), texts, effort)
             several: list[int] = (
                 [] if model.task.is_exclusive else np.flatnonzero(given[row]).tolist()
             )
@@ -47,13 +56,14 @@ def explain(
                     weighed(first),
                     {str(classes[number]): weighed(number) for number in several},
                     nearest[row] if nearest else [],
+                    as_text(answers["reason"][row]) if "reason" in answers else "",
                 )
             )
             bar.update()
     return result
 
 
-def _weigh(model: TrainedModel, texts: dict[str, str]) -> Callable[[int], list[Row]]:
+def _weigh(model: TrainedModel, texts: dict[str, str], effort: int) -> Callable[[int], list[Row]]:
     """From a class's number to the words, as far as the model can have read."""
     most = model.tokenizer.max_tokens  # A word is one token at least.
     words = [find_words(text, most) for text in texts.values()]
@@ -65,7 +75,9 @@ def _weigh(model: TrainedModel, texts: dict[str, str]) -> Callable[[int], list[R
     if not places:
         return lambda number: []
     with model.prediction_pass(None, quiet=True) as source:
-        weights = word_weights(read, words, functools.partial(model.run, source=source))
+        weights = word_weights(
+            read, words, lambda rows: model.run(rows, source).probabilities, effort
+        )
 
     def for_class(number: int) -> list[Row]:
         return [
@@ -94,7 +106,8 @@ def find_neighbours(
     with model.prediction_pass(len(examples)) as source:
         for start in range(0, len(examples), _CHUNK_ROWS):
             rows = np.arange(start, min(start + _CHUNK_ROWS, len(examples)))
-            cosines = vectors @ model.embed(examples.take(rows), source)[1].T
+            theirs = model.run(examples.take(rows), source, ["embedding"]).embedding
+            cosines = vectors @ np.transpose(np.asarray(theirs))
             best = np.hstack([best, cosines])
             places = np.hstack([places, np.broadcast_to(rows, cosines.shape)])
             order = np.argsort(-best, axis=1, kind="stable")[:, :count]

@@ -25,15 +25,17 @@ class Explanation:
             a `weight`: how much it raises the probability of `label`.
         labels: Where a row has several labels, such a list of words for each that it was given.
         neighbours: The most similar labelled rows, each with its `label`, `line` and `similarity`.
+        reason: Why it has no answer, if it has none.
     """
 
     texts: dict[str, str]
     prediction: Any
-    confidence: float
+    confidence: float | None
     label: Any
     words: list[Row]
     labels: dict[str, list[Row]] = dataclasses.field(default_factory=dict)
     neighbours: list[Row] = dataclasses.field(default_factory=list)
+    reason: str = ""
 
     def to_dict(self) -> Row:
         fields = dataclasses.asdict(self)
@@ -74,8 +76,12 @@ class Explanation:
         mark: Callable[[str, float], str],
     ) -> Iterator[str]:
         is_answered = self.prediction not in (None, [])
-        answer = self.prediction if is_answered else f"no answer, and nearest to {self.label}"
-        yield f"{quote(as_text(answer))} ({self.confidence:.0%})"
+        why = f" ({self.reason})" if self.reason else ""
+        answer = self.prediction if is_answered else f"no answer{why}, and nearest to {self.label}"
+        if self.confidence is None:
+            yield quote(as_text(self.prediction) or f"no answer{why}")
+        else:
+            yield f"{quote(as_text(answer))} ({self.confidence:.0%})"
         for label, words in (self.labels or {"": self.words}).items():
             greatest = max((abs(word["weight"]) for word in words), default=0) or 1
             for field, text in self.texts.items():

@@ -109,6 +109,7 @@ class OnnxScorer:
 
     def __init__(self, head: OnnxHead) -> None:
         self.names = head.names
+        self.size = len(head.content) + (len(head.tuned.content) if head.tuned else 0)
         graph = Graph()
         frozen = {name: graph.input(name, _type(name), [None] * 3) for name in self.names}
         self._outputs = head.add_to(graph, frozen)

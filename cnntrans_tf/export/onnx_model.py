@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import tokenizers
@@ -12,14 +13,23 @@ from cnntrans_tf.backbone.backbone import Backbone
 from cnntrans_tf.backbone.files import Json
 from cnntrans_tf.backbone.tokenizer import Tokenizer
 from cnntrans_tf.backbone.vocabulary import Template
+from cnntrans_tf.data import Examples
 from cnntrans_tf.engines.onnx_encoder import OnnxEncoder, PaddedRows
 from cnntrans_tf.engines.onnx_graph import Graph, Value
 from cnntrans_tf.engines.onnx_runtime import int8_weights
 from cnntrans_tf.errors import InputError
 from cnntrans_tf.export.interface import Interface
+from cnntrans_tf.export.onnx_arrays import OPS, Array
 from cnntrans_tf.export.onnx_head import OnnxHead
-from cnntrans_tf.export.versions import CONFIG_FILE, MODEL_FILE, TOKENIZER_FILE, publish_next
+from cnntrans_tf.export.versions import (
+    CONFIG_FILE,
+    HASHES_FILE,
+    MODEL_FILE,
+    TOKENIZER_FILE,
+    publish_next,
+)
 from cnntrans_tf.storage.atomic import scratch, write_json
+from cnntrans_tf.tasks.decision import Outputs
 
 _MAX_FILE_BYTES = 2**31 - 2**24  # Protobuf's limit, with room for the nodes.
 _DATA_FILE = f"{MODEL_FILE}_data"
@@ -33,6 +43,7 @@ def export_onnx(
     head: OnnxHead,
     interface: Interface,
     description: Json,
+    training_hashes: np.ndarray | None,
 ) -> Path:
     """Writes the next version under `folder`, and returns that version's own."""
     if tokenizer.windows > 1:
@@ -40,8 +51,7 @@ def export_onnx(
             "An ONNX export takes one window of each text, and this model reads several. Serve "
             "its folder, or export a SavedModel."
         )
-    template = tokenizer.vocabulary.rules.template
-    graph = model_graph(template, backbone, description["precision"], head, interface)
+    graph = model_graph(tokenizer, backbone, description["precision"], head, interface)
     names = [str(name) for name in interface.classes]
     kind = "single" if interface.task.is_exclusive else "multi"
     config = {
@@ -57,11 +67,13 @@ def export_onnx(
             config["transformers.js_config"] = {"use_external_data_format": True}
         _write_tokenizer(tokenizer, interface.paired, draft)
         write_json(draft / CONFIG_FILE, config)
+        if training_hashes is not None:
+            np.save(draft / HASHES_FILE, training_hashes)
         return publish_next(draft, folder)
 
 
 def model_graph(
-    template: Template,
+    tokenizer: Tokenizer,
     backbone: Backbone | None,
     precision: str,
     head: OnnxHead,
@@ -70,24 +82,45 @@ def model_graph(
     graph = Graph()
     ids = graph.input("input_ids", np.int64, _SHAPE)
     is_token = graph.cast(graph.input("attention_mask", np.int64, _SHAPE), bool)
-    segments = _segments(graph, ids, template, interface.paired)
+    segments = _segments(graph, ids, tokenizer.vocabulary.rules.template, interface.paired)
     both = graph.op("Concat", *(graph.op("Unsqueeze", x, [2]) for x in (ids, segments)), axis=2)
     padded = graph.op("Where", graph.op("Unsqueeze", is_token, [2]), both, -1)
     frozen = {"ids": graph.cast(padded, np.int32)}
-    names = [name for name in head.names if name != "ids"]
+    read = [*head.names, "mean"] if interface.scope else head.names
+    names = [name for name in dict.fromkeys(read) if name != "ids"]
     if backbone and names:
         rows = PaddedRows(graph, is_token)
         frozen |= _features(rows, backbone, precision, names, ids, segments)
     outputs = head.add_to(graph, frozen)
 
-    probabilities = outputs["probabilities"]
-    shape = "rows", len(interface.classes)
-    graph.output("logits", _logits(graph, probabilities, interface), shape)
-    graph.output("probabilities", probabilities, shape)
-    graph.output("chosen", _chosen(graph, probabilities, interface), shape, bool)
-    embedding = outputs.get("embedding") or frozen.get("embedding") or probabilities
+    embedding = outputs.get("embedding") or frozen.get("embedding") or outputs["probabilities"]
+    stack = frozen.get("mean") or graph.op("Unsqueeze", embedding, [1])
+    (blank,) = tokenizer.token_ids(Examples.of_columns([[""] for _ in interface.inputs]))
+    lengths = OPS.sum(Array(graph, graph.cast(is_token, np.int64), np.int64), axis=1)
+    probabilities = Array(graph, outputs["probabilities"], shape=(None, len(interface.classes)))
+    _add_answers(graph, interface, probabilities, Array(graph, stack), ~(lengths > len(blank)))
     graph.output("embedding", embedding, ["rows", "width"])
     return graph
+
+
+def _add_answers(
+    graph: Graph, interface: Interface, probabilities: Any, stack: Any, is_empty: Any
+) -> None:
+    """The arguments are `Array`s, which pass for NumPy's."""
+    task = interface.task
+    rule = interface.decision
+    novelty = interface.scope.novelty(stack, probabilities, OPS) if interface.scope else None
+    outputs = Outputs(probabilities, novelty, is_empty)
+    by_class: dict[str, Any] = {
+        "logits": task.logits(probabilities, OPS),
+        "probabilities": probabilities,
+        "chosen": task.given(rule, outputs, OPS),
+    }
+    by_row: dict[str, Any] = {"reason": task.reasons(rule, outputs, OPS)} if rule.withholds else {}
+    by_row |= {} if novelty is None else {"novelty": novelty}
+    for name, array in (by_class | by_row).items():
+        shape = ("rows", len(interface.classes)) if name in by_class else ("rows",)
+        graph.output(name, array.value, shape, array.dtype)
 
 
 def _segments(graph: Graph, ids: Value, template: Template, paired: bool) -> Value:
@@ -124,30 +157,6 @@ def _features(
     values = encoder.features(features, states, segments)
     rounded = [graph.cast(graph.cast(value, np.float16), np.float32) for value in values]
     return {"embedding": encoder.embedding(states[-1]), **dict(zip(names, rounded, strict=True))}
-
-
-def _logits(graph: Graph, probabilities: Value, interface: Interface) -> Value:
-    """`Task.logits` in ONNX ops."""
-    logits = graph.op("Log", graph.op("Max", probabilities, 1e-30))
-    if interface.task.is_exclusive:
-        return logits
-    against = graph.op("Max", graph.op("Sub", 1.0, probabilities), 1e-7)
-    return graph.op("Sub", logits, graph.op("Log", against))
-
-
-def _chosen(graph: Graph, probabilities: Value, interface: Interface) -> Value:
-    """`Task.answer` in ONNX ops, as a boolean for each class."""
-    decision = interface.decision
-    weighted = graph.op("Mul", probabilities, np.array(decision.weights or 1, float))
-    best = graph.op("ArgMax", weighted, axis=1)
-    chosen = graph.op("Equal", best, np.arange(len(interface.classes)))
-    if not interface.task.is_exclusive:
-        reached = graph.op("GreaterOrEqual", probabilities, np.array(decision.thresholds, float))
-        count = graph.op("ReduceSum", graph.cast(reached, np.int64), [1])
-        lacking = graph.op("Less", count, int(decision.at_least_one))
-        chosen = graph.op("Or", reached, graph.op("And", chosen, lacking))
-    is_sure = graph.op("GreaterOrEqual", probabilities, float(decision.min_confidence))
-    return graph.op("And", chosen, is_sure)
 
 
 def _write_graph(graph: Graph, folder: Path) -> bool:

@@ -20,6 +20,8 @@ from cnntrans_tf.heads import Student
 from cnntrans_tf.heads.inputs import input_names, probabilities
 from cnntrans_tf.records.store import FeatureStore
 from cnntrans_tf.storage.atomic import scratch, write_json
+from cnntrans_tf.tasks.decision import REASONS, Outputs
+from cnntrans_tf.training.scope import Scope
 
 FORMAT_VERSION = 2  # In version 1, `label` joined several labels with commas.
 WARM_UP = "assets.extra/tf_serving_warmup_requests"
@@ -75,9 +77,12 @@ def serving_module(
     inputs = interface.inputs
     names = [str(name).encode("utf-8", "replace") for name in interface.classes]
     tokenize = GraphTokenizer(tokenizer)
-    score = _on_backbone(store, head) if store else functools.partial(_as_student, head)
+    scope = interface.scope
+    score = (
+        _on_backbone(store, head, scope) if store else functools.partial(_as_student, head, scope)
+    )
 
-    # Both signatures share this one trace.
+    # Both signatures share this one trace. With a scope, a last column has the novelty.
     @tf.function(
         input_signature=[[tf.TensorSpec([None], tf.string)] * len(inputs)], autograph=False
     )
@@ -86,15 +91,15 @@ def serving_module(
 
     def predict(*texts: tf.Tensor) -> dict[str, tf.Tensor]:
         scores = run(list(texts))
-        return {
-            **_labels(scores, names, interface),
-            "probabilities": scores,
-        }
+        lengths = [tf.strings.length(tf.strings.strip(text)) for text in texts]
+        novelty = scores[:, -1] if scope else None
+        outputs = Outputs(scores[:, : len(names)], novelty, tf.equal(sum(lengths), 0))
+        return {**_labels(outputs, names, interface), "probabilities": outputs.probabilities}
 
     def classify(examples: tf.Tensor) -> dict[str, tf.Tensor]:
         fields = {name: tf.io.FixedLenFeature([], tf.string) for name in inputs}
         parsed = tf.io.parse_example(examples, fields)
-        scores = run([parsed[name] for name in inputs])
+        scores = run([parsed[name] for name in inputs])[:, : len(names)]
         return {"classes": tf.tile([names], [tf.shape(scores)[0], 1]), "scores": scores}
 
     def trace(
@@ -113,15 +118,24 @@ def serving_module(
     return module, signatures
 
 
-def _as_student(head: Student, tokens: Tokens) -> tf.Tensor:
+def _as_student(head: Student, scope: Scope | None, tokens: Tokens) -> tf.Tensor:
     """It pads nothing, so it takes all lengths at once."""
     rows = tf.ragged.range(tokens.lengths, row_splits_dtype=tf.int32).value_rowids()
-    return head.from_pooled(head.get_layer("bag").pool(tokens.ids, rows, tokens.lengths))
+    pooled = head.get_layer("bag").pool(tokens.ids, rows, tokens.lengths)
+    scores = head.from_pooled(pooled)
+    return _with_novelty(scores, pooled[:, None], scope) if scope else scores
 
 
-def _on_backbone(store: FeatureStore, head: keras.Model) -> Callable[[Tokens], tf.Tensor]:
+def _with_novelty(scores: tf.Tensor, stack: tf.Tensor, scope: Scope) -> tf.Tensor:
+    novelty = scope.novelty(tf.cast(stack, tf.float32), scores, keras.ops)
+    return tf.concat([scores, novelty[:, None]], axis=1)
+
+
+def _on_backbone(
+    store: FeatureStore, head: keras.Model, scope: Scope | None
+) -> Callable[[Tokens], tf.Tensor]:
     assert isinstance(store.engine, TensorFlowEngine)
-    names = input_names(head)
+    names = list(dict.fromkeys([*input_names(head), *(["mean"] if scope else [])]))
     forward = store.engine.graph([store.backbone.feature(name) for name in names])
 
     def score(tokens: Tokens, rows: tf.Tensor) -> tf.Tensor:
@@ -131,10 +145,12 @@ def _on_backbone(store: FeatureStore, head: keras.Model) -> Callable[[Tokens], t
         features = forward(
             tf.gather(tokens.ids, places), tf.gather(tokens.segments, places), lengths
         )
-        return probabilities(head, dict(zip(names, features, strict=True)))
+        batch = dict(zip(names, features, strict=True))
+        scores = probabilities(head, batch)
+        return _with_novelty(scores, batch["mean"], scope) if scope else scores
 
-    classes = head.outputs[0].shape[1]
-    return lambda tokens: _by_length(tokens.lengths, functools.partial(score, tokens), classes)
+    width = head.outputs[0].shape[1] + bool(scope)
+    return lambda tokens: _by_length(tokens.lengths, functools.partial(score, tokens), width)
 
 
 def _by_length(
@@ -160,26 +176,24 @@ def _by_length(
     return tf.gather(scores, tf.math.top_k(-order, tf.size(order)).indices)
 
 
-def _labels(scores: tf.Tensor, names: list[bytes], interface: Interface) -> dict[str, tf.Tensor]:
-    """`Task.answer` in graph ops. A withheld label is '', and several are a JSON list."""
+def _labels(found: Outputs, names: list[bytes], interface: Interface) -> dict[str, tf.Tensor]:
+    """A withheld label is '', and several are a JSON list."""
+    task = interface.task
     decision = interface.decision
     top_k = interface.top_k
-    weighted = scores * decision.weights if decision.weights else scores
-    best = tf.argmax(weighted, axis=1)
-    sure = scores >= decision.min_confidence
-    chosen = tf.equal(tf.range(len(names), dtype=tf.int64), best[:, None])
-    outputs = {}
-    if not interface.task.is_exclusive:
-        reached = scores >= decision.thresholds
-        lacking = ~tf.reduce_any(reached, axis=1, keepdims=True) & decision.at_least_one
-        outputs["chosen"] = (reached | (chosen & lacking)) & sure
-        items = [f", {as_json(name.decode())}" for name in names]
-        listed = tf.strings.reduce_join(tf.where(outputs["chosen"], items, ""), axis=1)
-        outputs["label"] = "[" + tf.strings.regex_replace(listed, "^, ", "") + "]"
+    scores = found.probabilities
+    chosen = task.given(decision, found, keras.ops)
+    if task.is_exclusive:
+        outputs = {"label": tf.strings.reduce_join(tf.where(chosen, names, b""), axis=1)}
     else:
-        outputs["label"] = tf.where(tf.reduce_any(chosen & sure, 1), tf.gather(names, best), b"")
+        items = [f", {as_json(name.decode())}" for name in names]
+        listed = tf.strings.reduce_join(tf.where(chosen, items, ""), axis=1)
+        label = "[" + tf.strings.regex_replace(listed, "^, ", "") + "]"
+        outputs = {"label": label, "chosen": chosen}
+    if decision.withholds:
+        outputs["reason"] = tf.gather(REASONS, task.reasons(decision, found, keras.ops))
     if top_k > 1:
-        first = tf.math.top_k(weighted, min(top_k, len(names))).indices
+        first = tf.math.top_k(decision.weighted(scores), min(top_k, len(names))).indices
         outputs["top_labels"] = tf.gather(names, first)
         outputs["top_probabilities"] = tf.gather(scores, first, batch_dims=1)
     return outputs

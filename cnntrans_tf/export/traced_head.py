@@ -1,5 +1,6 @@
 """A Keras head as one graph. Called layer by layer, it would take longer than a small backbone."""
 
+import math
 from collections.abc import Mapping
 
 import keras
@@ -15,6 +16,7 @@ class TracedHead:
 
     def __init__(self, head: keras.Model) -> None:
         self.names = input_names(head)
+        self.size = sum(math.prod(w.shape) * tf.as_dtype(w.dtype).size for w in head.weights)
         self.specs = [
             tf.TensorSpec(tensor.shape, tf.int32 if name == "ids" else tf.float32, name)
             for name, tensor in zip(self.names, head.inputs, strict=True)

@@ -14,6 +14,7 @@ from cnntrans_tf.storage.paths import PathLike, check_unprotected, check_writabl
 MODEL_FILE = "model.onnx"
 TOKENIZER_FILE = "tokenizer.json"
 CONFIG_FILE = "config.json"
+HASHES_FILE = "seen.npy"  # Of the training rows, as in a model folder.
 DESCRIPTION_FILE = "assets.extra/cnntrans.json"  # A SavedModel's.
 # Each format, with the file that shows a version to be of it.
 FORMATS = {"savedmodel": "saved_model.pb", "onnx": MODEL_FILE}

@@ -1,13 +1,10 @@
 """Giving no answer below a confidence: what that buys, and where to draw the line."""
 
-from collections.abc import Sequence
-
 import numpy as np
 import scipy
 
-from cnntrans_tf.data.labels import Label
 from cnntrans_tf.metrics.intervals import design_effect
-from cnntrans_tf.metrics.scores import Answered, Forecast, Scores, score_agreement
+from cnntrans_tf.metrics.scores import Answered, Forecast
 
 _SHARES = (1, 0.95, 0.9, 0.8, 0.7, 0.6, 0.5, 0.4, 0.3, 0.2, 0.1)
 _ALPHA = 0.05  # The chance that any floor's bound is too high.
@@ -45,13 +42,6 @@ def assured_accuracies(forecast: Forecast) -> tuple[np.ndarray, np.ndarray]:
     for start in starts:
         assured[start:] = np.maximum(assured[start:], np.minimum.accumulate(bounds[start:]))
     return floors, assured
-
-
-def score_with_unknown(forecast: Forecast, classes: Sequence[Label], unknown: int) -> Scores:
-    """No answer counts as the class `unknown`, which may be one past the model's own."""
-    chosen = forecast.task.withheld_as(forecast.answers, unknown, len(classes))
-    agreement = forecast.task.agreement(forecast.truth, chosen, len(classes))
-    return score_agreement(agreement, classes, forecast.groups)
 
 
 def _curve(forecast: Forecast) -> tuple[list[float], list[int], list[int]]:

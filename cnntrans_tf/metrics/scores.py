@@ -2,16 +2,17 @@
 
 import dataclasses
 from collections.abc import Callable, Sequence
-from typing import TypedDict
+from typing import NamedTuple, TypedDict
 
 import numpy as np
 
-from cnntrans_tf.data.labels import Label
+from cnntrans_tf.data import Examples
+from cnntrans_tf.data.labels import Label, class_numbers
 from cnntrans_tf.metrics.calibration import calibration_error
 from cnntrans_tf.metrics.intervals import accuracy_interval, f1_interval
 from cnntrans_tf.tasks.agreement import Agreement
-from cnntrans_tf.tasks.decision import Decision
-from cnntrans_tf.tasks.task import Task
+from cnntrans_tf.tasks.decision import REASONS, Decision, Outputs
+from cnntrans_tf.tasks.task import UNSEEN, Task
 
 
 class ClassScores(TypedDict):
@@ -29,6 +30,14 @@ class Answered(TypedDict):
     accuracy: float | None
 
 
+class OffTopic(TypedDict):
+    """Of so many `rows` with the unknown label, the share `caught`. The others' is `given_up`."""
+
+    rows: int
+    caught: float | None
+    given_up: float | None
+
+
 class Scores(TypedDict, total=False):
     """What `evaluate` gives. `docs/how-to/scores.md` explains each."""
 
@@ -44,6 +53,8 @@ class Scores(TypedDict, total=False):
     per_class: dict[str, ClassScores]
     calibration_error: float
     answered: Answered
+    unanswered: dict[str, int]
+    off_topic: OffTopic
     coverage: list[Answered]
     top_k: int
     top_k_accuracy: float
@@ -58,6 +69,20 @@ class HeldOutScores(TypedDict):
     test: Scores | None
 
 
+class Unknown(NamedTuple):
+    """The label that stands for no answer: its `number` among the `classes`, which may be one more
+    than the model has, and the `truth` over those."""
+
+    classes: list[Label]
+    number: int
+    truth: np.ndarray
+
+
+def classes_with(label: Label | None, classes: Sequence[Label]) -> list[Label]:
+    is_new = label is not None and class_numbers([label], classes)[0] == UNSEEN
+    return [*classes, label] if is_new and label is not None else list(classes)
+
+
 @dataclasses.dataclass(frozen=True)
 class Forecast:
     """A model's `probabilities` for some rows, beside their `truth` as the task encodes it.
@@ -70,6 +95,18 @@ class Forecast:
     truth: np.ndarray
     probabilities: np.ndarray
     groups: np.ndarray | None = None
+    novelty: np.ndarray | None = None
+    unknown: Unknown | None = None
+
+    def with_unknown(self, rows: Examples, classes: Sequence[Label], label: Label) -> "Forecast":
+        """Its `rows` with that label are right if they get no answer, and the others are not."""
+        classes = classes_with(label, classes)
+        number = int(class_numbers([label], classes)[0])
+        return dataclasses.replace(self, unknown=Unknown(classes, number, rows.targets(classes)))
+
+    @property
+    def outputs(self) -> Outputs:
+        return Outputs(self.probabilities, self.novelty)
 
     @property
     def chosen(self) -> np.ndarray:
@@ -77,7 +114,15 @@ class Forecast:
 
     @property
     def answers(self) -> np.ndarray:
-        return self.task.answer(self.decision, self.probabilities)
+        return self.task.answer(self.decision, self.outputs)
+
+    def judged(self) -> Agreement:
+        """What it is scored by. Only beside an `unknown` label does a withheld answer count."""
+        if self.unknown is None:
+            return self.agreement()
+        classes, number, truth = self.unknown
+        chosen = self.task.withheld_as(self.answers, number, len(classes))
+        return self.task.agreement(truth, chosen, len(classes))
 
     def agreement(self, chosen: np.ndarray | None = None) -> Agreement:
         chosen = self.chosen if chosen is None else chosen
@@ -121,24 +166,48 @@ def score_agreement(
 
 
 def score_forecast(forecast: Forecast, classes: Sequence[Label], top_k: int = 1) -> Scores:
-    """The labels' scores, the calibration error, and what a floor on confidence or `top_k` adds."""
+    """The labels' scores, the calibration error, and what withholding or `top_k` adds."""
     agreement = forecast.agreement()
-    result = score_agreement(agreement, classes, forecast.groups)
+    names = forecast.unknown.classes if forecast.unknown else classes
+    result = score_agreement(forecast.judged(), names, forecast.groups)
     result["calibration_error"] = calibration_error(*forecast.outcomes())
-    if forecast.decision.min_confidence:
-        sure = forecast.agreement(forecast.answers)
-        given = sure.chosen[:, :-1].sum(axis=1) > 0
-        result["answered"] = Answered(
-            min_confidence=forecast.decision.min_confidence,
-            share=float(given.mean()),
-            accuracy=float(sure.right[given].mean()) if given.any() else None,
-        )
+    if forecast.decision.withholds:
+        result.update(_withholding(forecast))
     if top_k > 1:
         ranked = forecast.decision.ranked(forecast.probabilities, top_k)
         hits = agreement.true[np.arange(len(ranked))[:, None], ranked]
         result["top_k"] = top_k
         result["top_k_accuracy"] = float(np.mean(hits.sum(axis=1) > 0))
     return result
+
+
+def _withholding(forecast: Forecast) -> Scores:
+    def mean(values: np.ndarray) -> float | None:
+        return float(values.mean()) if len(values) else None
+
+    sure = forecast.agreement(forecast.answers)
+    given = sure.chosen[:, :-1].sum(axis=1) > 0
+    reasons = forecast.task.reasons(forecast.decision, forecast.outputs)
+    result = Scores(
+        answered=Answered(
+            min_confidence=forecast.decision.min_confidence,
+            share=float(given.mean()),
+            accuracy=mean(sure.right[given]),
+        ),
+        unanswered=count_reasons(reasons),
+    )
+    if forecast.unknown:
+        classes, number, truth = forecast.unknown
+        is_off = forecast.task.indicators(truth, len(classes))[:, number] > 0
+        result["off_topic"] = OffTopic(
+            rows=int(is_off.sum()), caught=mean(~given[is_off]), given_up=mean(~given[~is_off])
+        )
+    return result
+
+
+def count_reasons(reasons: np.ndarray) -> dict[str, int]:
+    """How many rows have no answer, for each reason that occurs."""
+    return {REASONS[n]: count for n, count in enumerate(np.bincount(reasons).tolist()) if n * count}
 
 
 def score_apart(score: Callable[[np.ndarray], Scores], seen: np.ndarray) -> Scores:

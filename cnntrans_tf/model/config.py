@@ -19,7 +19,7 @@ from cnntrans_tf.storage.paths import PathLike
 from cnntrans_tf.tasks import SINGLE_LABEL
 from cnntrans_tf.tasks.decision import METRICS, Decision
 from cnntrans_tf.tasks.task import UNSEEN
-from cnntrans_tf.training.record import TrainingRecord
+from cnntrans_tf.training.record import TrainingRecord, Withholding
 
 # Data is skewed when its largest class has this many times the rows of its smallest.
 SKEW = 4
@@ -81,6 +81,9 @@ class TrainingConfig:
         min_confidence: Below this probability, the model gives no label.
         target_accuracy: Sets `min_confidence` so that the answered rows reach this accuracy. One
             that held-out rows cannot assure is refused.
+        out_of_scope: Gives no answer to a text that is unlike the training rows, at the cost of
+            this share of ordinary texts, such as 0.05.
+        unknown_label: Rows with this label are examples of what to leave unanswered.
     """
 
     head: PathLike = DEFAULT_HEAD
@@ -91,6 +94,8 @@ class TrainingConfig:
     class_weight: ClassWeight = None
     min_confidence: float = 0.0
     target_accuracy: float | None = None
+    out_of_scope: Share | None = None
+    unknown_label: Label | None = None
 
     def __post_init__(self) -> None:
         check_fields(self)
@@ -115,7 +120,11 @@ class TrainingConfig:
         """With the settings that a model's decision rule does not show."""
         weights = self.class_weight
         pairs = list(weights.items()) if isinstance(weights, Mapping) else weights
-        return record.updated(class_weight=pairs, target_accuracy=self.target_accuracy)
+        return record.updated(class_weight=pairs, **self.withholding._asdict())
+
+    @property
+    def withholding(self) -> Withholding:
+        return Withholding(self.target_accuracy, self.out_of_scope, self.unknown_label)
 
     def check_takes_side_information(self) -> None:
         if (name := self.entry_and_recipe()[0].name) not in (AUTO.name, CENTROIDS.name):
@@ -133,4 +142,8 @@ class TrainingConfig:
                 f"{option('target_accuracy')} is for one label in each row. Use "
                 f"{option('min_confidence')}."
             )
-        return wanted_decision(train, classes, self.metric, self.class_weight, self.min_confidence)
+        rule = wanted_decision(train, classes, self.metric, self.class_weight, self.min_confidence)
+        if self.unknown_label is None:
+            return rule
+        (number,) = class_numbers([self.unknown_label], classes, train.columns.exact_labels)
+        return dataclasses.replace(rule, unknown=None if number == UNSEEN else int(number))

@@ -17,14 +17,14 @@ from cnntrans_tf.backbone.backbone import Backbone, BackboneDescription
 from cnntrans_tf.backbone.checkpoint import Checkpoint, find_checkpoint
 from cnntrans_tf.backbone.config import BackboneConfig
 from cnntrans_tf.errors import InputError, option
-from cnntrans_tf.export.versions import format_of, newest_version
+from cnntrans_tf.export.versions import HASHES_FILE, format_of, newest_version
 from cnntrans_tf.model.manifest import (
     CHECKSUMS,
     FORMAT,
     FORMAT_VERSION,
-    HASHES_FILE,
     HEAD_FILE,
     MANIFEST_FILE,
+    SCOPE_FILE,
     TUNED_FILE,
     Manifest,
     parse_manifest,
@@ -32,6 +32,7 @@ from cnntrans_tf.model.manifest import (
 from cnntrans_tf.model.onnx_export import ExportDescription, describe_export
 from cnntrans_tf.storage.folders import check_replaceable, read_folder
 from cnntrans_tf.storage.paths import PathLike, local_path
+from cnntrans_tf.training.scope import Scope
 
 
 @dataclasses.dataclass(frozen=True)
@@ -60,7 +61,7 @@ def read_model_or_export(path: PathLike) -> StoredModel:
     if format_of(version) is None:
         return read_model(path)
     description = describe_export(version)
-    return StoredModel(version, description.manifest(), {}, description)
+    return StoredModel(version, description.manifest(version), {}, description)
 
 
 def read_model(path: PathLike) -> StoredModel:
@@ -104,6 +105,8 @@ def checked_model(path: Path, read: Callable[[str], bytes]) -> StoredModel:
     if HASHES_FILE in files:
         hashes = np.load(io.BytesIO(files.pop(HASHES_FILE)), allow_pickle=False)
         manifest = dataclasses.replace(manifest, training_hashes=hashes)
+    if SCOPE_FILE in files:
+        manifest = dataclasses.replace(manifest, scope=Scope.from_bytes(files.pop(SCOPE_FILE)))
     return StoredModel(path, manifest, files)
 
 

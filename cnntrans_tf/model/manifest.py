@@ -13,6 +13,7 @@ from cnntrans_tf.backbone.feature_names import Tuning
 from cnntrans_tf.backbone.files import Json
 from cnntrans_tf.data.columns import Columns
 from cnntrans_tf.data.labels import Label
+from cnntrans_tf.export.versions import HASHES_FILE
 from cnntrans_tf.metrics.scores import HeldOutScores
 from cnntrans_tf.model.training_hashes import short_keys, training_hashes
 from cnntrans_tf.recipe import Recipe
@@ -23,21 +24,23 @@ from cnntrans_tf.storage.hashing import file_digest
 from cnntrans_tf.tasks import find_task
 from cnntrans_tf.tasks.decision import Decision
 from cnntrans_tf.training.record import TrainingRecord
+from cnntrans_tf.training.scope import Scope
 
 FORMAT = "cnntrans_tf.model"
 # Version 2 added the backbone's prompt and commit, the kernel's projected landmarks, a label in
 # several columns, and a student's own tokeniser.
 # Version 3 names the task, hashes the n-grams' keys and a passage of each training row, and has
-# the head in ONNX too.
+# the head in ONNX too, and the scope.
 FORMAT_VERSION = 3
 MANIFEST_FILE = "model.json"
 HEAD_FILE = "head.keras"
 ONNX_FILE = "head.onnx"
 TUNED_FILE = "backbone.safetensors"
-HASHES_FILE = "seen.npy"
+SCOPE_FILE = "scope.safetensors"
 TOKENIZER_FILE = "student-tokenizer.json"
 CHECKSUMS = {
     "seen_sha256": HASHES_FILE,
+    "scope_sha256": SCOPE_FILE,
     "head_sha256": HEAD_FILE,
     "onnx_sha256": ONNX_FILE,
     "tuned_sha256": TUNED_FILE,
@@ -64,7 +67,7 @@ class Manifest:
         tuning: The layers that were fine-tuned, if any were.
         indicator: Whether the labels were given, and are returned, as a 0/1 matrix.
         precision_checks: How well the head's labels hold in each other precision.
-        training_hashes: They are kept in a file of their own.
+        training_hashes: They are kept in a file of their own, and so is the `scope`.
     """
 
     head: str
@@ -83,6 +86,7 @@ class Manifest:
     indicator: bool = False
     precision_checks: dict[str, PrecisionCheck] = dataclasses.field(default_factory=dict)
     training_hashes: np.ndarray | None = dataclasses.field(default=None, compare=False, repr=False)
+    scope: Scope | None = dataclasses.field(default=None, compare=False, repr=False)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "columns", self.columns.for_classes(self.classes))
@@ -94,10 +98,13 @@ class Manifest:
 
     def write(self, folder: Path, versions: dict[str, str]) -> None:
         """Writes beside the weights, which must be there already."""
-        content = {"format": FORMAT, "format_version": FORMAT_VERSION, **dataclasses.asdict(self)}
-        hashes = content.pop("training_hashes")
-        if hashes is not None:
-            np.save(folder / HASHES_FILE, hashes)
+        fields = dataclasses.asdict(dataclasses.replace(self, training_hashes=None, scope=None))
+        content = {"format": FORMAT, "format_version": FORMAT_VERSION, **fields}
+        del content["training_hashes"], content["scope"]
+        if self.training_hashes is not None:
+            np.save(folder / HASHES_FILE, self.training_hashes)
+        if self.scope:
+            (folder / SCOPE_FILE).write_bytes(self.scope.to_bytes())
         for key, name in CHECKSUMS.items():
             content[key] = file_digest(folder / name) if (folder / name).exists() else None
         write_json(folder / MANIFEST_FILE, {**content, "versions": versions})

@@ -22,7 +22,12 @@ if TYPE_CHECKING:
 
 
 class Scorer(Protocol):
-    """From the features in `names` to `probabilities`, and with no backbone an `embedding` too."""
+    """From the features in `names` to `probabilities`, and with no backbone an `embedding` too.
+
+    `size` counts the bytes of its weights.
+    """
+
+    size: int
 
     @property
     def names(self) -> Sequence[str]: ...

@@ -1,8 +1,7 @@
 """What an ONNX export says of its model, and running one."""
 
-import functools
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import msgspec
@@ -18,12 +17,13 @@ from cnntrans_tf.data.columns import Columns
 from cnntrans_tf.data.labels import Label
 from cnntrans_tf.errors import InputError
 from cnntrans_tf.export.interface import Interface
-from cnntrans_tf.export.versions import MODEL_FILE, TOKENIZER_FILE, read_description
+from cnntrans_tf.export.versions import HASHES_FILE, MODEL_FILE, TOKENIZER_FILE, read_description
 from cnntrans_tf.model.manifest import Manifest
 from cnntrans_tf.records.store import FeatureStore
 from cnntrans_tf.runtime.cpu import cpu_threads
 from cnntrans_tf.storage.paths import PathLike
-from cnntrans_tf.tasks.decision import Decision
+from cnntrans_tf.tasks.decision import REASONS, Decision, Outputs
+from cnntrans_tf.training.record import TrainingRecord
 
 FORMAT_VERSION = 1
 
@@ -44,6 +44,8 @@ class ExportDescription(msgspec.Struct, frozen=True, kw_only=True):
     max_length: int
     prompt: str
     backbone: BackboneDescription | None
+    unknown_label: Label | bool | None = None
+    reasons: Sequence[str] = REASONS
 
     def check_settings(self, backbone: PathLike | None, precision: str | None, engine: str) -> None:
         is_same = precision in (None, "auto", self.precision) and engine in ("auto", "onnxruntime")
@@ -53,8 +55,9 @@ class ExportDescription(msgspec.Struct, frozen=True, kw_only=True):
                 "For another backbone, precision or engine, give the model folder."
             )
 
-    def manifest(self) -> Manifest:
+    def manifest(self, version: Path) -> Manifest:
         """As a student does, an export reads tokens and needs no backbone."""
+        hashes = version / HASHES_FILE  # No client needs it, so it may have been left behind.
         return Manifest(
             head=self.head,
             task=self.task,
@@ -64,6 +67,8 @@ class ExportDescription(msgspec.Struct, frozen=True, kw_only=True):
             paired=len(self.inputs) > 1,
             decision=self.decision,
             indicator=self.indicator,
+            training=TrainingRecord(unknown_label=self.unknown_label),
+            training_hashes=np.load(hashes, allow_pickle=False) if hashes.exists() else None,
         )
 
 
@@ -83,6 +88,7 @@ def description_of(
         max_length=tokenizer.max_length,
         prompt=tokenizer.prompt,
         backbone=store.describe() if store else None,
+        unknown_label=manifest.training.unknown_label,
     )
     return msgspec.to_builtins(description)
 
@@ -116,7 +122,6 @@ class ExportScorer:
     """The whole graph, as a head that reads only the tokens."""
 
     names = ("ids",)
-    _OUTPUTS = ("probabilities", "embedding")
 
     def __init__(self, version: Path) -> None:
         sessions = ct.engines.sessions
@@ -125,10 +130,9 @@ class ExportScorer:
             self._session = sessions.open_session(version / MODEL_FILE, options)
         except Exception as error:  # ONNX Runtime's errors have no base of their own.
             raise _damaged(version, error) from error
-
-    @functools.cached_property
-    def _inputs(self) -> list[str]:
-        return [each.name for each in self._session.get_inputs()]
+        self._inputs = [each.name for each in self._session.get_inputs()]
+        self._outputs = [e.name for e in self._session.get_outputs() if e.name in Outputs._fields]
+        self.size = sum(file.stat().st_size for file in version.glob(f"{MODEL_FILE}*"))
 
     def __call__(self, batch: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
         ids = batch["ids"]
@@ -138,7 +142,7 @@ class ExportScorer:
             "token_type_ids": ids[..., 1],
         }
         inputs = {name: values[name].astype(np.int64) for name in self._inputs}
-        return dict(zip(self._OUTPUTS, self._session.run(self._OUTPUTS, inputs), strict=True))
+        return dict(zip(self._outputs, self._session.run(self._outputs, inputs), strict=True))
 
 
 def _damaged(version: Path, error: Exception) -> InputError:

@@ -11,29 +11,44 @@ from cnntrans_tf.data.table import Row, Table
 from cnntrans_tf.model.manifest import Manifest
 from cnntrans_tf.runtime.progress import log
 from cnntrans_tf.tasks import find_task
+from cnntrans_tf.tasks.decision import REASONS, Outputs
 from cnntrans_tf.tasks.task import UNSEEN
+
+PREDICTION = "prediction"
 
 
 def prediction_columns(
-    manifest: Manifest, probabilities: np.ndarray, top_k: int = 1
+    manifest: Manifest, outputs: Outputs, top_k: int = 1, name: str = PREDICTION
 ) -> dict[str, Sequence[object]]:
-    """`prediction` and `confidence`, and for a `top_k` above 1, `top_1` and so on."""
+    """`prediction` and `confidence`, the `reason` if the model withholds answers, and any `top_1`.
+
+    Under another `name`, they are that and `<name>_confidence` and so on. An empty text has none
+    but the reason.
+    """
     task = find_task(manifest.task)
     decision = manifest.decision
+    probabilities = outputs.probabilities
     names = np.array(manifest.classes, object)
-    predicted = task.answer(decision, probabilities)
+    predicted = task.answer(decision, outputs)
     # Where the one label is withheld, the confidence is still that label's.
     believed = np.where(predicted == UNSEEN, task.choose(decision, probabilities), predicted)
     columns: dict[str, Sequence[object]] = {
-        "prediction": task.cells(task.decode(predicted, names)),
+        PREDICTION: task.cells(task.decode(predicted, names)),
         "confidence": _rounded(task.confidence(probabilities, believed)),
     }
+    if decision.withholds:
+        columns["reason"] = [REASONS[number] or None for number in task.reasons(decision, outputs)]
     for rank, numbers in enumerate(decision.ranked(probabilities, top_k).T if top_k > 1 else [], 1):
         columns[f"top_{rank}"] = names[numbers].tolist()
         columns[f"top_{rank}_probability"] = _rounded(
             probabilities[np.arange(len(numbers)), numbers]
         )
-    return columns
+    if outputs.is_empty is not None and outputs.is_empty.any():
+        for key in columns.keys() - {"reason"}:
+            cells = zip(columns[key], outputs.is_empty, strict=True)
+            columns[key] = [None if is_empty else cell for cell, is_empty in cells]
+    prefix = "" if name == PREDICTION else f"{name}_"
+    return {name if key == PREDICTION else prefix + key: cells for key, cells in columns.items()}
 
 
 def with_predictions(
@@ -50,16 +65,18 @@ def with_predictions(
         first_blanks: list[int] = []
         for rows, examples in pool.chunks():
             predictions = predict(examples)
-            texts = examples.text_columns
+            are_empty = examples.are_empty
             for place, (number, row) in enumerate(rows):
-                if not any(column[place].strip() for column in texts):
+                if are_empty[place]:
                     blanks += 1
                     first_blanks = [*first_blanks, number][:20]
                 kept = {moved.get(key, key): value for key, value in row.items()}
                 yield number, kept | {name: predictions[name][place] for name in added}
         if blanks:
             where = table.places(first_blanks, blanks)
-            log.warning("%s: %d row(s) have no text, on %s.", table.source, blanks, where)
+            log.warning(
+                f"{table.source}: {blanks} row(s) have no text, and so no answer, on {where}."
+            )
 
     columns = [*(moved.get(name, name) for name in table.columns), *added]
     schema = [field.with_name(moved.get(field.name, field.name)) for field in table.schema]

@@ -1,6 +1,7 @@
 """The rows that are most worth labelling next: those that are uncertain, and unlike each other."""
 
 import dataclasses
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +18,7 @@ from cnntrans_tf.model.training_hashes import were_trained_on
 from cnntrans_tf.runtime.progress import log
 from cnntrans_tf.runtime.validation import Count, check_value
 from cnntrans_tf.splits.stratified import turns
+from cnntrans_tf.tasks.decision import Outputs
 
 _CANDIDATES = 4  # For each row that is wanted, this many of the least certain are clustered.
 
@@ -43,13 +45,14 @@ def suggest(
         for rows, examples in pool.chunks():
             places = np.flatnonzero(_are_new(examples, model))
             new = examples.take(places)
-            probabilities, vectors = model.embed(new, source)
+            probabilities, _, _, vectors = model.run(new, source, ["embedding"])
             margins = model.task.margins(model.decision, probabilities)
             for n in np.argsort(margins, kind="stable"):
+                assert vectors is not None
                 found = start + int(places[n]), rows[places[n]][1], probabilities[n], vectors[n]
                 candidates.setdefault(new.keys[n], Suggestion(float(margins[n]), *found))
             ranked = sorted(candidates.items(), key=lambda item: item[1][:2])[:most]
-            candidates = {key: _detached(each) for key, each in ranked}
+            candidates = {key: detached(each) for key, each in ranked}
             start += len(rows)
     if not candidates:
         raise InputError(
@@ -60,13 +63,16 @@ def suggest(
     return _spread(list(candidates.values()), count, seed)
 
 
-def to_label(model: TrainedModel, pool: RowsToPredict, chosen: list[Suggestion]) -> Table:
+def to_label(
+    model: TrainedModel, pool: RowsToPredict, chosen: Sequence[Suggestion], **more: Sequence[object]
+) -> Table:
     """The rows with all their columns, the model's guess, and an empty column for the label."""
     names = parts(model.manifest.columns.label)
     if not names or names[0] in map(placed_name, range(100)):
         names = ("label",)
-    probabilities = np.array([each.probabilities for each in chosen])
-    added = prediction_columns(model.with_min_confidence(0).manifest, probabilities)
+    shape = len(chosen), len(model.manifest.classes)
+    probabilities = np.reshape([each.probabilities for each in chosen], shape)
+    added = more | prediction_columns(model.always_answering().manifest, Outputs(probabilities))
     added |= {name: [None] * len(chosen) for name in names}
     # A label column that is there already, and empty, is the one to fill.
     blank = [n for n in names if not any(as_text(each.row.get(n)).strip() for each in chosen)]
@@ -77,16 +83,15 @@ def to_label(model: TrainedModel, pool: RowsToPredict, chosen: list[Suggestion])
         | {name: values[place] for name, values in added.items()}
         for place, each in enumerate(chosen)
     ]
-    return Table.of(pool.table.source, pool.table.format, list(rows[0]), rows)
+    columns = [*(moved.get(name, name) for name in kept), *added]
+    return Table.of(pool.table.source, pool.table.format, columns, rows)
 
 
 def _are_new(examples: Examples, model: TrainedModel) -> np.ndarray:
-    rows = zip(*examples.text_columns, strict=True)
-    has_text = np.array([bool("".join(row).strip()) for row in rows])
-    return has_text & ~were_trained_on(examples, model.manifest.training_hashes)
+    return ~examples.are_empty & ~were_trained_on(examples, model.manifest.training_hashes)
 
 
-def _detached(candidate: Suggestion) -> Suggestion:
+def detached(candidate: Suggestion) -> Suggestion:
     """A view of a chunk's array would keep all of it in memory."""
     return candidate._replace(
         probabilities=candidate.probabilities.copy(), vector=candidate.vector.copy()

@@ -1,7 +1,6 @@
 """`TrainedModel`: all that it takes to go from raw text to labels."""
 
 import dataclasses
-import functools
 import os
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -17,7 +16,7 @@ from cnntrans_tf.backbone.tokenizer import Tokenizer
 from cnntrans_tf.catalogue.registry import entry_for
 from cnntrans_tf.data.checks import check_pairing, report_seen, scorable
 from cnntrans_tf.data.examples import Examples, Texts, as_examples
-from cnntrans_tf.data.labels import Label, class_numbers
+from cnntrans_tf.data.labels import Label
 from cnntrans_tf.data.opening import Source, column_names, is_dataset, is_frame
 from cnntrans_tf.data.reading import read_texts, texts_by_name
 from cnntrans_tf.data.rows_to_predict import RowsToPredict
@@ -26,24 +25,25 @@ from cnntrans_tf.errors import InputError, option
 from cnntrans_tf.export.interface import Interface
 from cnntrans_tf.export.versions import check_export_target, export_precision
 from cnntrans_tf.metrics import abstention
-from cnntrans_tf.metrics.scores import Forecast, Scores, score_apart, score_forecast
+from cnntrans_tf.metrics.scores import Forecast, Scores, classes_with, score_apart, score_forecast
 from cnntrans_tf.model import precision_check
 from cnntrans_tf.model.folder import StoredModel, open_saved_backbone, read_model
 from cnntrans_tf.model.manifest import TOKENIZER_FILE, Manifest, describe_model
 from cnntrans_tf.model.model_head import ModelHead
 from cnntrans_tf.model.onnx_export import description_of, read_tokenizer
-from cnntrans_tf.model.predictions import prediction_columns, with_predictions
+from cnntrans_tf.model.predictions import PREDICTION, prediction_columns, with_predictions
 from cnntrans_tf.model.training_hashes import were_trained_on
 from cnntrans_tf.records.features import Features
 from cnntrans_tf.records.prediction_pass import PredictionPass
 from cnntrans_tf.records.store import FeatureStore
 from cnntrans_tf.runtime.progress import log
 from cnntrans_tf.runtime.settings import Runtime, precision_for
-from cnntrans_tf.runtime.validation import Count, check_value
+from cnntrans_tf.runtime.validation import Count, Share, check_value
 from cnntrans_tf.storage.paths import PathLike, local_path
 from cnntrans_tf.tasks import find_task
-from cnntrans_tf.tasks.decision import Decision
-from cnntrans_tf.tasks.task import UNSEEN, Task
+from cnntrans_tf.tasks.decision import Decision, Outputs
+from cnntrans_tf.tasks.task import Task
+from cnntrans_tf.training.scope import DEFAULT_SHARE, MIN_ROWS, Scope, text_vectors
 
 if TYPE_CHECKING:
     import keras
@@ -123,6 +123,25 @@ class TrainedModel:
     def with_min_confidence(self, floor: float) -> Self:
         return self.updated(decision=dataclasses.replace(self.decision, min_confidence=floor))
 
+    def with_out_of_scope(self, share: float) -> Self:
+        """Leaves a text unanswered if it is as unlike the training rows as that share of them."""
+        check_value("out_of_scope", share, Share)
+        if share == self.decision.out_of_scope:
+            return self
+        return self.updated(decision=self.scope.applied_to(self.decision, share))
+
+    def always_answering(self) -> Self:
+        return self.updated(decision=self.decision.always_answering())
+
+    @property
+    def scope(self) -> Scope:
+        if self.manifest.scope is None:
+            raise InputError(
+                "This model has no record of what its training rows were like. Give a model folder "
+                f"that this release's train or search has made, from {MIN_ROWS} rows or more."
+            )
+        return self.manifest.scope
+
     def with_runtime(self, **changes: Any) -> Self:
         runtime = dataclasses.replace(self.runtime, **changes)
         store = self.store and FeatureStore(self.store.backbone, runtime)
@@ -156,26 +175,31 @@ class TrainedModel:
             return read_texts(data, preferred=columns)
         return as_examples(texts_by_name(data, columns))
 
-    def scorable(self, examples: Examples, classes: Sequence[Label] | None = None) -> Examples:
+    def scorable(self, examples: Examples, unknown_label: Label | None = None) -> Examples:
         """Labelled rows, with their labels as this model has them."""
-        classes = self.manifest.classes if classes is None else classes
+        classes = classes_with(self._unknown(unknown_label), self.manifest.classes)
         return scorable(migrations.in_written_classes(examples, classes), self.task, classes)
 
     def prediction_pass(self, rows: int | None, quiet: bool = False) -> PredictionPass:
         return PredictionPass(self.tokenizer, self.store, rows, quiet)
 
-    def predict_proba(self, examples: Examples) -> np.ndarray:
-        """Probabilities, `[rows, classes]`."""
+    def predict(self, examples: Examples) -> Outputs:
         with self.prediction_pass(len(examples)) as source:
             return self.run(examples, source)
 
-    def predict_table(self, rows: RowsToPredict, top_k: int = 1) -> Table:
-        """The rows with `prediction` and `confidence`, made as `read()` asks for them."""
+    def predict_proba(self, examples: Examples) -> np.ndarray:
+        """Probabilities, `[rows, classes]`."""
+        return self.always_answering().predict(examples).probabilities
+
+    def predict_table(self, rows: RowsToPredict, top_k: int = 1, name: str = PREDICTION) -> Table:
+        """The rows with their answers under that `name`, made as `read()` asks for them."""
         check_value("top_k", top_k, Count)
         source = self.prediction_pass(rows.count)
-        columns = functools.partial(prediction_columns, self.manifest, top_k=top_k)
-        names = list(columns(np.zeros((0, len(self.manifest.classes)))))
-        table = with_predictions(rows, names, lambda examples: columns(self.run(examples, source)))
+
+        def columns(examples: Examples) -> dict[str, Sequence[object]]:
+            return prediction_columns(self.manifest, self.run(examples, source), top_k, name)
+
+        table = with_predictions(rows, list(columns(Examples([]))), columns)
 
         def read() -> Iterator[tuple[int, Row]]:
             with source:
@@ -187,38 +211,59 @@ class TrainedModel:
         self,
         examples: Examples,
         source: PredictionPass,
-        also: Sequence[str] = (),
+        wanted: Sequence[str] = (),
         on_batch: Callable[[np.ndarray, dict[str, np.ndarray]], None] | None = None,
-    ) -> np.ndarray:
-        """`predict_proba`. `on_batch` sees row numbers, their outputs and the features `also`."""
+    ) -> Outputs:
+        """All that the decision rule needs, and the `novelty` or `embedding` if it is `wanted`.
+
+        `on_batch` sees each batch's row numbers and features, with any others that are `wanted`.
+        """
         check_pairing(examples, self.manifest.paired)
+        made = [name for name in wanted if name in Outputs._fields]
+        made += ["novelty"] if self.decision.out_of_scope else []
+        features = [name for name in wanted if name not in made]
+        features += ["mean"] if made and self.store else []
         scorer = self.head.scorer
-        names = tuple(dict.fromkeys([*scorer.names, *also]))
-        result = np.empty((len(examples), len(self.manifest.classes)), np.float32)
+        names = list(dict.fromkeys([*scorer.names, *features]))
+        found = {"probabilities": np.empty((len(examples), len(self.manifest.classes)), np.float32)}
         for rows, batch in source.features(examples, names):
-            outputs = scorer(batch)
-            result[rows] = outputs["probabilities"]
+            outputs = self._with_vectors(scorer(batch), batch, made)
+            for name in ("probabilities", *made):
+                if name not in found:
+                    found[name] = np.empty((len(examples), *outputs[name].shape[1:]), np.float32)
+                found[name][rows] = outputs[name]
             if on_batch:
-                on_batch(rows, batch | outputs)
-        return result
+                on_batch(rows, batch)
+        return Outputs(**found, is_empty=examples.are_empty)
 
-    def embed(self, examples: Examples, source: PredictionPass) -> tuple[np.ndarray, np.ndarray]:
-        """Probabilities, and a unit vector for each row under which like texts lie close."""
-        found: dict[int, np.ndarray] = {}
+    def _with_vectors(
+        self, outputs: dict[str, np.ndarray], batch: dict[str, np.ndarray], wanted: Sequence[str]
+    ) -> dict[str, np.ndarray]:
+        """With no backbone at hand, the head gives the vectors. An export has its own novelty."""
+        if not wanted:
+            return outputs
+        stack = batch["mean"].astype(np.float32) if self.store else outputs["embedding"][:, None]
+        if "novelty" in wanted and "novelty" not in outputs:
+            outputs["novelty"] = self.scope.novelty(stack, outputs["probabilities"])
+        return outputs | {"embedding": text_vectors(stack[:, -1:])}
 
-        def keep(rows: np.ndarray, batch: dict[str, np.ndarray]) -> None:
-            vectors = batch["mean"][:, -1] if self.store else batch["embedding"]
-            found.update(zip(rows.tolist(), vectors.astype(np.float32), strict=True))
-
-        probabilities = self.run(examples, source, ["mean"] if self.store else [], keep)
-        vectors = np.array([found[row] for row in range(len(examples))])
-        return probabilities, vectors / np.linalg.norm(vectors, axis=-1, keepdims=True).clip(1e-9)
+    def forecast(
+        self, examples: Examples, outputs: Outputs, unknown_label: Label | None = None
+    ) -> Forecast:
+        """For `scorable` rows. By default, the `unknown_label` is that of training."""
+        classes = self.manifest.classes
+        truth = examples.targets(classes)
+        forecast = Forecast(
+            self.task, self.decision, truth, outputs[0], examples.split_groups, outputs.novelty
+        )
+        label = self._unknown(unknown_label)
+        return forecast if label is None else forecast.with_unknown(examples, classes, label)
 
     def evaluate(
         self,
         examples: Examples,
         top_k: int = 1,
-        predict: Callable[[Examples], np.ndarray] | None = None,
+        predict: Callable[[Examples], Outputs] | None = None,
         unknown_label: Label | None = None,
     ) -> Scores:
         """If the model was trained on some of the rows, `unseen` has the scores of the others.
@@ -226,23 +271,22 @@ class TrainedModel:
         Rows with the `unknown_label` are right if they get no answer, and the others are not.
         """
         check_value("top_k", top_k, Count)
-        own = self.manifest.classes
-        classes, unknown = self._with_unknown(unknown_label)
-        examples = self.scorable(examples, classes)
-        targets = examples.targets(own)
-        probabilities = (predict or self.predict_proba)(examples)
+        classes = self.manifest.classes
+        is_new = len(classes_with(unknown_label, classes)) > len(classes)
+        if is_new and self.task.is_exclusive and not self.decision.withholds:
+            log.warning(
+                f"The model answers every row. Give it a {option('min_confidence')}, or "
+                f"{option('out_of_scope', DEFAULT_SHARE)}."
+            )
+        examples = self.scorable(examples, unknown_label)
+        outputs = (predict or self.predict)(examples)
 
         def score(rows: np.ndarray) -> Scores:
-            groups = examples.split_groups[rows]
-            forecast = Forecast(
-                self.task, self.decision, targets[rows], probabilities[rows], groups
-            )
-            result = score_forecast(forecast, own, top_k)
+            part = examples if rows.all() else examples.take(np.flatnonzero(rows))
+            forecast = self.forecast(part, outputs.take(rows), unknown_label)
+            result = score_forecast(forecast, classes, top_k)
             if self.task.is_exclusive:
                 result["coverage"] = abstention.coverage(forecast)
-            if unknown != UNSEEN:
-                forecast = dataclasses.replace(forecast, truth=examples.targets(classes)[rows])
-                result.update(abstention.score_with_unknown(forecast, classes, unknown))
             return result
 
         seen = were_trained_on(examples, self.manifest.training_hashes)
@@ -281,30 +325,31 @@ class TrainedModel:
             precision_check.report_check(
                 manifest.precision_checks, manifest.precision, store.precision
             )
-        interface = Interface(
-            self.task, manifest.classes, manifest.decision, manifest.paired, top_k
-        )
+        interface = self.interface(top_k)
         if format == "onnx":
             content = description_of(manifest, self.tokenizer, store, interface)
+            hashes = manifest.training_hashes
             return ct.export.onnx_model.export_onnx(
-                local_path(path), self.tokenizer, self.backbone, self.head.onnx, interface, content
+                local_path(path),
+                self.tokenizer,
+                self.backbone,
+                self.head.onnx,
+                interface,
+                content,
+                hashes,
             )
         head = self.head.model
         return ct.export.saved_model.export_model(
             local_path(path), self.tokenizer, store, head, interface
         )
 
-    def _with_unknown(self, label: Label | None) -> tuple[list[Label], int]:
-        """The classes, with that for no answer among them, and its number."""
-        classes: list[Label] = list(self.manifest.classes)
-        if label is None:
-            return classes, UNSEEN
-        number = int(class_numbers([label], classes)[0])
-        if number != UNSEEN:
-            return classes, number
-        if self.task.is_exclusive and not self.decision.min_confidence:
-            log.warning(f"The model answers every row. Give it a {option('min_confidence')}.")
-        return [*classes, label], len(classes)
+    def interface(self, top_k: int) -> Interface:
+        manifest = self.manifest
+        scope = manifest.scope if self.decision.out_of_scope else None
+        return Interface(self.task, manifest.classes, self.decision, manifest.paired, top_k, scope)
+
+    def _unknown(self, label: Label | None) -> Label | None:
+        return self.manifest.training.unknown_label if label is None else label
 
 
 def _store_of(features: Features) -> FeatureStore:

@@ -63,8 +63,8 @@ def train_model(
             columns=data.train.columns,
             backbone=store.describe(),
         )
-    decision, scores, held_out = training.scoring.conclude(
-        fitted, features, wanted, data.seen, config.target_accuracy
+    decision, scores, held_out, scope = training.scoring.conclude(
+        fitted, features, wanted, data.seen, config.withholding
     )
     record = config.recorded(record | fitted.findings).updated(
         rows=fitted.rows,
@@ -82,6 +82,7 @@ def train_model(
         training=record,
         scores=scores,
         decision=decision,
+        scope=scope,
         indicator=data.train.matrix_classes is not None,
     )
     return TrainingRun(model, fitted, features, held_out)
@@ -138,7 +139,7 @@ def _fit_to_rows(
     trainer = training.make_trainer(entry, recipe, spec, backbone, store.runtime, allowance)
     if entry.module:  # A user's head that cannot be saved fails before the long work.
         ct.model.head_files.portable_copy(trainer.head)
-    features = _extract(data, store, trainer.reads)
+    features = _extract(data, store, [*trainer.reads, "mean"])  # The scope reads that.
     guidance = Guidance(
         features.get("validation"),
         callbacks,

@@ -1,11 +1,13 @@
 """Writing a table as an Excel workbook or as Parquet."""
 
+import decimal
 import io
 import itertools
 import math
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
 import openpyxl
 import pyarrow as pa
@@ -13,22 +15,26 @@ from pyarrow import parquet
 
 from cnntrans_tf.data.formats.arrow import BATCH_ROWS
 from cnntrans_tf.data.formats.workbook import MAX_SHEET_ROWS
-from cnntrans_tf.data.table import Row, as_text
+from cnntrans_tf.data.table import Number, Row, as_text
 from cnntrans_tf.errors import InputError
 
-_MAX_CHARACTERS = 32_767  # Excel's own limit.
+_MAX_CHARACTERS = 32_767  # Excel's own limits.
+_MAX_DIGITS = 15
+_NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?([eE][-+]?[0-9]+)?")
+_PLAIN = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?")  # Not a code such as 007 or 1E5.
 # XML cannot hold these, and Excel spells them _xHHHH_.
 _UNWRITABLE = re.compile(r"[\0-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
 
 
-def write_workbook(path: Path, columns: list[str], rows: Iterable[Row]) -> None:
+def write_workbook(path: Path, columns: list[str], rows: Iterable[Row], is_typed: bool) -> None:
+    """Unless the rows' source `is_typed`, a cell that spells a number plainly is taken for one."""
     book = openpyxl.Workbook(write_only=True)
     sheet = book.create_sheet()
 
     def cells(number: int, values: Iterable[object]) -> Iterator[object]:
         for value in values:
-            if isinstance(value, float) and math.isfinite(value):
-                yield value
+            if number_cell := _number_cell(sheet, value, is_typed):
+                yield number_cell
                 continue
             text = _UNWRITABLE.sub(lambda match: f"_x{ord(match[0]):04X}_", as_text(value))
             if len(text) > _MAX_CHARACTERS:
@@ -52,6 +58,24 @@ def write_workbook(path: Path, columns: list[str], rows: Iterable[Row]) -> None:
     path.write_bytes(packed.getbuffer())
 
 
+def _number_cell(sheet: Any, value: object, is_typed: bool) -> openpyxl.cell.Cell | None:
+    """None for a text, and for a number with more digits than Excel keeps."""
+    text = as_text(value)
+    is_number = isinstance(value, Number | int | float | decimal.Decimal)
+    if not (_NUMBER.fullmatch(text) if is_number else not is_typed and _PLAIN.fullmatch(text)):
+        return None
+    whole, _, decimals = text.lstrip("-").partition(".")
+    if not math.isfinite(float(text)) or (whole.isdecimal() and len(whole) > _MAX_DIGITS):
+        return None
+    if not is_number and len(whole + decimals) > _MAX_DIGITS:
+        return None
+    cell = openpyxl.cell.WriteOnlyCell(sheet, float(text))
+    is_padded = (len(whole) > 1 and whole[0] == "0") or decimals.endswith("0")
+    if isinstance(value, str) and is_padded and (whole + decimals).isdecimal():  # As in 1.10.
+        cell.number_format = f"{'0' * len(whole)}.{'0' * len(decimals)}".rstrip(".")
+    return cell
+
+
 def write_parquet(
     path: Path, columns: list[str], rows: Iterator[Row], schema: Iterable[pa.Field]
 ) -> None:
@@ -61,10 +85,11 @@ def write_parquet(
     """
     batch = list(itertools.islice(rows, BATCH_ROWS))
     kept = {field.name: field.type for field in schema}
+    filled = {n: [row[n] for row in batch if row.get(n) is not None] for n in columns}
     for name in columns:
-        if name not in kept and batch and isinstance(batch[0].get(name), float):
+        if name not in kept and isinstance(next(iter(filled[name]), None), float):
             kept[name] = pa.float64()
-    lists = {n for n in columns if batch and all(isinstance(row.get(n), list) for row in batch)}
+    lists = {n for n in columns if filled[n] and all(isinstance(x, list) for x in filled[n])}
     plain = {name: pa.list_(pa.string()) if name in lists else pa.string() for name in columns}
     types = pa.schema([(name, kept.get(name, plain[name])) for name in columns])
 

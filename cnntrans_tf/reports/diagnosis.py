@@ -13,16 +13,18 @@ from cnntrans_tf.data.table import Row, as_text
 from cnntrans_tf.metrics.intervals import accuracy_interval, f1_interval
 from cnntrans_tf.model.trained_model import TrainedModel
 from cnntrans_tf.tasks.agreement import Agreement
+from cnntrans_tf.tasks.decision import Outputs
 from cnntrans_tf.tasks.task import UNSEEN, Task
 
 _MATRIX_CLASSES = 24  # More would not fit the page.
+_MIN_RECALL = 0.25
 
 
 class Predicted(NamedTuple):
     """Labelled rows with probabilities from a model that was not trained on them."""
 
     rows: Examples
-    probabilities: np.ndarray
+    outputs: Outputs
 
 
 class Confusion(NamedTuple):
@@ -40,7 +42,8 @@ class Confusion(NamedTuple):
 
 def suspects(predicted: Predicted, model: TrainedModel) -> list[Row]:
     """The rows whose label the model disputes, the likely errors before the doubtful ones."""
-    rows, probabilities = predicted
+    rows = predicted.rows
+    probabilities = predicted.outputs.probabilities
     task = model.task
     classes = model.manifest.classes
     truth = rows.targets(classes)
@@ -52,8 +55,12 @@ def suspects(predicted: Predicted, model: TrainedModel) -> list[Row]:
     disputed &= np.reshape(truth, (len(rows), -1)).min(axis=1) != UNSEEN
     labels = task.cells(rows.required_labels)
     predictions = task.cells(task.decode(chosen, np.array(classes, object)))
-    is_likely = disputed & _is_confident(probabilities, agreement)
-    order = np.lexsort((belief, ~is_likely))
+    # Nor does its doubt mean anything in a class that it has not learnt.
+    unlearnt = _unlearnt(agreement)
+    is_judged = agreement.true[:, :-1] @ unlearnt == 0
+    is_likely = disputed & is_judged & _is_confident(probabilities, agreement)
+    verdicts = np.select([is_likely, is_judged], ["likely error", "doubtful"], "class not learnt")
+    order = np.lexsort((belief, ~is_likely, ~is_judged))
     found = []
     for row in order[disputed[order]]:
         own = {
@@ -62,11 +69,22 @@ def suspects(predicted: Predicted, model: TrainedModel) -> list[Row]:
             "prediction": as_text(predictions[row]),
             "label_probability": round(float(belief[row]), 6),
             **rows.named_texts(row),
-            "verdict": "likely error" if is_likely[row] else "doubtful",
+            "verdict": str(verdicts[row]),
         }
         others = {} if rows.other_cells is None else rows.other_cells[row]
         found.append(own | {f"input_{k}" if k in own else k: v for k, v in others.items()})
     return found
+
+
+def unlearnt_classes(predicted: Predicted, model: TrainedModel) -> list[str]:
+    forecast = model.forecast(predicted.rows, predicted.outputs)
+    return [str(model.manifest.classes[n]) for n in np.flatnonzero(_unlearnt(forecast.agreement()))]
+
+
+def _unlearnt(agreement: Agreement) -> np.ndarray:
+    """Marks the classes in which the model finds few of the rows, or none."""
+    rows = agreement.true.sum(axis=0)[:-1]
+    return (rows > 0) & (agreement.hits.sum(axis=0)[:-1] <= _MIN_RECALL * rows)
 
 
 def _is_confident(probabilities: np.ndarray, agreement: Agreement) -> np.ndarray:

@@ -8,7 +8,7 @@ import numpy as np
 import cnntrans_tf as ct
 from cnntrans_tf.backbone.feature_names import DEFAULT_FEATURES
 from cnntrans_tf.catalogue.solved_heads import KERNEL
-from cnntrans_tf.data import Examples
+from cnntrans_tf.data import Columns, Examples
 from cnntrans_tf.data.labels import Label
 from cnntrans_tf.data.table import Row, Table, as_text
 from cnntrans_tf.explanation import Explanation, explain
@@ -22,10 +22,12 @@ from cnntrans_tf.reports import baselines, diagnosis
 from cnntrans_tf.reports.diagnosis import Predicted
 from cnntrans_tf.reports.pages import ReportFiles, write_page
 from cnntrans_tf.reports.tables import save_table
+from cnntrans_tf.tasks.decision import Outputs
 from cnntrans_tf.tasks.task import Task
 
 _LAYER_ROWS = 1500
 _MISTAKES = 5
+_MISTAKE_WORDS = 3000  # The model is given about so many in all, to explain one.
 _METHODS = {
     "test": "They took no part in training.",
     "validation": "They were held out of training.",
@@ -51,6 +53,7 @@ class _Evidence:
     method: str = ""
     is_left_out: bool = False
     seen: np.ndarray | None = None
+    unknown_label: Label | None = None
 
     def unseen(self) -> "_Evidence":
         """Without the scored rows that training has seen, and saying so."""
@@ -59,8 +62,8 @@ class _Evidence:
         if self.seen.all():
             caveat = "Training has seen all these rows, so the scores say nothing of new ones."
             return dataclasses.replace(self, method=caveat)
-        rows, probabilities = self.scored
-        scored = Predicted(rows.take(np.flatnonzero(~self.seen)), probabilities[~self.seen])
+        rows, outputs = self.scored
+        scored = Predicted(rows.take(np.flatnonzero(~self.seen)), outputs.take(~self.seen))
         note = f"That leaves out {self.seen.sum():,} rows that training has seen, or nearly."
         return dataclasses.replace(self, scored=scored, method=f"{self.method} {note}".strip())
 
@@ -70,11 +73,16 @@ class ModelReport:
     """All that the page shows.
 
     Attributes:
+        columns: Those that the model reads and predicts.
+        unlearnt: The classes whose labels it cannot judge, since it finds few of their rows.
         rivals: For the model and each baseline, every metric's value and interval.
         layers: The score of each of the backbone's layers alone, on so many `layer_rows`.
         suspects: The rows of `searched` whose label the model disputes.
     """
 
+    columns: Columns
+    classes: int
+    unlearnt: list[str]
     head: str
     backbone: str | None
     task: Task
@@ -120,7 +128,7 @@ def report_training(run: TrainingRun, files: ReportFiles) -> None:
     sample = train.take(np.random.default_rng(runtime.seed).permutation(len(train))[:_LAYER_ROWS])
     stacks = np.concatenate([sample.read(name) for name in DEFAULT_FEATURES], axis=2)
     if runtime.placement.is_chief:  # Not sooner, since workers extract the evidence together.
-        both = [Predicted(held.rows.examples(), held.probabilities) for held in (scored, searched)]
+        both = [Predicted(held.rows.examples(), held.outputs) for held in (scored, searched)]
         is_left_out = scored.method != "test"
         evidence = _Evidence(
             both[0], both[1], sample.examples(), stacks, others, method, is_left_out, scored.seen
@@ -139,15 +147,18 @@ def report_evaluation(
 
     def write(predicted: Predicted, sample: Examples, stacks: np.ndarray) -> None:
         seen = were_trained_on(predicted.rows, model.manifest.training_hashes)
-        _write(files, model, _Evidence(predicted, predicted, sample, stacks, seen=seen).unseen())
+        evidence = _Evidence(
+            predicted, predicted, sample, stacks, seen=seen, unknown_label=unknown_label
+        )
+        _write(files, model, evidence.unseen())
 
-    def predict(rows: Examples) -> np.ndarray:
+    def predict(rows: Examples) -> Outputs:
         sample = np.random.default_rng(0).permutation(len(rows))[:_LAYER_ROWS]
         stacks = {}
         if model.backbone is None:  # There are no layers to score.
-            predicted = Predicted(rows, model.predict_proba(rows))
+            predicted = Predicted(rows, model.predict(rows))
             write(predicted, rows, np.zeros((0, 0)))
-            return predicted.probabilities
+            return predicted.outputs
 
         def keep(numbers: np.ndarray, batch: dict[str, np.ndarray]) -> None:
             for place in np.flatnonzero(np.isin(numbers, sample)):
@@ -159,7 +170,7 @@ def report_evaluation(
             predicted = Predicted(rows, model.run(rows, source, DEFAULT_FEATURES, keep))
         kept = np.array([stacks[row] for row in sample])
         write(predicted, rows.take(sample), kept)
-        return predicted.probabilities
+        return predicted.outputs
 
     return model.evaluate(examples, top_k, predict, unknown_label)
 
@@ -170,14 +181,18 @@ def _write(files: ReportFiles, model: TrainedModel, evidence: _Evidence) -> None
     task = model.task
     classes = manifest.classes
     members = manifest.training.members
-    rows, probabilities = evidence.scored
-    forecast = Forecast(task, model.decision, rows.targets(classes), probabilities)
+    rows, outputs = evidence.scored
+    forecast = model.forecast(rows, outputs, evidence.unknown_label)
     suspects = diagnosis.suspects(evidence.searched, model)
     fields = ["line", "label", "prediction", "label_probability", "text"]
     fields += ["verdict"] if rows.pairs is None else ["text_pair", "verdict"]
     fields = list(dict.fromkeys([*fields, *(name for row in suspects for name in row)]))
     save_table(Table.of("the suspects", "csv", fields, suspects), files.suspects)
+    rivals = {name: forecast.agreement(x) for name, x in _baselines(evidence, classes).items()}
     report = ModelReport(
+        columns=manifest.columns,
+        classes=len(classes),
+        unlearnt=diagnosis.unlearnt_classes(evidence.searched, model),
         head=f"{manifest.head} ({' + '.join(members)})" if members else manifest.head,
         backbone=manifest.backbone["name"] if manifest.backbone else None,
         task=task,
@@ -185,11 +200,8 @@ def _write(files: ReportFiles, model: TrainedModel, evidence: _Evidence) -> None
         source=rows.source,
         score=score_forecast(forecast, classes),
         rivals={
-            name: diagnosis.intervals(forecast.agreement(chosen), task, rows.split_groups)
-            for name, chosen in {
-                "This model": forecast.chosen,
-                **_baselines(evidence, classes),
-            }.items()
+            name: diagnosis.intervals(agreement, task, rows.split_groups)
+            for name, agreement in {"This model": forecast.judged(), **rivals}.items()
         },
         cross_validated=not evidence.others,
         confusion=diagnosis.confusion(forecast.agreement(), classes),
@@ -231,7 +243,7 @@ def _worst_mistakes(
 ) -> list[tuple[str, Explanation]]:
     """The wrong answers that the model was surest of, each with its row's own label."""
     task = model.task
-    wrong = np.flatnonzero(~forecast.agreement().right)
+    wrong = np.flatnonzero(~forecast.judged().right)
     order = np.argsort(
         -task.confidence(forecast.probabilities, forecast.chosen)[wrong], kind="stable"
     )
@@ -239,4 +251,4 @@ def _worst_mistakes(
     if not len(worst):
         return []
     labels = map(as_text, task.cells(worst.required_labels))
-    return list(zip(labels, explain(model, worst), strict=True))
+    return list(zip(labels, explain(model, worst, effort=_MISTAKE_WORDS), strict=True))

@@ -6,8 +6,10 @@ from typing import TYPE_CHECKING, NamedTuple
 import jinja2
 
 import cnntrans_tf as ct
+from cnntrans_tf.data.table import as_text
 from cnntrans_tf.errors import InputError, option
 from cnntrans_tf.explanation.explanation import Explanation
+from cnntrans_tf.reports.tables import table_file
 from cnntrans_tf.runtime.budget import format_duration
 from cnntrans_tf.storage.outputs import OutputFile
 from cnntrans_tf.storage.paths import PathLike, local_path
@@ -22,6 +24,20 @@ class ReportFiles(NamedTuple):
 
     page: OutputFile
     suspects: OutputFile
+
+
+class ResultFiles(NamedTuple):
+    """The rows that a check has found, and its page. Either may not be wanted."""
+
+    rows: OutputFile | None = None
+    page: OutputFile | None = None
+
+
+def result_files(
+    out: PathLike | None, report: PathLike | None, inputs: Sequence[PathLike], overwrite: bool
+) -> ResultFiles:
+    rows = table_file(out, inputs, overwrite) if out else None
+    return ResultFiles(rows, page_file(report, inputs, overwrite) if report else None)
 
 
 def page_file(name: PathLike, inputs: Sequence[PathLike], overwrite: bool) -> OutputFile:
@@ -71,6 +87,6 @@ def render(template: str, result: object, **helpers: object) -> str:
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
     )
-    environment.filters |= {"percent": "{:.1%}".format, "thousands": "{:,}".format}
+    environment.filters |= {"percent": "{:.1%}".format, "thousands": "{:,}".format, "cell": as_text}
     page = environment.get_template(template)
     return page.render(result=result, duration=format_duration, **helpers)

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 STRONG = "#1d5fa8"
 WEAK = "#8a929c"
+ALARM = "#c8401e"
 
 
 def new_figure(height: float, width: float = 8, grid: str = "both") -> tuple[Figure, Axes]:
@@ -67,6 +68,24 @@ def _rows(names: list[str], label: str) -> tuple[Figure, Axes]:
     axes.set_ylim(len(names) - 0.5, -0.5)
     axes.set_xlabel(label)
     return figure, axes
+
+
+def change_plot(changes: dict[str, tuple[float, float, bool]], label: str, *sides: str) -> str:
+    """For each name, a share before and after, and whether the change is clear."""
+    names = [name if len(name) <= 40 else f"{name[:39]}…" for name in changes]
+    figure, axes = _rows(names, label)
+    before, after, are_clear = np.array(list(changes.values())).T
+    places = np.arange(len(names))
+    colors = [ALARM if is_clear else STRONG for is_clear in are_clear]
+    axes.hlines(places, 100 * before, 100 * after, colors, linewidth=2)
+    axes.plot(100 * before, places, "o", color=WEAK, markerfacecolor="white", label=sides[0])
+    axes.scatter(100 * after, places, color=colors, zorder=3)
+    axes.plot([], [], "o", color=STRONG, label=sides[1])
+    if are_clear.any():
+        axes.plot([], [], "o", color=ALARM, label="a clear change")
+    figure.set_figheight(figure.get_figheight() + 0.4)
+    figure.legend(loc="outside upper center", ncols=3, frameon=False)
+    return address(figure)
 
 
 def calibration_plot(result: "ModelReport") -> str:

@@ -36,7 +36,10 @@ def save_table(table: Table, file: OutputFile, escape_formulas: bool = True) -> 
     ending = file.path.suffix.lower()
     with file.writing() as draft:
         if ending == ".xlsx":
-            ct.reports.binary_tables.write_workbook(draft, table.columns, _flat_rows(table))
+            is_typed = table.format not in SEPARATORS
+            ct.reports.binary_tables.write_workbook(
+                draft, table.columns, _flat_rows(table), is_typed
+            )
         elif ending == ".parquet":
             ct.reports.binary_tables.write_parquet(
                 draft, table.columns, _flat_rows(table), table.schema

@@ -80,8 +80,9 @@ def run(
         out, budget, space, fine_tune, tuner, max_trials, restart, max_latency, workers
     )
     plain = TextClassifier(**{**(baseline.get_params() if baseline else {}), **settings})
-    if plain.classes is not None or plain.target_accuracy is not None:
-        raise InputError("`classes` and `target_accuracy` are for `fit`, and not for a search.")
+    for name in ("classes", "target_accuracy", "out_of_scope", "unknown_label"):
+        if getattr(plain, name) is not None:
+            raise InputError(f"`{name}` is for `fit`, and not for a search.")
     configs = configs_of(plain)
     examples = training_rows(plain, data, labels).with_groups(groups)
     rows = TrainingData(examples, validation_data, test_data)

@@ -30,6 +30,7 @@ from cnntrans_tf.tasks.decision import Decision
 from cnntrans_tf.training.candidate import Candidate
 from cnntrans_tf.training.data import TrainingData
 from cnntrans_tf.training.record import BlendMember, TrainingRecord
+from cnntrans_tf.training.scope import scope_of
 from cnntrans_tf.training.scoring import decide, held_out_score, predictions_for, scale_logits
 
 _OVERRUN = 0.04  # Of the budget, which a refit may take beyond it.
@@ -249,12 +250,14 @@ class FinalSelection:
         held = mixture.held_out.among(features.part("validation"))
         held = dataclasses.replace(held, seen=self.data.seen.get("validation"))
         modules = (find_head(entry.head).module for entry in entries)
+        scope, _ = scope_of(rows, mixture.held_out, decision)
         return TrainedModel.from_head(head, rows).updated(
             head=name,
             head_module=next(filter(None, modules), None),
             training=record,
             scores=HeldOutScores(validation=held_out_score(held, decision, True), test=None),
             decision=decision,
+            scope=scope,
         )
 
     def _confirm(self, finalist: Finalist) -> Confirmation:

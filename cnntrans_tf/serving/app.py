@@ -118,12 +118,12 @@ class Service:
             examples, by_row = protocol.parse_request(body, version.interface.inputs)
             if len(examples) > MAX_ROWS:
                 raise HTTPException(413, f"A request may have {MAX_ROWS} rows. Send them in parts.")
-            probabilities = await self._batcher.score(version.model, examples)
+            outputs = await self._batcher.score(version.model, examples)
         except InputError as error:
             raise HTTPException(400, str(error)) from None
         except QueueFullError:
             raise _busy("The queue is full.") from None
-        return _json(protocol.answer(version.interface, probabilities, by_row))
+        return _json(protocol.answer(version.interface, outputs, by_row))
 
     def _version(self, request: Request) -> Version:
         version = self.current.version

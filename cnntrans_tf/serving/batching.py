@@ -2,13 +2,13 @@
 
 import asyncio
 import collections
+import itertools
 from collections.abc import Callable
 from typing import NamedTuple
 
-import numpy as np
-
 from cnntrans_tf.data.examples import Examples
 from cnntrans_tf.model.trained_model import TrainedModel
+from cnntrans_tf.tasks.decision import Outputs
 
 MAX_ROWS = 1024  # In a request, and in a batch.
 MAX_WAITING_ROWS = 8192
@@ -23,7 +23,7 @@ class _Job(NamedTuple):
     model: TrainedModel
     examples: Examples
     characters: int
-    result: asyncio.Future[np.ndarray]
+    result: asyncio.Future[Outputs]
 
 
 class Batcher:
@@ -40,7 +40,7 @@ class Batcher:
         self._characters = 0
         self.rows = 0  # That are waiting.
 
-    async def score(self, model: TrainedModel, examples: Examples) -> np.ndarray:
+    async def score(self, model: TrainedModel, examples: Examples) -> Outputs:
         characters = sum(len(text) for texts in examples.text_columns for text in texts)
         has_room = self._characters + characters <= MAX_WAITING_CHARACTERS
         if not has_room or self.rows + len(examples) > MAX_WAITING_ROWS:
@@ -81,10 +81,11 @@ class Batcher:
         return jobs
 
 
-def _run(jobs: list[_Job]) -> list[np.ndarray]:
+def _run(jobs: list[_Job]) -> list[Outputs]:
     columns = zip(*(job.examples.text_columns for job in jobs), strict=True)
     texts = [[text for part in parts for text in part] for parts in columns]
     model = jobs[0].model
     with model.prediction_pass(None, quiet=True) as source:
-        probabilities = model.run(Examples.of_columns(texts), source)
-    return np.split(probabilities, np.cumsum([len(job.examples) for job in jobs[:-1]], dtype=int))
+        outputs = model.run(Examples.of_columns(texts), source)
+    ends = itertools.accumulate((len(job.examples) for job in jobs), initial=0)
+    return [outputs.take(slice(*span)) for span in itertools.pairwise(ends)]

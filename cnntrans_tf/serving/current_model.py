@@ -64,6 +64,6 @@ class CurrentModel:
         manifest = model.manifest
         model.predict_proba(Examples([_WARM_UP], [_WARM_UP] if manifest.paired else None))
         top_k = max(self._top_k, stored.export.top_k if stored.export else 1)
-        interface = Interface(model.task, manifest.classes, model.decision, manifest.paired, top_k)
+        interface = model.interface(top_k)
         is_numbered = stored.export and stored.path.name.isdecimal()
         return Version(int(stored.path.name) if is_numbered else 1, model, interface)

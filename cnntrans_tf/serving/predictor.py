@@ -34,7 +34,7 @@ class Predictor:
         return self._model.predict_proba(self._model.texts(texts))
 
     def predict(self, texts: Texts | Source) -> list[object]:
-        """Each row's label or list of labels. Below the minimum confidence, a label is None."""
+        """Each row's label or list of labels. A label that is withheld is None."""
         task = self._model.task
-        answers = task.answer(self._model.decision, self.predict_proba(texts))
+        answers = task.answer(self._model.decision, self._model.predict(self._model.texts(texts)))
         return task.cells(task.decode(answers, np.array(self.classes, object)))

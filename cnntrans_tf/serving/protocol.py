@@ -12,6 +12,7 @@ from cnntrans_tf.data.examples import Examples
 from cnntrans_tf.data.table import as_json
 from cnntrans_tf.errors import InputError
 from cnntrans_tf.export.interface import Interface
+from cnntrans_tf.tasks.decision import REASONS, Outputs
 
 SIGNATURE = "serving_default"
 _TYPES = {"U": "DT_STRING", "O": "DT_STRING", "f": "DT_FLOAT", "b": "DT_BOOL"}
@@ -57,25 +58,28 @@ def example(names: list[str]) -> Json:
     return {"instances": [dict.fromkeys(names, "Where is my parcel?")]}
 
 
-def answer(interface: Interface, probabilities: np.ndarray, by_row: bool) -> Json:
-    columns = {name: value.tolist() for name, value in outputs(interface, probabilities).items()}
+def answer(interface: Interface, found: Outputs, by_row: bool) -> Json:
+    columns = {name: value.tolist() for name, value in outputs(interface, found).items()}
     if not by_row:
         return {"outputs": columns}
     rows = zip(*columns.values(), strict=True)
     return {"predictions": [dict(zip(columns, row, strict=True)) for row in rows]}
 
 
-def outputs(interface: Interface, probabilities: np.ndarray) -> dict[str, np.ndarray]:
+def outputs(interface: Interface, found: Outputs) -> dict[str, np.ndarray]:
     """The SavedModel's. A withheld label is '', and several are a JSON list."""
-    task, classes, decision, _, top_k = interface
+    task, classes, decision, _, top_k, _ = interface
+    probabilities = found.probabilities
     names = np.array([str(name) for name in classes], object)
-    answers = task.answer(decision, probabilities)
+    answers = task.answer(decision, found)
     labels = task.cells(task.decode(answers, names))
     if task.is_exclusive:
         result = {"label": np.array([label or "" for label in labels], object)}
     else:
         result = {"label": np.array([*map(as_json, labels)], object), "chosen": answers}
     result["probabilities"] = probabilities
+    if decision.withholds:
+        result["reason"] = np.array(REASONS, object)[task.reasons(decision, found)]
     if top_k > 1:
         first = decision.ranked(probabilities, top_k)
         result["top_labels"] = names[first]
@@ -91,7 +95,7 @@ def status(version: int) -> Json:
 
 
 def metadata(name: str, version: int, interface: Interface) -> Json:
-    no_rows = outputs(interface, np.zeros((0, len(interface.classes)), np.float32))
+    no_rows = outputs(interface, Outputs(np.zeros((0, len(interface.classes)), np.float32)))
     signature = {
         "inputs": {name: _tensor(name, np.array([], str)) for name in interface.inputs},
         "outputs": {name: _tensor(name, value) for name, value in no_rows.items()},

@@ -8,7 +8,7 @@ import numpy as np
 import scipy
 
 from cnntrans_tf.tasks.decision import Decision
-from cnntrans_tf.tasks.task import Fit, SoftmaxFitter, Task
+from cnntrans_tf.tasks.task import Fit, SoftmaxFitter, Task, likeliest
 
 _THRESHOLDS = [percent / 100 for percent in (*range(50, 0, -2), *range(55, 100, 5))]
 # With this many held-out labels, a threshold goes half way from its neutral value to its best one.
@@ -85,14 +85,15 @@ class MultiLabel(Task):
     def decision(self, classes: int, threshold: float = 0.5) -> Decision:
         return Decision(self.metric, thresholds=[threshold] * classes)
 
-    def answer(self, rule: Decision, probabilities: np.ndarray) -> np.ndarray:
-        chosen = probabilities >= np.array(rule.thresholds, np.float32)
-        if rule.at_least_one:
-            best = rule.weighted(probabilities).argmax(axis=1)
-            chosen[np.arange(len(best)), best] |= ~chosen.any(axis=1)
-        if rule.min_confidence:
-            chosen &= probabilities >= np.float32(rule.min_confidence)
-        return chosen
+    def picked(self, rule: Decision, probabilities: np.ndarray, ops: ModuleType = np) -> np.ndarray:
+        reached = probabilities >= np.array(rule.thresholds, np.float32)
+        if not rule.at_least_one:
+            return reached
+        has_none = ~ops.any(reached, axis=1, keepdims=True)
+        return reached | (likeliest(rule, probabilities, ops) & has_none)
+
+    def encode_marks(self, marks: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
+        return marks
 
     def withheld_as(self, answers: np.ndarray, number: int, classes: int) -> np.ndarray:
         widened = np.pad(answers, [(0, 0), (0, classes - answers.shape[1])])

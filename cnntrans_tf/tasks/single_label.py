@@ -7,7 +7,7 @@ import numpy as np
 import scipy
 
 from cnntrans_tf.tasks.decision import Decision
-from cnntrans_tf.tasks.task import UNSEEN, Fit, SoftmaxFitter, Task
+from cnntrans_tf.tasks.task import UNSEEN, Fit, SoftmaxFitter, Task, likeliest
 
 
 class SingleLabel(Task):
@@ -68,12 +68,11 @@ class SingleLabel(Task):
     def decision(self, classes: int, threshold: float = 0.5) -> Decision:
         return Decision(self.metric)
 
-    def answer(self, rule: Decision, probabilities: np.ndarray) -> np.ndarray:
-        best = rule.weighted(probabilities).argmax(axis=1)
-        if not rule.min_confidence:
-            return best
-        is_unsure = self.confidence(probabilities, best) < np.float32(rule.min_confidence)
-        return np.where(is_unsure, UNSEEN, best)
+    def picked(self, rule: Decision, probabilities: np.ndarray, ops: ModuleType = np) -> np.ndarray:
+        return likeliest(rule, probabilities, ops)
+
+    def encode_marks(self, marks: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
+        return np.where(marks.any(axis=1), marks.argmax(axis=1), UNSEEN)
 
     def withheld_as(self, answers: np.ndarray, number: int, classes: int) -> np.ndarray:
         return np.where(answers == UNSEEN, number, answers)

@@ -4,13 +4,13 @@ import abc
 import dataclasses
 from collections.abc import Callable
 from types import ModuleType
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 import scipy
 
 from cnntrans_tf.tasks.agreement import Agreement
-from cnntrans_tf.tasks.decision import Decision
+from cnntrans_tf.tasks.decision import REASONS, Decision, Outputs
 
 UNSEEN = -1  # The number of a label that is not among the classes.
 # A scale for the scores, each class's bias, and the summed loss under those.
@@ -22,7 +22,8 @@ SoftmaxFitter = Callable[[np.ndarray, np.ndarray], Fit]  # From scores and class
 class Task(abc.ABC):
     """`labels` are the user's own. `targets` encode them, and `chosen` encodes a model's likewise.
 
-    Where a method takes `ops`, that is `numpy` or `keras.ops`.
+    Where a method takes `ops`, that is `numpy`, `keras.ops` or their like for an ONNX graph. So the
+    decision rule is written once, for `predict` and for both exports.
 
     Attributes:
         name: What it is stored under.
@@ -96,8 +97,12 @@ class Task(abc.ABC):
         """The rule before it is tuned."""
 
     @abc.abstractmethod
-    def answer(self, rule: Decision, probabilities: np.ndarray) -> np.ndarray:
-        """The labels that the rule gives. A single label that is withheld is `UNSEEN`."""
+    def picked(self, rule: Decision, probabilities: np.ndarray, ops: ModuleType = np) -> np.ndarray:
+        """Marks each row's classes under the rule, before any is withheld."""
+
+    @abc.abstractmethod
+    def encode_marks(self, marks: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
+        """The marked classes, as targets are. A single label that is missing is `UNSEEN`."""
 
     @abc.abstractmethod
     def withheld_as(self, answers: np.ndarray, number: int, classes: int) -> np.ndarray:
@@ -132,8 +137,39 @@ class Task(abc.ABC):
         """Each row's labels as one cell of a table."""
 
     def choose(self, rule: Decision, probabilities: np.ndarray) -> np.ndarray:
-        """`answer`, with no floor on confidence."""
-        return self.answer(dataclasses.replace(rule, min_confidence=0.0), probabilities)
+        """The labels that the rule gives, if none is withheld."""
+        return self.encode_marks(self.picked(rule, probabilities), probabilities)
+
+    def answer(self, rule: Decision, outputs: Outputs) -> np.ndarray:
+        """The labels that the rule gives."""
+        return self.encode_marks(self.given(rule, outputs), outputs.probabilities)
+
+    def given(self, rule: Decision, outputs: Outputs, ops: ModuleType = np) -> np.ndarray:
+        """Marks each row's classes, less those that are withheld."""
+        marks = self.picked(rule, outputs.probabilities, ops)
+        if rule.min_confidence:
+            marks = marks & (outputs.probabilities >= np.float32(rule.min_confidence))
+        if not rule.withholds:
+            return marks
+        return marks & ops.expand_dims(ops.equal(self.reasons(rule, outputs, ops), 0), 1)
+
+    def reasons(self, rule: Decision, outputs: Outputs, ops: ModuleType = np) -> np.ndarray:
+        """For each row, a place in `REASONS`. It is 0 if the row has its answer."""
+        probabilities = outputs.probabilities
+        marks = self.picked(rule, probabilities, ops)
+        is_unsure = ops.any(marks, axis=1) & bool(rule.min_confidence)
+        is_unsure &= ~ops.any(marks & (probabilities >= np.float32(rule.min_confidence)), axis=1)
+        causes = [(is_unsure, "low confidence")]
+        if rule.unknown is not None:
+            causes.append((ops.take(marks, rule.unknown, axis=1), "out of scope"))
+        if rule.max_novelty is not None and outputs.novelty is not None:
+            causes.append((outputs.novelty > np.float32(rule.max_novelty), "out of scope"))
+        if outputs.is_empty is not None:
+            causes.append((outputs.is_empty, "empty text"))
+        result: Any = 0
+        for holds, reason in causes:
+            result = ops.where(holds, REASONS.index(reason), result)
+        return result
 
     def score(self, rule: Decision, probabilities: np.ndarray, targets: np.ndarray) -> float:
         """The value of the rule's own metric."""
@@ -167,3 +203,9 @@ class Task(abc.ABC):
 
     def agreement(self, targets: np.ndarray, chosen: np.ndarray, classes: int) -> Agreement:
         return Agreement(self.matrix(targets, classes), self.matrix(chosen, classes))
+
+
+def likeliest(rule: Decision, probabilities: np.ndarray, ops: ModuleType) -> np.ndarray:
+    """Marks the class of each row whose weighted probability is greatest."""
+    best = ops.argmax(rule.weighted(probabilities), axis=1, keepdims=True)
+    return ops.equal(best, np.arange(probabilities.shape[1]))

@@ -10,7 +10,7 @@ import numpy as np
 from cnntrans_tf.data.labels import Label
 from cnntrans_tf.metrics.scores import Forecast
 from cnntrans_tf.records.features import Features
-from cnntrans_tf.tasks.decision import Decision
+from cnntrans_tf.tasks.decision import Decision, Outputs
 from cnntrans_tf.training.record import Findings
 
 if TYPE_CHECKING:
@@ -24,12 +24,14 @@ class HeldOut:
     Attributes:
         method: `validation`, `test`, or for training rows `leave-one-out` or `cross-validation`.
         seen: Of rows that the user held out, marks those that copy a training row all the same.
+        novelty: How unlike the other training rows each is, once that is known.
     """
 
     rows: Features
     probabilities: np.ndarray
     method: str
     seen: np.ndarray | None = None
+    novelty: np.ndarray | None = None
 
     @property
     def is_of_training_rows(self) -> bool:
@@ -40,7 +42,18 @@ class HeldOut:
         return self.rows.task.logits(self.probabilities)
 
     def take(self, places: np.ndarray | slice) -> "HeldOut":
-        return HeldOut(self.rows.take(places), self.probabilities[places], self.method)
+        probabilities, novelty, *_ = self.outputs.take(places)
+        return HeldOut(self.rows.take(places), probabilities, self.method, novelty=novelty)
+
+    @property
+    def outputs(self) -> Outputs:
+        return Outputs(self.probabilities, self.novelty)
+
+    def has_label(self, label: Label | None) -> np.ndarray:
+        """Marks the rows with a label that need not be among the classes."""
+        if label is None:
+            return np.zeros(len(self.rows), bool)
+        return self.rows.task.indicators(self.rows.examples().targets([label]), 1)[:, 0] > 0
 
     def among(self, rows: Features) -> "HeldOut":
         """For those of `rows` that it has, in rising order. Both are views of one extraction."""
@@ -49,10 +62,15 @@ class HeldOut:
     def unseen(self) -> "HeldOut":
         return self if self.seen is None else self.take(~self.seen)
 
-    def forecast(self, decision: Decision) -> Forecast:
+    def forecast(self, decision: Decision, unknown_label: Label | None = None) -> Forecast:
         rows = self.rows
         assert rows.labels is not None
-        return Forecast(rows.task, decision, rows.labels, self.probabilities, rows.split_groups)
+        forecast = Forecast(
+            rows.task, decision, rows.labels, self.probabilities, rows.split_groups, self.novelty
+        )
+        if unknown_label is None:
+            return forecast
+        return forecast.with_unknown(rows.examples(), rows.classes, unknown_label)
 
 
 @dataclasses.dataclass(frozen=True)

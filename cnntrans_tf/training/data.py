@@ -20,6 +20,7 @@ from cnntrans_tf.data.labels import Label
 from cnntrans_tf.data.opening import Source
 from cnntrans_tf.data.reading import Labelled, load_labelled
 from cnntrans_tf.errors import InputError, option, without_column_options
+from cnntrans_tf.metrics.scores import classes_with
 from cnntrans_tf.runtime.progress import log
 from cnntrans_tf.training.class_names import ClassList, Descriptions, read_classes, with_listed
 from cnntrans_tf.training.unlabelled import read_unlabelled
@@ -44,6 +45,7 @@ class TrainingData:
         dialect: Dialect | None = None,
         listed: ClassList = None,
         unlabelled: Texts | Source = None,
+        unknown_label: Label | None = None,
     ) -> None:
         self.train = train = _without_weightless(train)
         self.descriptions: Descriptions | None = None
@@ -62,7 +64,9 @@ class TrainingData:
                         source, train.columns.for_classes(self.classes), use, dialect
                     )
                 check_pairing(rows, train.pairs is not None)
-                self.held_out[use] = scorable(rows, train.task, self.classes)
+                self.held_out[use] = scorable(
+                    rows, train.task, classes_with(unknown_label, self.classes)
+                )
                 self.seen[use] = self._seen_in_training(rows)
         self.unlabelled: Examples | None = None
         if (listed is not None or unlabelled is not None) and train.pairs is not None:

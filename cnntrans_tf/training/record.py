@@ -1,6 +1,6 @@
 """What a model records of its training."""
 
-from typing import Self
+from typing import NamedTuple, Self
 
 import msgspec
 
@@ -67,7 +67,7 @@ class TrainingRecord(Findings, frozen=True, kw_only=True, omit_defaults=False):
         trial: The one that a search kept, unless it kept a `blend`.
         teacher: A student's. It learnt from `augmented` texts besides its `rows`, and gave the
             teacher's label to the share `agreement` of so many `held_out` texts.
-        task: If the user named it. This and the next four are settings that a clone needs, and
+        task: If the user named it. This and the next six are settings that a clone needs, and
             could not tell otherwise. A mapping is kept as pairs, since JSON's keys are strings.
         earlier: What an earlier release recorded, and this one does not.
     """
@@ -90,9 +90,19 @@ class TrainingRecord(Findings, frozen=True, kw_only=True, omit_defaults=False):
     task: str | None = None
     class_weight: str | list[tuple[Label | bool, float]] | None = None
     target_accuracy: float | None = None
+    out_of_scope: float | None = None
+    unknown_label: Label | bool | None = None
     classes: list[tuple[Label | bool, str]] | None = None
     prompt: str | None = None
     earlier: dict[str, object] = {}
 
     def updated(self, **changes: object) -> Self:
         return msgspec.structs.replace(self, **changes)
+
+
+class Withholding(NamedTuple):
+    """What the user has asked of the rows that get no answer."""
+
+    target_accuracy: float | None = None
+    out_of_scope: float | None = None
+    unknown_label: Label | None = None

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import keras
 import numpy as np
 
+from cnntrans_tf.data.labels import Label
 from cnntrans_tf.errors import InputError, option
 from cnntrans_tf.heads.fine_tuned import FineTuned
 from cnntrans_tf.heads.inputs import predict
@@ -17,6 +18,11 @@ from cnntrans_tf.records.features import Features
 from cnntrans_tf.runtime.progress import log
 from cnntrans_tf.tasks.decision import Decision
 from cnntrans_tf.training.candidate import Candidate, HeldOut
+from cnntrans_tf.training.record import Withholding
+from cnntrans_tf.training.scope import DEFAULT_SHARE, MIN_ROWS, Scope, scope_of, with_novelty
+
+# Of ordinary texts, that a limit on novelty may give up.
+_SHARES = (0.0, 0.005, 0.01, 0.02, 0.03, 0.05, 0.075, 0.1, 0.15, 0.2)
 
 
 class Conclusion(NamedTuple):
@@ -25,6 +31,7 @@ class Conclusion(NamedTuple):
     decision: Decision
     scores: HeldOutScores
     held_out: dict[str, HeldOut]
+    scope: Scope | None
 
 
 def predictions_for(
@@ -57,11 +64,13 @@ def scale_logits(head: keras.Model, scale: np.ndarray | float) -> bool:
     return False
 
 
-def held_out_score(held: HeldOut, decision: Decision, selected: bool = False) -> Scores:
+def held_out_score(
+    held: HeldOut, decision: Decision, selected: bool = False, unknown_label: Label | None = None
+) -> Scores:
     """The scores, with what flatters them: that these rows picked the model, or trained it."""
 
     def score(mask: np.ndarray) -> Scores:
-        return score_forecast(held.take(mask).forecast(decision), held.rows.classes)
+        return score_forecast(held.take(mask).forecast(decision, unknown_label), held.rows.classes)
 
     result = score_apart(score, np.zeros(len(held.rows), bool) if held.seen is None else held.seen)
     result["method"] = held.method
@@ -98,12 +107,45 @@ def with_target(decision: Decision, held: HeldOut | None, target: float) -> Deci
     return dataclasses.replace(decision, min_confidence=floor)
 
 
+def with_scope(
+    decision: Decision, scope: Scope | None, held: HeldOut | None, asked: Withholding
+) -> Decision:
+    """With the limit on novelty that was asked for, or else one that off-topic rows call for."""
+    share = asked.out_of_scope
+    label = asked.unknown_label
+    if share is None and label is not None:
+        if scope and held and held.has_label(label).any():
+            share = _best_share(decision, scope, held, label)
+        elif decision.unknown is None:
+            share = DEFAULT_SHARE
+            log.warning(
+                f"No training or validation row has the label {label!r}, so only "
+                f"{option('out_of_scope', share)} tells off-topic texts."
+            )
+    if not share:
+        return decision
+    if scope is None:
+        raise InputError(
+            f"{option('out_of_scope')} needs {MIN_ROWS} labelled rows that can be held out. Add "
+            f"rows, or give some with {option('validation')}."
+        )
+    return scope.applied_to(decision, share)
+
+
+def _best_share(decision: Decision, scope: Scope, held: HeldOut, label: Label) -> float:
+    """The one that gets the most rows right, as far as that is clear."""
+    rules = (scope.applied_to(decision, share) for share in _SHARES)
+    outcomes = [held.forecast(rule, label).judged() for rule in rules]
+    best = int(np.argmax([outcome.score("accuracy") for outcome in outcomes]))
+    return _SHARES[best] if outcomes[best].trust_over(outcomes[0], "accuracy") else 0.0
+
+
 def conclude(
     fitted: Candidate,
     sets: Mapping[str, Features],
     wanted: Decision,
     seen: Mapping[str, np.ndarray],
-    target_accuracy: float | None = None,
+    asked: Withholding,
 ) -> Conclusion:
     """`sets` are the rows by their use. A model from class names has none for `train`."""
     own = fitted.held_out
@@ -119,20 +161,31 @@ def conclude(
     if own and (fitted.selected or own.is_of_training_rows):
         decision = decide(wanted, sets["train"], own)
         is_selected = fitted.selected or "validation" not in sets
-    held = {"validation": own} if own else {}
-    for use in ("validation", "test"):
-        if use in sets:
-            held[use] = predictions_for(fitted.head, sets[use], use, seen[use])
-    if target_accuracy is not None:
-        decision = with_target(decision, held.get("validation"), target_accuracy)
+    held = {
+        use: predictions_for(fitted.head, sets[use], use, seen[use])
+        for use in ("validation", "test")
+        if use in sets
+    }
+    scope = None
+    if "train" in sets and (own := own or held.get("validation")):
+        scope, own = scope_of(sets["train"], own, decision, asked.unknown_label)
+    if scope:
+        held = {use: with_novelty(rows, scope) for use, rows in held.items()}
+    if own:
+        held.setdefault("validation", own)
+    decision = with_scope(decision, scope, held.get("validation"), asked)
+    is_selected |= bool(decision.out_of_scope) and asked.out_of_scope is None
+    if asked.target_accuracy is not None:
+        decision = with_target(decision, held.get("validation"), asked.target_accuracy)
         is_selected = True
     scores = HeldOutScores(validation=None, test=None)
     if "validation" in held:
-        score = scores["validation"] = held_out_score(held["validation"], decision, is_selected)
+        score = held_out_score(held["validation"], decision, is_selected, asked.unknown_label)
+        scores["validation"] = score
         _report_weakness(score, held["validation"].rows)
     if "test" in held:
-        scores["test"] = held_out_score(held["test"], decision)
-    return Conclusion(decision, scores, held)
+        scores["test"] = held_out_score(held["test"], decision, False, asked.unknown_label)
+    return Conclusion(decision, scores, held, scope)
 
 
 def _report_weakness(score: Scores, rows: Features) -> None:

@@ -1,3 +1,4 @@
+import dataclasses
 import re
 
 import numpy as np
@@ -5,8 +6,8 @@ import pytest
 from scipy.stats import binomtest
 
 import cnntrans_tf as ct
-from cnntrans_tf.metrics.abstention import assured_accuracies, coverage, score_with_unknown
-from cnntrans_tf.metrics.scores import Forecast
+from cnntrans_tf.metrics.abstention import assured_accuracies, coverage
+from cnntrans_tf.metrics.scores import Forecast, Unknown, score_forecast
 from cnntrans_tf.tasks.decision import Decision
 from cnntrans_tf.tasks.multi_label import MULTI_LABEL
 from cnntrans_tf.tasks.single_label import SINGLE_LABEL
@@ -63,16 +64,20 @@ def test_few_rows_promise_little():
 def test_no_answer_is_right_for_an_unknown_row_alone():
     confidence = [0.9, 0.6, 0.6, 0.9]
     truth, classes = np.array([0, 0, 2, 2]), ["a", "b", "other"]
-    scores = score_with_unknown(
-        forecast(truth, confidence, Decision(min_confidence=0.8)), classes, 2
+
+    marks = np.eye(4, dtype=np.int8)[truth]
+    own = np.where(truth == 2, -1, truth)
+    single = forecast(own, confidence, Decision(min_confidence=0.8))
+    scores = score_forecast(
+        dataclasses.replace(single, unknown=Unknown(classes, 2, truth)), classes[:2]
     )
+    assert scores["off_topic"] == {"rows": 2, "caught": 0.5, "given_up": 0.5}
+    assert scores["unanswered"] == {"low confidence": 2}
     assert scores["accuracy"] == 0.5
     assert scores["per_class"]["other"] == {"precision": 0.5, "recall": 0.5, "f1": 0.5, "rows": 2}
-    rule, truth = Decision(thresholds=[0.8, 0.8]), np.eye(4, dtype=np.int8)[truth]
-    assert (
-        score_with_unknown(forecast(truth, confidence, rule, MULTI_LABEL), classes, 2)["accuracy"]
-        == 0.5
-    )
+    several = forecast(marks[:, :3], confidence, Decision(thresholds=[0.8, 0.8]), MULTI_LABEL)
+    several = dataclasses.replace(several, unknown=Unknown(classes, 2, marks))
+    assert several.judged().score("accuracy") == 0.5
 
 
 def test_a_target_accuracy_is_saved_with_the_model(cnntrans, write_csv, bert, tmp_path):

@@ -103,5 +103,5 @@ def _shown(cell: openpyxl.cell.ReadOnlyCell) -> str:
     if form := re.fullmatch(r"0+(?:\.(0+))?", cell.number_format):
         shown = f"{value:0{len(form[0])}.{len(form[1] or '')}f}"
         if float(shown) == value:
-            return shown
+            return Number(shown)
     return Number(int(value) if value == int(value) else value)
