@@ -138,7 +138,7 @@ class TrainedModel:
         if self.manifest.scope is None:
             raise InputError(
                 "This model has no record of what its training rows were like. Give a model folder "
-                f"that this release's train or search has made, from {MIN_ROWS} rows or more."
+                f"that this release's train or search has made, with {MIN_ROWS} held-out rows."
             )
         return self.manifest.scope
 

@@ -38,16 +38,16 @@ def test_another_mix_of_classes_is_named(live):
 def test_new_texts_are_grouped_for_labelling(live, cnntrans, write_csv, tmp_path, monkeypatch):
     monkeypatch.setattr("cnntrans_tf.data.rows_to_predict.CHUNK_ROWS", 100)
     live.save(tmp_path / "model")
-    path = write_csv("week.csv", id=range(430), text=NEW + STRANGE)
+    path = write_csv("week.csv", id=range(len(NEW) + 30), text=NEW + STRANGE)
     files = "--out", tmp_path / "new.csv", "--report", tmp_path / "drift.html"
     result = cnntrans("drift", tmp_path / "model", path, *files, status=1)
     assert result["drifted"]
-    assert result["out_of_scope"] > 30 / 430
+    assert result["out_of_scope"] > 30 / (len(NEW) + 30)
     assert set(result["groups"][0]["examples"]) <= set(STRANGE)
     with (tmp_path / "new.csv").open() as stream:
         rows = list(csv.DictReader(stream))
     assert list(rows[0]) == ["id", "text", "new_group", "prediction", "confidence", "label"]
-    assert (rows[0]["text"], rows[0]["label"]) == (STRANGE[int(rows[0]["id"]) - 400], "")
+    assert (rows[0]["text"], rows[0]["label"]) == (STRANGE[int(rows[0]["id"]) - len(NEW)], "")
     page = (tmp_path / "drift.html").read_text()
     assert "&lt;b&gt;" in page
     assert "<b>" not in page

@@ -116,8 +116,10 @@ def test_off_topic_rows_in_the_validation_file_alone_set_the_limit(settings_for_
     assert "No training or validation row has the label 'other'" in caplog.text
 
 
-def test_the_share_can_be_set_after_training(classifier, careful, cnntrans, model, bert):
-    (row,) = cnntrans("predict", model, "--input", STRANGE[5], "--out-of-scope", 0.1)["predictions"]
+def test_the_share_can_be_set_after_training(careful, cnntrans, light_model, bert):
+    (row,) = cnntrans("predict", light_model, "--input", STRANGE[5], "--out-of-scope", 0.1)[
+        "predictions"
+    ]
     assert row["reason"] == "out of scope"
     older = ["predict", FIXTURES / "model-v2", "--backbone", bert, "--input", "a"]
     assert "no record" in cnntrans(*older, "--out-of-scope", 0.1, status=2)["error"]

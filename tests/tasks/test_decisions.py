@@ -11,7 +11,7 @@ from cnntrans_tf.metrics.scores import Forecast, score_forecast
 from cnntrans_tf.model.config import wanted_decision
 from cnntrans_tf.model.manifest import Manifest
 from cnntrans_tf.model.predictions import prediction_columns
-from cnntrans_tf.tasks.decision import Decision
+from cnntrans_tf.tasks.decision import Decision, Outputs
 from cnntrans_tf.tasks.multi_label import MULTI_LABEL
 from cnntrans_tf.tasks.single_label import SINGLE_LABEL
 from cnntrans_tf.training.gradient.objectives import SmoothedCrossentropy
@@ -31,9 +31,10 @@ def manifest(task, decision):
 def test_one_label_by_hand():
     decision = Decision(weights=[1, 1, 2], min_confidence=0.5)
     assert SINGLE_LABEL.choose(decision, P).tolist() == [0, 2, 2]
-    assert prediction_columns(manifest(SINGLE_LABEL, decision), P, top_k=2) == {
+    assert prediction_columns(manifest(SINGLE_LABEL, decision), Outputs(P), top_k=2) == {
         "prediction": ["a", None, "c"],
         "confidence": [0.7, 0.25, 0.6],
+        "reason": [None, "low confidence", None],
         "top_1": ["a", "c", "c"],
         "top_1_probability": [0.7, 0.25, 0.6],
         "top_2": ["b", "a", "b"],
@@ -51,7 +52,7 @@ def test_one_label_by_hand():
 def test_several_labels_by_hand():
     decision = Decision(thresholds=[0.5, 0.3, 0.5], at_least_one=True)
     probabilities = P * np.float32([[1], [0.5], [1]])
-    columns = prediction_columns(manifest(MULTI_LABEL, decision), probabilities)
+    columns = prediction_columns(manifest(MULTI_LABEL, decision), Outputs(probabilities))
     assert columns == {"prediction": [["a"], ["a"], ["b", "c"]], "confidence": [0.7, 0.2, 0.3]}
     truth = np.array([[1, 0, 0, 0], [1, 0, 0, 1], [0, 0, 1, 0]])
     score = score_forecast(Forecast(MULTI_LABEL, decision, truth, probabilities), "abc")
