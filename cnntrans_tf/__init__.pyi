@@ -23,6 +23,7 @@ from .errors import InputError as InputError
 from .monitoring import diff as diff
 from .recipe import Recipe as Recipe
 from .records import Features as Features, FeatureSpec as FeatureSpec, extract as extract
+from .regressor import TextRegressor as TextRegressor
 from .serving import Predictor as Predictor
 
 __version__: str

@@ -18,6 +18,7 @@ _IN_PYTHON = {
     "header": "Dialect(header=True)",
     "no_header": "Dialect(header=False)",
     "single_label": "multi_label=False",
+    "task": "Columns(task=...)",
     "exact_labels": "exact_labels=True",
     "overwrite": "overwrite=True",
     "restart": "restart=True",

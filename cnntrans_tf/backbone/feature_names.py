@@ -16,12 +16,14 @@ KINDS = (*STACKS, "tokens", "ids")
 POOLINGS = STACKS[:3]
 SUBSETS = ("all", "upper-half", "middle-half", "every-second")
 MAX_WIDTH = 9216  # Of two stacks side by side: BERT-base's layers are averaged in twos.
-_NAME = re.compile(rf"({'|'.join(KINDS[:-1])})(?:_([1-9][0-9]*))?|ids")
+_NAME = re.compile(rf"({'|'.join(KINDS[:-1])})(?:_([1-9][0-9]*))?|ids|extra_(\d+)")
 
 
 @dataclasses.dataclass(frozen=True)
 class Feature:
     """A kind of feature, from the backbone cut off after `depth` layers.
+
+    `extra` is not the backbone's. It encodes a table's other columns, and `depth` is its width.
 
     >>> Feature.parse("tokens_10", num_layers=12), Feature.parse("tokens", 12).stored
     (Feature(kind='tokens', depth=10), 'tokens_12')
@@ -36,6 +38,8 @@ class Feature:
         if not match or int(match[2] or 0) > num_layers:
             hint = f"A suffix from _1 to _{num_layers} stops at that layer."
             raise unknown_name("feature", name, KINDS, hint)
+        if match[3]:
+            return cls("extra", int(match[3]))
         return cls(match[1], int(match[2] or num_layers)) if match[1] else cls("ids", 0)
 
     @property
@@ -58,6 +62,8 @@ class Feature:
 
     def shape(self, hidden_dim: int) -> tuple[int | None, int]:
         """One row's shape. `ids` holds each token's id and segment."""
+        if self.kind == "extra":
+            return 1, self.depth
         return self.depth if self.is_stack else None, 2 if self.kind == "ids" else hidden_dim
 
 
@@ -76,6 +82,10 @@ def tuning_sources(depth: int, stacks: Sequence[str] = ()) -> list[str]:
 def default_merge(num_layers: int, hidden_dim: int) -> int:
     """How many adjacent layers are averaged, so that two stacks keep within `MAX_WIDTH`."""
     return -(-2 * num_layers * hidden_dim // MAX_WIDTH)
+
+
+def of_the_text(names: Sequence[str]) -> list[str]:
+    return [name for name in dict.fromkeys(names) if not name.startswith("extra")]
 
 
 def is_feature(name: str) -> bool:

@@ -55,11 +55,13 @@ def run(arguments: Namespace) -> printing.Output:
 
 
 def _heads(result: Comparison) -> str:
+    metrics = result.protocol["metrics"]
     rows = []
     for name, head in result.heads.items():
-        scores = _spread(**head["accuracy"]), _spread(**head["macro_f1"])
+        scores = (_spread(**head[metric]) for metric in metrics)
         rows.append((name, *scores, f"{head['parameters']:,}", f"{head['seconds']:.1f}"))
-    return printing.table(("head", "accuracy %", "macro-F1 %", "parameters", "seconds/fit"), rows)
+    titles = (f"{title} %" for title in metrics.values())
+    return printing.table(("head", *titles, "parameters", "seconds/fit"), rows)
 
 
 def _spread(mean: float, std: float | None) -> str:

@@ -42,8 +42,9 @@ def run(arguments: Namespace) -> printing.Output:
     rows = [(f"agreement on {record.held_out:,} held-out texts", "", f"{record.agreement:.1%}")]
     if own and teachers:
         first, second = (scores["unseen"] or scores for scores in (teachers, own))
-        accuracies = f"{first['accuracy']:.1%}", f"{second['accuracy']:.1%}"
-        rows.append((f"accuracy on {second['rows']:,} test rows", *accuracies))
+        key = "accuracy" if teacher.task.has_classes else "r2"
+        figures = f"{first[key]:.1%}", f"{second[key]:.1%}"  # type: ignore[literal-required]
+        rows.append((f"{teacher.task.titles[0]} on {second['rows']:,} test rows", *figures))
     rows.append(("weights", format_size(large.bytes), format_size(small.bytes)))
     rows.append(("one text", f"{large.latency_ms:.1f} ms", f"{small.latency_ms:.1f} ms"))
     result = {

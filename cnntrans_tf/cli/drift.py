@@ -30,7 +30,8 @@ def run(arguments: Namespace) -> printing.Output:
 
 
 def _text(result: "Drift") -> str:
-    changes = {"out of scope": result.scope, "mean confidence": result.confidence}
+    changes = {"out of scope": result.scope}
+    changes |= {"mean confidence": result.confidence} if result.classes else {}
     changes |= {f"class {name}": result.classes[name] for name in list(result.classes)[:_SHOWN]}
     rows = [
         (name, f"{change.training:.1%}", f"{change.now:.1%}", "yes" if change.drifted else "")

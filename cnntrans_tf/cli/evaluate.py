@@ -45,10 +45,12 @@ def run(arguments: Namespace) -> printing.Output:
             *(f"{share:.1%}" for share in (score["precision"], score["recall"], score["f1"])),
             f"{score['rows']:,}",
         )
-        for name, score in sorted(shown["per_class"].items(), key=lambda item: item[1]["f1"])
+        for name, score in sorted(
+            shown.get("per_class", {}).items(), key=lambda item: item[1]["f1"]
+        )
     ]
     header = ("class, from the weakest", "precision", "recall", "F1", "rows")
-    text += f"\n{printing.class_table(header, rows)}"
+    text += f"\n{printing.class_table(header, rows)}" if rows else ""
     if steps := shown.get("coverage"):
         cells = [
             (f"{s['min_confidence']:g}", f"{s['share']:.1%}", f"{s['accuracy']:.1%}") for s in steps

@@ -1,5 +1,6 @@
 """`cnntrans export`."""
 
+import functools
 import statistics
 import timeit
 from argparse import ArgumentParser, Namespace
@@ -11,7 +12,8 @@ from cnntrans_tf.cli import options, printing
 from cnntrans_tf.data.reading import read_texts
 from cnntrans_tf.errors import without_column_options
 from cnntrans_tf.export.versions import FORMATS, check_export_target, export_precision
-from cnntrans_tf.model.folder import read_model
+from cnntrans_tf.model.folder import read_model, read_model_or_export
+from cnntrans_tf.model.trained_model import TrainedModel
 from cnntrans_tf.runtime.progress import format_size
 
 SUMMARY = "write the next version to serve, as a SavedModel or in ONNX"
@@ -39,7 +41,7 @@ def run(arguments: Namespace) -> printing.Output:
         model = model.with_precision_check(texts, precision)
     path = model.export(arguments.dir, precision, arguments.top_k, arguments.format)
     size = sum(file.stat().st_size for file in path.rglob("*") if file.is_file())
-    request = _one_request(path, arguments.format, manifest.paired)
+    request = _one_request(path, arguments.format)
     seconds = statistics.median(timeit.repeat(request, number=1, repeat=11))
     result = {
         "path": str(path),
@@ -55,9 +57,9 @@ def run(arguments: Namespace) -> printing.Output:
     )
 
 
-def _one_request(version: Path, format: str, paired: bool) -> Callable[[], object]:
+def _one_request(version: Path, format: str) -> Callable[[], object]:
     """To the export, loaded anew."""
     if format == "savedmodel":
         return ct.export.saved_model.one_request(version, _SENTENCE)
-    predictor = ct.Predictor(version)
-    return lambda: predictor.predict([(_SENTENCE, _SENTENCE) if paired else _SENTENCE])
+    model = TrainedModel.load(read_model_or_export(version))
+    return functools.partial(model.predict, model.example(_SENTENCE))

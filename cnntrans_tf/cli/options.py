@@ -36,6 +36,8 @@ def add_data(parser: ArgumentParser, **more: Any) -> None:
     for name in ("text", "text_pair", "label"):
         add_field(group, Columns, name, metavar="COLUMN", action="append")
     add_fields(group, Columns, "exact_labels", group="COLUMN", weight="COLUMN")
+    add_field(group, Columns, "extra", metavar="A,B", action="append")
+    add_fields(group, Columns, "task", order="A,B,C")
     form = group.add_mutually_exclusive_group()
     for flag, value, meaning in [
         ("--multi-label", True, "a label cell lists several, such as a,b"),

@@ -1,7 +1,9 @@
 """The pieces of text that commands share."""
 
 from collections.abc import Sequence
+from typing import Any
 
+from cnntrans_tf.metrics.numbers import NUMBER_TITLES
 from cnntrans_tf.metrics.scores import Scores
 from cnntrans_tf.runtime.settings import Runtime
 
@@ -27,15 +29,44 @@ def unseen_first(score: Scores) -> str:
     """The score on rows that are new to the model, and then that on all rows."""
     seen = score["rows_also_in_training"]
     if unseen := score.get("unseen"):
+        whole = (
+            f"accuracy is {score['accuracy']:.1%}"
+            if "accuracy" in score
+            else f"Pearson is {score['pearson']:.3f}"
+        )
         return (
             f"{_headline(unseen)}\n  That leaves out {seen:,} rows that training has "
-            f"seen, or nearly. With them, accuracy is {score['accuracy']:.1%}."
+            f"seen, or nearly. With them, {whole}."
         )
     caveat = "\n  Training has seen all these rows, so this says nothing of new ones."
     return _headline(score) + (caveat if seen else "")
 
 
 def _headline(score: Scores) -> str:
+    line = _of_classes(score) if "accuracy" in score else _of_numbers(score)
+    if "within_one" in score:
+        line += (
+            f"\n  The mean error is {score['mae']:.3f}, {score['within_one']:.1%} are within one "
+            f"step, and the quadratic kappa is {score['quadratic_kappa']:.3f}."
+        )
+    return line + _withheld(score)
+
+
+def _of_numbers(score: Scores) -> str:
+    figures: dict[str, Any] = dict(score)
+    parts = [
+        "{} {:.4g} ({:.4g} to {:.4g})".format(title, figures[key], *figures[f"{key}_interval"])
+        for key, title in NUMBER_TITLES.items()
+    ]
+    correlations = ", ".join(parts[:2])
+    errors = ", ".join(parts[2:])
+    line = f"{correlations},\n  {errors}, with 95% intervals, on {score['rows']:,} rows"
+    if score["interval_coverage"] is not None:
+        line += f"\n  {score['interval_coverage']:.1%} of them are within their 90% interval."
+    return line
+
+
+def _of_classes(score: Scores) -> str:
     low, high = score["accuracy_interval"]
     macro = _f1(score["macro_f1"], score.get("macro_f1_interval"))
     micro = ""
@@ -47,12 +78,19 @@ def _headline(score: Scores) -> str:
     )
     if "top_k" in score:
         line += f"\n  Top-{score['top_k']} accuracy is {score['top_k_accuracy']:.1%}."
+    return line
+
+
+def _withheld(score: Scores) -> str:
+    line = ""
     if answered := score.get("answered"):
         floor = answered["min_confidence"]
         line += f"\n  From a confidence of {floor:g}, it" if floor else "\n  It"
         line += f" answers {answered['share']:.1%} of the rows"
         line += (
-            f", and is right in {answered['accuracy']:.1%} of those." if answered["share"] else "."
+            "."
+            if answered["accuracy"] is None
+            else f", and is right in {answered['accuracy']:.1%} of those."
         )
     if reasons := score.get("unanswered"):
         line += f"\n  No answer: {', '.join(f'{n:,} for {why}' for why, n in reasons.items())}."

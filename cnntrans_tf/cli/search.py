@@ -61,7 +61,7 @@ def _text(summary: Summary, best: Best) -> str:
     lines = [
         f"{summary.trials:,} trial(s), {summary.failed:,} failed, in "
         f"{format_duration(summary.seconds)}\n",
-        printing.table(("trial", "head", "tuned layers", "accuracy", "Brier", "seconds"), rows),
+        printing.table(("trial", "head", "tuned layers", *summary.titles, "seconds"), rows),
     ]
     if check := summary.confirmation:
         lines.append(
@@ -70,7 +70,7 @@ def _text(summary: Summary, best: Best) -> str:
         )
         if check.finalist < check.baseline and check.baseline_brier is not None:
             lines.append(
-                f"Their Brier scores were {check.finalist_brier:.3f} and "
+                f"Their {summary.titles[1]}s were {check.finalist_brier:.3f} and "
                 f"{check.baseline_brier:.3f}, where lower is better."
             )
     if best.latency:

@@ -15,6 +15,7 @@ from cnntrans_tf.model.manifest import Manifest
 from cnntrans_tf.model.precision_check import sample_for_export
 from cnntrans_tf.model.training_run import train_model
 from cnntrans_tf.runtime.validation import pick
+from cnntrans_tf.tasks import find_task
 from cnntrans_tf.training.data import TrainingData
 
 SUMMARY = "train a head, score it and save it"
@@ -72,6 +73,8 @@ def run(arguments: Namespace) -> printing.Output:
     }
     result = {
         "head": manifest.head,
+        "task": manifest.task,
+        "extra": [column.name for column in manifest.encoding],
         "backbone": checkpoint.name,
         "revision": checkpoint.revision,
         "layers": model.backbone.shape[0],
@@ -93,6 +96,7 @@ def run(arguments: Namespace) -> printing.Output:
         ),
         f"{_what_was_trained(manifest)}, with {checkpoint.name}",
         *(scores or ["It has no measured score."]),
+        *_column_gains(manifest),
         f"Saved to {arguments.out}",
         *([f"Report: {arguments.report}"] if report else []),
     ]
@@ -112,6 +116,12 @@ def _read(arguments: Namespace) -> TrainingData:
     return TrainingData(rows, *held_out, None, dialect, *more)
 
 
+def _column_gains(manifest: Manifest) -> list[str]:
+    gains = (manifest.training.columns or {}).items()
+    listed = ", ".join(f"{name} {100 * gain:+.1f}" for name, gain in gains)
+    return [f"Points that each column adds: {listed}"] if listed else []
+
+
 def _what_was_trained(manifest: Manifest) -> str:
     record = manifest.training
     members = f" ({' + '.join(record.members)})" if record.members else ""
@@ -122,4 +132,5 @@ def _what_was_trained(manifest: Manifest) -> str:
         f"{record.unlabelled:,} unlabelled texts": record.unlabelled,
     }
     evidence = " and ".join(kind for kind, is_used in kinds.items() if is_used)
-    return f"Trained {manifest.head}{members} on {evidence}: {steps}{record.seconds:.0f} s"
+    kind = "" if find_task(manifest.task).has_classes else "a regressor, "
+    return f"Trained {kind}{manifest.head}{members} on {evidence}: {steps}{record.seconds:.0f} s"

@@ -119,6 +119,8 @@ def compare_heads(
     check_value("seeds", config.seeds, Annotated[int, Meta(ge=1, description="1 or more")])
     for name, rows in sets.items():
         check_folds(rows.split_groups, _label_names(rows), config.folds, name)
+    if len({rows.task.compared for rows in sets.values()}) > 1:
+        raise InputError("Data sets of classes and of scores cannot be pooled. Compare them apart.")
     stores = _stores(sets, config, backbone, runtime)
     folder = None if config.out is None else local_path(config.out)
     files = _result_files(folder, sets, config.overwrite) if folder else None
@@ -263,7 +265,7 @@ def _label_names(rows: Examples | Features) -> np.ndarray:
     """What the folds must each have some of. With several labels in a row, any rows will do."""
     if isinstance(rows, Examples):
         training_classes(rows)
-    elif rows.targets.min(initial=0) < 0 or not len(rows):
+    elif not len(rows) or len(rows.known()) < len(rows):
         raise InputError("A comparison needs rows, each with its labels among the spec's classes.")
     if not rows.task.is_exclusive:
         return np.full(len(rows), "of all rows", object)

@@ -39,7 +39,7 @@ def run_key(data: str, test_rows: np.ndarray, contender: str, seed: int) -> str:
 class Run:
     """One head trained on one fold: its labels for the test rows, and its cost.
 
-    The labels are class numbers, or a 0/1 matrix where a row has several.
+    The labels are as the task encodes them.
     """
 
     predictions: np.ndarray
@@ -65,7 +65,7 @@ class RunStore:
             return None
         try:
             content = json.loads(path.read_bytes())
-            predictions = np.array(content["predictions"].split(), np.int32)
+            predictions = np.array(content["predictions"].split(), content.get("dtype", "int32"))
             predictions = predictions.reshape(content.get("shape", -1))
             if content["format_version"] <= FORMAT_VERSION:
                 return Run(predictions, int(content["parameters"]), float(content["seconds"]))
@@ -77,7 +77,9 @@ class RunStore:
     def save(self, key: str, run: Run, name: RunName) -> None:
         if self.folder is not None and self.placement.is_chief:
             content = {"format_version": FORMAT_VERSION, **name._asdict(), **vars(run)}
-            content["predictions"] = " ".join(map(str, run.predictions.ravel().astype(int)))
+            content["dtype"] = "float32" if run.predictions.dtype.kind == "f" else "int32"
+            values = run.predictions.ravel().astype(str(content["dtype"]))
+            content["predictions"] = " ".join(map(str, values))
             content["shape"] = run.predictions.shape
             write_json(self.folder / f"{key}.json", content)
 

@@ -3,7 +3,7 @@
 import dataclasses
 import itertools
 from collections.abc import Mapping, Sequence
-from typing import TypedDict
+from typing import Any, TypedDict
 
 import numpy as np
 
@@ -24,11 +24,8 @@ class Spread(TypedDict):
     std: float | None
 
 
-class HeadSummary(TypedDict):
-    accuracy: Spread
-    macro_f1: Spread
-    parameters: int
-    seconds: float
+# The task's two scores as a `Spread` each, such as `accuracy`, and `parameters` and `seconds`.
+HeadSummary = dict[str, Any]
 
 
 class Pair(TypedDict):
@@ -60,6 +57,7 @@ class Design(Settings):
     alpha: float
     aso_threshold: float
     reused_runs: int
+    metrics: dict[str, str]  # The two scores' keys, with their titles.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -69,7 +67,8 @@ class Comparison:
     Attributes:
         verdict: The conclusion, in plain words.
         winner: The head that beats every other, or None.
-        scores: Each head's accuracy for each seed, one data set after another.
+        scores: Each head's accuracy for each seed, one data set after another. For a regressor, R²
+            takes the place of accuracy throughout, and Spearman's correlation that of macro-F1.
         heads: Each head's mean and spread of accuracy and macro-F1, parameters and seconds,
             with the most accurate head first.
         aso: `aso[a][b]` is `eps_min` for the claim that a beats b.
@@ -115,7 +114,9 @@ def judge(outcomes: Mapping[str, Outcome], settings: Settings | None = None) -> 
     tallies = {head: [tally(outcome, head) for outcome in sets] for head in sets[0].runs}
     accuracy = {head: np.array([t.accuracy for t in parts]) for head, parts in tallies.items()}
     ranking = sorted(accuracy, key=lambda head: -accuracy[head].mean())
-    heads = {head: _summary(tallies[head]) for head in ranking}
+    task = sets[0].features.task
+    names = [metric.replace("-", "_") for metric in task.compared]
+    heads = {head: _summary(tallies[head], names) for head in ranking}
     seeds = len(sets[0].test_rows)
 
     couples = list(itertools.combinations(ranking, 2))
@@ -144,7 +145,7 @@ def judge(outcomes: Mapping[str, Outcome], settings: Settings | None = None) -> 
                 "winner": a if wins else None,
             }
         )
-    winner, verdict = _verdict(ranking[0], pairs, seeds)
+    winner, verdict = _verdict(ranking[0], pairs, seeds, task.titles[0])
     protocol: Design = {
         "rows": {name: len(outcome.features) for name, outcome in outcomes.items()},
         "folds": len(sets[0].test_rows[0]),
@@ -153,6 +154,7 @@ def judge(outcomes: Mapping[str, Outcome], settings: Settings | None = None) -> 
         "alpha": ALPHA,
         "aso_threshold": ASO_THRESHOLD,
         "reused_runs": sum(outcome.reused for outcome in sets),
+        "metrics": dict(zip(names, task.titles, strict=False)),
         **(settings or {}),
     }
     scores = {head: values.ravel().tolist() for head, values in accuracy.items()}
@@ -171,7 +173,7 @@ def tally(outcome: Outcome, head: str) -> Tally:
         for rows, run in zip(parts, runs, strict=True):
             agreement = task.agreement(truth[rows], run.predictions, classes)
             correct[rows] += agreement.right
-            scores.append((agreement.score("accuracy"), agreement.score("macro-f1")))
+            scores.append([agreement.score(metric) for metric in task.compared])
         by_seed.append(np.mean(scores, axis=0))
     every = [run for runs in outcome.runs[head] for run in runs]
     seconds = float(np.mean([run.seconds for run in every]))
@@ -179,21 +181,21 @@ def tally(outcome: Outcome, head: str) -> Tally:
     return Tally(accuracy, macro_f1, correct / len(by_seed), every[0].parameters, seconds)
 
 
-def _summary(tallies: Sequence[Tally]) -> HeadSummary:
+def _summary(tallies: Sequence[Tally], names: Sequence[str]) -> HeadSummary:
     def spread(scores: list[np.ndarray]) -> Spread:
         by_seed = np.mean(scores, axis=0)
         deviation = float(by_seed.std(ddof=1)) if len(by_seed) > 1 else None
         return {"mean": float(by_seed.mean()), "std": deviation}
 
     return {
-        "accuracy": spread([tally.accuracy for tally in tallies]),
-        "macro_f1": spread([tally.macro_f1 for tally in tallies]),
+        names[0]: spread([tally.accuracy for tally in tallies]),
+        names[1]: spread([tally.macro_f1 for tally in tallies]),
         "parameters": max(tally.parameters for tally in tallies),
         "seconds": float(np.mean([tally.seconds for tally in tallies])),
     }
 
 
-def _verdict(best: str, pairs: list[Pair], seeds: int) -> tuple[str | None, str]:
+def _verdict(best: str, pairs: list[Pair], seeds: int, title: str) -> tuple[str | None, str]:
     if not pairs:
         return (
             None,
@@ -207,7 +209,7 @@ def _verdict(best: str, pairs: list[Pair], seeds: int) -> tuple[str | None, str]
         return best, f"{best} is the winner: it beats {_listed(beaten)}."
     also = f" It does beat {_listed(beaten)}." if beaten else ""
     return None, (
-        f"No clear winner: {best} has the highest mean accuracy, but its lead over "
+        f"No clear winner: {best} has the highest mean {title}, but its lead over "
         f"{_listed(level)} could be chance.{also}"
     )
 

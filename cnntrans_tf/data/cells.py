@@ -10,10 +10,13 @@ from cnntrans_tf.data.column_guesses import stem
 from cnntrans_tf.data.columns import Columns, Names, parts
 from cnntrans_tf.data.examples import Reading, as_weight
 from cnntrans_tf.data.label_cells import NO, YES, read_labels
-from cnntrans_tf.data.labels import folded, guessed_task, no_label_marks
+from cnntrans_tf.data.labels import folded, no_label_marks
 from cnntrans_tf.data.table import Row, Table, as_text, cell
 from cnntrans_tf.errors import InputError, option
 from cnntrans_tf.runtime.progress import log
+from cnntrans_tf.tasks import SINGLE_LABEL
+from cnntrans_tf.tasks.regression import REGRESSION
+from cnntrans_tf.tasks.task import Task
 
 _RARE = 0.2
 
@@ -37,6 +40,7 @@ class Cells:
         self.labels: list[Any] = []
         self.groups: list[str] = []
         self.weights: list[float] = []
+        self.extra: list[list[str]] = []
         self.others: list[Row] = []
         self.skipped: list[int] = []
         self.empty = self.unlabelled = 0
@@ -47,7 +51,8 @@ class Cells:
         for number, row in rows:
             text = self._text(number, row, columns.text)
             pair = self._text(number, row, columns.text_pair)
-            if usable_only and not self._is_usable(row, text, pair):
+            extra = [self._text(number, row, name).strip() for name in parts(columns.extra)]
+            if usable_only and not self._is_usable(row, text, "".join([pair, *extra])):
                 if any(as_text(value).strip() for value in row.values()):
                     self.skipped.append(number)
                     self.unlabelled += bool(text.strip())
@@ -61,6 +66,8 @@ class Cells:
                 self.labels.append(self._label(row))
             if columns.group:
                 self.groups.append(self._text(number, row, columns.group))
+            if extra:
+                self.extra.append(extra)
             if whole_rows:
                 self.others.append({name: row.get(name) for name in others})
             if columns.weight:
@@ -70,8 +77,10 @@ class Cells:
         table = self.table
         columns = self.columns
         labels = None
+        task: Task = SINGLE_LABEL
         if columns.label is not None:
-            labels = read_labels(table, self.labels, columns.task, columns.exact_labels, self.place)
+            settings = columns.stated_task, columns.exact_labels
+            labels, task = read_labels(table, self.labels, *settings, self.place)
         return Examples(
             self.texts,
             None if columns.text_pair is None else self.pairs,
@@ -81,8 +90,9 @@ class Cells:
             tuple(self.skipped),
             lines=np.array(self.numbers, int),
             reading=Reading(table.format, table.columns, list(table.guesses), self.unlabelled),
-            task=guessed_task(labels),
-            task_stated=columns.task is not None,
+            task=task,
+            extra=np.array(self.extra, object) if columns.extra else None,
+            task_stated=columns.stated_task is not None,
             splits=table.splits,
             paths=(table.source,),
             other_cells=np.array(self.others, object) if self.others else None,
@@ -108,10 +118,10 @@ class Cells:
         """Where one of the kept rows is, for a message."""
         return self.table.place(self.numbers[row])
 
-    def _is_usable(self, row: Row, text: str, pair: str) -> bool:
-        """A pair with one of its texts is usable. A header that comes again is not."""
+    def _is_usable(self, row: Row, text: str, rest: str) -> bool:
+        """A row with just a second text or an extra is usable. A header that comes again is not."""
         names = parts(self.columns.label)
-        has_text = bool(text.strip() or pair.strip())
+        has_text = bool(text.strip() or rest.strip())
         if not names or not has_text:
             return has_text
         if row.get(names[0]) == names[0] and text.endswith(parts(self.columns.text)[-1]):
@@ -120,7 +130,8 @@ class Cells:
 
     def _no_label_marks(self) -> list[str]:
         """Such as a rare `-1` beside class numbers, for a row on which annotators did not agree."""
-        if not isinstance(self.columns.label, str) or self.columns.exact_labels:
+        is_exact = self.columns.exact_labels or self.columns.stated_task == REGRESSION
+        if not isinstance(self.columns.label, str) or is_exact:
             return []
         values = self.table.values(self.columns.label)
         marks = [m for m in no_label_marks(set(values)) if values.count(m) < _RARE * len(values)]

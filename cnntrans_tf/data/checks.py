@@ -3,13 +3,14 @@
 import collections
 import dataclasses
 import itertools
-import re
 from collections.abc import Sequence
 
 import numpy as np
 
+from cnntrans_tf.data import as_examples
 from cnntrans_tf.data.examples import Examples
-from cnntrans_tf.data.labels import Label, as_labels, class_numbers, folded
+from cnntrans_tf.data.extra_columns import is_id
+from cnntrans_tf.data.labels import Label, as_labels, class_numbers
 from cnntrans_tf.data.limits import MAX_CLASSES
 from cnntrans_tf.errors import InputError, option
 from cnntrans_tf.runtime.progress import log
@@ -18,8 +19,7 @@ from cnntrans_tf.tasks.task import UNSEEN, Task
 FEW_ROWS = 50
 _MIN_ID_ROWS = 20
 _MAX_WORDS = 7
-_MAX_GRADES = 21  # From 0 to 10 in halves.
-_DECIMAL = re.compile(r"[-+]?(\d+([.,]\d*)?|\.\d+)(e[-+]?\d+)?")
+_GIVEAWAY = 0.05  # Of the labels' spread, which is all that such a column leaves unexplained.
 
 
 def check_pairing(examples: Examples, paired: bool) -> None:
@@ -43,13 +43,18 @@ def training_classes(
     classes = listed or examples.classes()
     if not (listed or examples.every_label()):
         raise InputError(f"No row of {examples.source} has a label. Give some.")
+    if not examples.task.has_classes:
+        if listed or not np.ptp(examples.required_labels):
+            raise InputError(
+                f"A regressor needs labels that differ, and takes no {option('classes')}. Check "
+                f"those of {examples.source}."
+            )
+        return classes
     if len(classes) < 2:
         raise InputError(
             f"Every label in {examples.source} is {classes[0]!r}, so there is only one class. Add "
             f"rows of another class, or name the right column with {option('label')}."
         )
-    if not listed and _are_scores(examples):
-        raise InputError(_scores_message(examples))
     if len(classes) > MAX_CLASSES:
         raise InputError(
             f"{examples.source} has {len(classes):,} classes, and the limit is {MAX_CLASSES:,}. "
@@ -60,6 +65,10 @@ def training_classes(
 
 def scorable(examples: Examples, task: Task, classes: Sequence[Label]) -> Examples:
     """The rows, with their labels in the task's form. It reports those not among `classes`."""
+    if not (task.has_classes and examples.task.has_classes):
+        examples = as_examples(examples, examples.required_labels, task)
+    if not task.has_classes:
+        return examples
     examples = _in_matrix_classes(examples, classes)
     labels = examples.every_label()
     if task.is_exclusive and not examples.task.is_exclusive:
@@ -114,8 +123,7 @@ def report_seen(seen: np.ndarray, source: str) -> None:
 
 def report_odd_labels(examples: Examples) -> None:
     """Warns of a label column that looks like something else."""
-    if _are_scores(examples):
-        log.warning(_scores_message(examples))
+    if not examples.task.has_classes:
         return
     labels = examples.every_label()
     distinct = [str(label) for label in set(labels)]
@@ -126,28 +134,40 @@ def report_odd_labels(examples: Examples) -> None:
         log.warning(
             f"{examples.source}: the label column {examples.columns.label!r} looks like "
             f"{'free text' if spaced else 'an id'}, with {len(distinct)} different values in "
-            f"{len(examples)} rows. Check {option('label')}."
+            f"{len(examples)} rows. Check {option('label')}, or for scores give "
+            f"{option('task', 'regression')}."
         )
 
 
-def _are_scores(examples: Examples) -> bool:
-    """Whether the labels are measurements: many different numbers, and not all whole."""
-    if examples.task_stated or not examples.task.is_exclusive:
-        return False
-    names = set(map(folded, examples.classes()))
-    are_many = len(names) > _MAX_GRADES or len(names) > max(_MAX_GRADES, len(examples)) / 2
-    are_numbers = are_many and all(map(_DECIMAL.fullmatch, names))
-    return are_numbers and not all(name.lstrip("+-").isdecimal() for name in names)
+def report_odd_columns(examples: Examples) -> None:
+    """Warns of an extra column that is an id, or that alone tells the label."""
+    if examples.extra is None:
+        return
+    labels = np.array([str(label) for label in examples.required_labels.tolist()])
+    columns = zip(examples.encoding, examples.extra.T, examples.extra_numbers(), strict=True)
+    for column, cells, numbers in columns:
+        if _tells(examples, labels, numbers):
+            log.warning(
+                f"The column {column.name!r} gives the label away, so the score will say nothing "
+                "of the text. If it is not known before the label is, leave it out."
+            )
+        elif is_id(cells.tolist()):
+            log.warning(
+                f"The column {column.name!r} looks like an id: each row has a value of its own. "
+                f"It teaches only the order of the rows, so leave it out of {option('extra')}."
+            )
 
 
-def _scores_message(examples: Examples) -> str:
-    classes = examples.classes()
-    return (
-        f"The labels in {examples.source} look like continuous scores: {len(classes):,} different "
-        f"numbers, such as {classes[len(classes) // 2]}. Bin them into a few classes, as with "
-        "pandas.qcut(scores, 3, labels=['low', 'middle', 'high']). If each number is a class, "
-        f"insist with {option('single_label')}."
-    )
+def _tells(examples: Examples, labels: np.ndarray, numbers: np.ndarray) -> bool:
+    """Whether rows that are next to each other in its order have far nearer labels than others."""
+    order = np.lexsort((np.random.default_rng(0).random(len(numbers)), numbers))
+    if not examples.task.has_classes:
+        values = examples.required_labels[order].astype(float)
+        return bool(np.square(np.diff(values)).mean() < _GIVEAWAY * values.var())
+    counts = np.unique(labels, return_counts=True)[1]
+    changes = np.sum(labels[order][1:] != labels[order][:-1]) - (len(counts) - 1)
+    by_chance = len(labels) - np.square(counts).sum() / len(labels) - (len(counts) - 1)
+    return bool(by_chance >= _MIN_ID_ROWS / 2 and changes <= _GIVEAWAY * by_chance)
 
 
 def distinct_texts(keys: np.ndarray, labels: np.ndarray) -> collections.Counter[Label]:

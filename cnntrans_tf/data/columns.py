@@ -4,6 +4,7 @@ import dataclasses
 import logging
 import re
 from collections.abc import Sequence
+from typing import Annotated
 
 from cnntrans_tf.data.column_guesses import (
     LABELS,
@@ -20,11 +21,13 @@ from cnntrans_tf.data.labels import Label, folded, no_label_marks
 from cnntrans_tf.data.table import Table
 from cnntrans_tf.errors import ColumnError, InputError, option
 from cnntrans_tf.runtime.progress import log
-from cnntrans_tf.tasks import MULTI_LABEL, SINGLE_LABEL
+from cnntrans_tf.runtime.validation import Choices
+from cnntrans_tf.tasks import MULTI_LABEL, SINGLE_LABEL, TASKS, find_task
+from cnntrans_tf.tasks.ordinal import ORDINAL
 from cnntrans_tf.tasks.task import Task
 
 Names = str | tuple[str, ...]
-_ROLES = ("text", "text_pair", "label", "group", "weight")
+_ROLES = ("text", "text_pair", "label", "group", "weight", "extra")
 _MAX_CHOICES = 6
 
 
@@ -44,6 +47,9 @@ class Columns:
         multi_label: Whether a label cell lists several labels. By default that is guessed.
         weight: How much a row counts in training.
         exact_labels: Takes labels as they are spelt: `US` is not `us`, and a rare `-1` is a class.
+        extra: Numeric, categorical and yes-or-no columns to use beside the text.
+        task: What kind of label it is. By default the labels decide.
+        order: For the task `ordinal`, the classes from the lowest, such as `low,medium,high`.
 
     Example:
         ```python
@@ -58,8 +64,19 @@ class Columns:
     multi_label: bool | None = None
     weight: str | None = None
     exact_labels: bool = False
+    extra: Names | None = None
+    task: Annotated[str, Choices(*TASKS)] | None = None
+    order: Names | None = None
 
     def __post_init__(self) -> None:
+        if self.order is not None:
+            names = self.order.split(",") if isinstance(self.order, str) else self.order
+            object.__setattr__(self, "order", tuple(str(name).strip() for name in names))
+            object.__setattr__(self, "task", self.task or ORDINAL.name)
+        task = self.stated_task
+        is_at_odds = self.multi_label not in (None, task == MULTI_LABEL)
+        if is_at_odds or (self.order and task != ORDINAL):
+            raise InputError(f"The task {self.task} is at odds with another option. Give only one.")
         for role in _ROLES:
             value = getattr(self, role)
             if isinstance(value, list | tuple):
@@ -74,11 +91,16 @@ class Columns:
 
     def for_task(self, task: Task | None) -> "Columns":
         """With None, the labels decide."""
-        return dataclasses.replace(self, multi_label=task == MULTI_LABEL if task else None)
+        order = self.order if task == ORDINAL else None
+        several = task == MULTI_LABEL if task else None
+        name = task.name if task else None
+        return dataclasses.replace(self, multi_label=several, task=name, order=order)
 
     @property
-    def task(self) -> Task | None:
+    def stated_task(self) -> Task | None:
         """The one that the labels are to be read for, if that is settled."""
+        if self.task:
+            return find_task(self.task)
         if self.multi_label is None:
             return None
         return MULTI_LABEL if self.multi_label else SINGLE_LABEL
@@ -110,16 +132,21 @@ def find_columns(
     preferred = preferred or Columns()
     chosen = {role: _look_up(table, getattr(named, role), role) for role in _ROLES}
     if len(set(_names(chosen))) < len(_names(chosen)):
-        raise InputError("The columns of the texts, label, group and weight must all differ.")
+        raise InputError(
+            "A column can be only one of a text, a label, a group, a weight or an extra."
+        )
     if labelled and not table.sample:
         raise InputError(f"{table.source} is empty below its header. Add one row for each text.")
+    if preferred.extra and not chosen["extra"]:
+        chosen["extra"] = _models_extra(table, parts(preferred.extra))
     missing = _take_preferred(table, chosen, preferred)
     chosen |= _guess(table, chosen, labelled, missing)
     if not labelled:
         chosen |= {"label": (), "weight": ()}
     exact = named.exact_labels or preferred.exact_labels
-    found = Columns(**chosen, exact_labels=exact)  # type: ignore[arg-type]
-    return found.for_task(named.task or preferred.task)
+    order = named.order or preferred.order
+    found = Columns(**chosen, exact_labels=exact, order=order)  # type: ignore[arg-type]
+    return found.for_task(named.stated_task or preferred.stated_task)
 
 
 def _look_up(table: Table, names: Names | None, role: str) -> tuple[str, ...]:
@@ -139,6 +166,15 @@ def _look_up(table: Table, names: Names | None, role: str) -> tuple[str, ...]:
     if role in ("group", "weight") and len(found) > 1:
         raise InputError(f"{option(role)} takes one column, not {_listed(found)}.")
     return tuple(found)
+
+
+def _models_extra(table: Table, names: Sequence[str]) -> tuple[str, ...]:
+    if missing := [name for name in names if not match(table.fields, name)]:
+        raise InputError(
+            f"{table.source} lacks the model's column {_listed(missing)}. Give a table that has "
+            "it, even if its cells are empty."
+        )
+    return tuple(match(table.fields, name)[0] for name in names)
 
 
 def _take_preferred(table: Table, chosen: Choice, preferred: Columns) -> list[str]:
@@ -202,7 +238,7 @@ def _guess(table: Table, chosen: Choice, labelled: bool, missing: list[str]) -> 
 
 
 def _report(table: Table, taken: Choice, guessed: Choice, labelled: bool) -> None:
-    roles = _ROLES[:3] if labelled else _ROLES[:2]
+    roles = [*_ROLES[:2], *(["label"] if labelled else []), "extra"]
     said = (f"{_listed(taken[r])} as the {r.replace('_', ' ')}" for r in roles if taken[r])
     message = f"taking {', and '.join(said)}."
     marked = [name for names in table.roles.values() for name in names]

@@ -10,7 +10,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cnntrans_tf.data.columns import Columns
+from cnntrans_tf.data.columns import Columns, parts
+from cnntrans_tf.data.extra_columns import Encoding, ExtraColumn
 from cnntrans_tf.data.labels import (
     Label,
     Labels,
@@ -21,12 +22,15 @@ from cnntrans_tf.data.labels import (
     class_numbers,
     guessed_task,
 )
+from cnntrans_tf.data.numbers import are_scores, as_number, decimal_point, read_numbers
 from cnntrans_tf.data.opening import is_frame, open_frame, own_names
 from cnntrans_tf.data.table import as_cell
-from cnntrans_tf.errors import InputError
+from cnntrans_tf.errors import InputError, option
 from cnntrans_tf.splits.near_copies import connected, copy_groups
 from cnntrans_tf.tasks import MULTI_LABEL, SINGLE_LABEL
-from cnntrans_tf.tasks.task import Task
+from cnntrans_tf.tasks.ordinal import ORDINAL
+from cnntrans_tf.tasks.regression import REGRESSION, VALUE
+from cnntrans_tf.tasks.task import UNSEEN, Task
 
 Texts: TypeAlias = Any  # A list, an array or a pandas column or frame, of texts or of pairs.
 
@@ -55,6 +59,7 @@ class Examples:
         matrix_classes: Where the labels came as a 0/1 matrix, its columns' names or places.
         other_cells: The rest of each row, if that was asked for.
         paths: What the rows were read from.
+        extra: The cells of the extra columns, `[rows, columns]`. A model's `encoding` reads them.
     """
 
     texts: list[str]
@@ -73,6 +78,8 @@ class Examples:
     weights: np.ndarray | None = None
     other_cells: np.ndarray | None = None
     paths: tuple[str, ...] = ()
+    extra: np.ndarray | None = None
+    encoding: Encoding = ()
 
     @classmethod
     def of_columns(cls, columns: Sequence[list[str]]) -> "Examples":
@@ -88,9 +95,30 @@ class Examples:
 
     @property
     def are_empty(self) -> np.ndarray:
-        return np.array(
-            [not "".join(row).strip() for row in zip(*self.text_columns, strict=True)], bool
-        )
+        """Marks the rows that have no text, and nothing in an extra column."""
+        columns = [*self.text_columns, *([] if self.extra is None else self.extra.T)]
+        return np.array([not "".join(row).strip() for row in zip(*columns, strict=True)], bool)
+
+    @property
+    def have_text(self) -> np.ndarray:
+        return ~dataclasses.replace(self, extra=None).are_empty
+
+    def with_encoding(self, encoding: Encoding | None = None) -> "Examples":
+        """By default its own, or else one that is made from these rows."""
+        if encoding is None and not self.encoding and self.extra is not None:
+            encoding = tuple(map(ExtraColumn.of, parts(self.columns.extra), self.extra.T.tolist()))
+        return self if encoding is None else dataclasses.replace(self, encoding=encoding)
+
+    def extra_numbers(self) -> list[np.ndarray]:
+        """For each column of its `encoding`, what that makes of the cells."""
+        if self.encoding and (self.extra is None or self.extra.shape[1] != len(self.encoding)):
+            names = ", ".join(repr(column.name) for column in self.encoding)
+            raise InputError(f"The model also reads {names}. Give a table with those columns.")
+        cells = zip(self.encoding, [] if self.extra is None else self.extra.T, strict=False)
+        return [column.numbers(own, self.place) for column, own in cells]
+
+    def place(self, row: int) -> str:
+        return f"{self.source}, line {self.line(row)}"
 
     @functools.cached_property
     def keys(self) -> np.ndarray:
@@ -114,7 +142,10 @@ class Examples:
         return self.task.flatten(self.required_labels)[1].tolist()
 
     def classes(self) -> tuple[Label, ...]:
-        return self.matrix_classes or tuple(sorted(set(self.every_label())))
+        if not self.task.has_classes:
+            return (VALUE,)
+        classes = self.matrix_classes or tuple(sorted(set(self.every_label())))
+        return _in_order(classes, self.columns, self.source) if self.task == ORDINAL else classes
 
     def relabelled(self, names: Mapping[Label, Label]) -> "Examples":
         """With each label that is among the keys replaced."""
@@ -127,8 +158,9 @@ class Examples:
     def targets(self, classes: Sequence[Label]) -> np.ndarray:
         """The labels as the task encodes them."""
         rows, labels = self.task.flatten(self.required_labels)
-        numbers = class_numbers(labels.tolist(), classes, self.columns.exact_labels)
-        return self.task.encode(rows, numbers, (len(self), len(classes)))
+        if self.task.has_classes:
+            labels = class_numbers(labels.tolist(), classes, self.columns.exact_labels)
+        return self.task.encode(rows, labels, (len(self), len(classes)))
 
     @functools.cached_property
     def copy_keys(self) -> np.ndarray:
@@ -196,8 +228,25 @@ class Examples:
     @property
     def arrays(self) -> dict[str, np.ndarray | None]:
         """The fields that have a value for each row, beside the texts."""
-        names = ("labels", "groups", "lines", "weights", "other_cells")
+        names = ("labels", "groups", "lines", "weights", "other_cells", "extra")
         return {name: getattr(self, name) for name in names}
+
+
+def _in_order(classes: Sequence[Label], columns: Columns, source: str) -> tuple[Label, ...]:
+    """By the order that was given, or else as numbers."""
+    order = parts(columns.order)
+    if order:
+        ranks = class_numbers(list(classes), order).astype(float)
+        ranks[ranks == UNSEEN] = np.nan
+    else:
+        point = decimal_point(map(str, classes)) or ","
+        ranks = np.array([as_number(str(name), point) for name in classes], float)
+    if np.isnan(ranks).any():
+        raise InputError(
+            f"{source} has the label {classes[np.isnan(ranks).argmax()]!r}, which has no place in "
+            f"an order. List all from the lowest, as in {option('order', 'low,medium,high')}."
+        )
+    return tuple(classes[place] for place in np.argsort(ranks))
 
 
 def as_weight(value: Any, place: str) -> float:
@@ -237,9 +286,13 @@ def as_examples(texts: Texts, labels: Labels = None, task: Task | None = None) -
             f"Received {len(examples)} texts and {len(labels)} labels. Give one label for each "
             "row. Pairs go in as rows: list(zip(first_texts, second_texts))."
         )
-    examples = dataclasses.replace(
-        examples, labels=labels, task=guessed_task(labels), task_stated=task is not None
-    )
+    found = guessed_task(labels, task)
+    if task == REGRESSION or (
+        task is None and labels.dtype.kind == "f" and are_scores(labels.tolist())
+    ):
+        found = REGRESSION
+        labels = read_numbers(labels.tolist(), "Row {}".format)
+    examples = dataclasses.replace(examples, labels=labels, task=found, task_stated=bool(task))
     if matrix is None:
         return examples
     classes: tuple[Label, ...] = tuple(names) if names else tuple(range(matrix.shape[1]))

@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,9 +10,12 @@ import numpy as np
 from cnntrans_tf.data.examples import Examples
 from cnntrans_tf.data.label_cells import merge_spellings
 from cnntrans_tf.data.labels import Label, as_tuples
+from cnntrans_tf.data.numbers import read_numbers
 from cnntrans_tf.errors import InputError
 from cnntrans_tf.runtime.progress import log
-from cnntrans_tf.tasks import MULTI_LABEL, SINGLE_LABEL
+from cnntrans_tf.tasks import MULTI_LABEL
+from cnntrans_tf.tasks.regression import REGRESSION
+from cnntrans_tf.tasks.task import Task
 
 # What a row has in each of these fields, where only the other parts have any.
 _ABSENT = {"groups": np.array("", object), "weights": 1.0, "other_cells": {}, "lines": 0}
@@ -19,6 +23,7 @@ _ABSENT = {"groups": np.array("", object), "weights": 1.0, "other_cells": {}, "l
 
 def join_examples(*parts: Examples) -> Examples:
     """End to end."""
+    extras: list[Any] = [part.extra for part in parts]
     joined: dict[str, Any] = {}
     for name, absent in _ABSENT.items():
         found = [(part.arrays[name], len(part)) for part in parts]
@@ -32,13 +37,14 @@ def join_examples(*parts: Examples) -> Examples:
         pairs=parts[0].pairs and [text for part in parts for text in part.pairs or []],
         labels=np.concatenate([part.required_labels.astype(object) for part in parts]),
         paths=tuple(path for part in parts for path in part.paths),
+        extra=None if any(e is None for e in extras) else np.concatenate(extras),
         **joined,
     )
 
 
 def with_one_row_for_each_text(rows: Examples) -> Examples:
     """For several labels that were given as a row for each."""
-    if any(len(row) != 1 for row in rows.required_labels):
+    if rows.extra is not None or any(len(row) != 1 for row in rows.required_labels):
         return rows
     labels: dict[bytes, list[Label]] = collections.defaultdict(list)
     for key, row in zip(rows.keys, rows.required_labels, strict=True):
@@ -56,14 +62,10 @@ def merge_sources(*parts: Examples) -> Examples:
     if len({part.pairs is None for part in parts}) > 1:
         raise InputError(f"Only some of {source} have pairs of texts. Give files that are alike.")
     joined = join_examples(*parts)
-    rows = [row if isinstance(row, tuple) else (row,) for row in joined.required_labels]
-    spellings = [str(name) for row in rows for name in row]
-    names = iter(merge_spellings(spellings, source, joined.columns.exact_labels))
-    labels = as_tuples([[next(names) for _ in row] for row in rows])
-    task = MULTI_LABEL if any(part.task == MULTI_LABEL for part in parts) else SINGLE_LABEL
+    labels, task = _merged_labels(parts, joined, source)
     merged = dataclasses.replace(
         joined,
-        labels=labels if task == MULTI_LABEL else np.array([row[0] for row in labels], object),
+        labels=labels,
         task=task,
         columns=joined.columns.for_task(task),
         source=source,
@@ -83,9 +85,27 @@ def merge_sources(*parts: Examples) -> Examples:
     return dataclasses.replace(merged.take(kept), reading=reading, splits=splits)
 
 
+def _merged_labels(
+    parts: Sequence[Examples], joined: Examples, source: str
+) -> tuple[np.ndarray, Task]:
+    """A few corrections may not show the task that all the rows together do."""
+    tasks = [part.task for part in parts]
+    task = next((each for each in (REGRESSION, MULTI_LABEL) if each in tasks), tasks[0])
+    if task == REGRESSION:
+        return np.concatenate(
+            [read_numbers(p.required_labels.tolist(), p.place) for p in parts]
+        ), task
+    rows = [row if isinstance(row, tuple) else (row,) for row in joined.required_labels]
+    spellings = [str(name) for row in rows for name in row]
+    names = iter(merge_spellings(spellings, source, joined.columns.exact_labels))
+    labels = as_tuples([[next(names) for _ in row] for row in rows])
+    return labels if task == MULTI_LABEL else np.array([row[0] for row in labels], object), task
+
+
 def _standing_rows(rows: Examples, files: np.ndarray) -> list[int]:
     """Those whose label is one that the last file with their text gives it."""
-    spaced = ([" ".join(text.split()) for text in column] for column in rows.text_columns)
+    columns = [*rows.text_columns, *([] if rows.extra is None else rows.extra.T)]
+    spaced = ([" ".join(text.split()) for text in column] for column in columns)
     claims = list(zip(zip(*spaced, strict=True), rows.required_labels, files, strict=True))
     last_file = {text: file for text, _, file in claims}
     made = set(claims)

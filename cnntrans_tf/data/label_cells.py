@@ -11,11 +11,14 @@ from typing import Any
 
 import numpy as np
 
-from cnntrans_tf.data.labels import as_labels, as_tuples, folded, vectors_as_matrix
+from cnntrans_tf.data.labels import as_labels, as_tuples, folded, guessed_task, vectors_as_matrix
+from cnntrans_tf.data.numbers import are_scores, read_numbers
 from cnntrans_tf.data.table import Table, as_text
 from cnntrans_tf.errors import InputError, option
 from cnntrans_tf.runtime.progress import log
 from cnntrans_tf.tasks import MULTI_LABEL, SINGLE_LABEL
+from cnntrans_tf.tasks.ordinal import ORDINAL
+from cnntrans_tf.tasks.regression import REGRESSION
 from cnntrans_tf.tasks.task import Task
 
 # `#` and `+` only join where they stand between two names, so that "C#" and "C++" stay whole.
@@ -35,8 +38,15 @@ _BARE_VECTOR = re.compile(r"[01](?:[,;| ] ?[01]){2,}")
 
 def read_labels(
     table: Table, values: list[Any], task: Task | None, exact: bool, place: Callable[[int], str]
-) -> np.ndarray:
+) -> tuple[np.ndarray, Task]:
     """From each row's label cell. Where the `task` is open, the cells decide."""
+    is_plain = not any(isinstance(value, list | dict) for value in values)
+    if task is None and is_plain and are_scores(values):
+        task = None if _separator(list(map(as_text, values)), required=False) else REGRESSION
+    if task == REGRESSION:
+        return read_numbers(values, place), task
+    stated = task
+    task = SINGLE_LABEL if task == ORDINAL else task
     lists = cell_lists(values, task, place)
     are_lists = [row is not None for row in lists]
     needs_parsing = task == MULTI_LABEL or any(are_lists) or table.label_separator
@@ -50,7 +60,7 @@ def read_labels(
             f"Every label in {table.source} is -1, the mark of an unlabelled split. "
             "It can be given to predict, but training and scoring need real labels."
         )
-    return labels
+    return labels, guessed_task(labels, stated)
 
 
 def cell_lists(cells: list[Any], task: Task | None, place: Callable[[int], str]) -> Lists:
@@ -152,9 +162,10 @@ def _joins(mark: str, distinct: set[str], share: float) -> bool:
     """Whether that `share` of the parts between the marks are whole labels in other rows."""
     rows = [_split(text, mark) for text in distinct]
     joined = {part for row in rows if len(row) > 1 for part in row}
-    # Half marks with a decimal comma, such as "1,5" beside "1" and "5", are not lists.
+    # Decimal commas, as in "1,5" beside "1" and "5", are not lists. Nor does a list repeat itself.
     halves = all(row[1:] in ([], ["0"], ["5"]) for row in rows)
-    if not joined or (halves and all(part.isdecimal() for part in joined)):
+    doubles = all(len(row) < 3 for row in rows) and any(row[:1] == row[1:] for row in rows)
+    if not joined or ((halves or doubles) and all(part.isdecimal() for part in joined)):
         return False
     alone = {row[0] for row in rows if len(row) == 1}
     later = {part for row in rows for part in row[1:]}

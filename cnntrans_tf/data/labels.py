@@ -9,6 +9,7 @@ import numpy as np
 
 from cnntrans_tf.errors import InputError
 from cnntrans_tf.tasks import MULTI_LABEL, SINGLE_LABEL
+from cnntrans_tf.tasks.ordinal import ORDINAL
 from cnntrans_tf.tasks.task import UNSEEN, Task
 
 Label = str | int | float
@@ -36,16 +37,17 @@ def as_labels(labels: Labels, task: Task | None = None) -> np.ndarray:
             plain = _plain_labels(rows)
             return as_tuples([[x] for x in plain.tolist()]) if task == MULTI_LABEL else plain
     flat = _plain_labels([label for row in rows for label in row])
-    if task == SINGLE_LABEL and all(len(row) == 1 for row in rows):
+    if task and task != MULTI_LABEL and all(len(row) == 1 for row in rows):
         return flat
     names = iter(flat.tolist())
     return as_tuples([[next(names) for _ in row] for row in rows])
 
 
-def guessed_task(labels: np.ndarray | None) -> Task:
+def guessed_task(labels: np.ndarray, stated: Task | None) -> Task:
     """What newly read labels call for. From here on, the rows carry their task."""
-    are_lists = labels is not None and len(labels) > 0 and isinstance(labels[0], tuple)
-    return MULTI_LABEL if are_lists else SINGLE_LABEL
+    if len(labels) and isinstance(labels[0], tuple):
+        return MULTI_LABEL
+    return ORDINAL if stated == ORDINAL else SINGLE_LABEL
 
 
 def _plain_labels(values: list[Any]) -> np.ndarray:

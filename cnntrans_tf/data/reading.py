@@ -26,7 +26,7 @@ from cnntrans_tf.data.opening import (
     own_names,
 )
 from cnntrans_tf.data.table import Row, Table, as_text
-from cnntrans_tf.errors import InputError, without_column_options
+from cnntrans_tf.errors import InputError, option, without_column_options
 from cnntrans_tf.tasks import MULTI_LABEL
 
 Labelled: TypeAlias = Source | tuple[Texts, Labels]
@@ -102,7 +102,7 @@ def _read_rows(
     examples = cells.examples()
     if columns.label is None:
         return examples
-    if columns.task == MULTI_LABEL:
+    if columns.stated_task == MULTI_LABEL:
         examples = with_one_row_for_each_text(examples)
     if is_new:
         report_odd_labels(examples)
@@ -118,7 +118,7 @@ def read_several(
     """Labelled sources as one. Each is read by the first one's columns, if it has them."""
     read = functools.partial(read_examples, dialect=dialect, whole_rows=whole_rows)
     first = read(sources[0], columns)
-    preferred = first.columns.for_task(None)
+    preferred = first.columns.for_task(None if first.task.has_classes else first.task)
     others = []
     for source in sources[1:]:
         table = open_table(source, dialect, expected_names(columns, preferred))
@@ -155,7 +155,17 @@ def load_examples(
         data = read_texts(data, columns)
     elif is_frame(data):
         data = _frame_texts(data, labels)
-    return as_examples(data, labels, columns.task)
+    elif columns.extra and not isinstance(data, Examples):
+        raise InputError(
+            f"{option('extra')} names columns, so give a frame or a file that has them."
+        )
+    examples = as_examples(data, labels, columns.stated_task)
+    if columns.task is None or examples.labels is None:
+        return examples
+    if labels is None:  # They were read for another task.
+        examples = as_examples(examples, examples.labels, columns.stated_task)
+    own = dataclasses.replace(examples.columns.for_task(examples.task), order=columns.order)
+    return dataclasses.replace(examples, columns=own)
 
 
 def _frame_texts(frame: Frame, labels: Labels = None) -> Examples:

@@ -6,8 +6,11 @@ import heapq
 
 import numpy as np
 
-from cnntrans_tf.data.columns import Names
+from cnntrans_tf.data.column_guesses import repeats
+from cnntrans_tf.data.columns import Names, parts
 from cnntrans_tf.data.examples import Examples, Reading
+from cnntrans_tf.data.extra_columns import ExtraColumn, is_id
+from cnntrans_tf.data.table import as_text
 from cnntrans_tf.tasks import MULTI_LABEL
 
 _SHOWN_GROUPS = _SHOWN_LINES = 10
@@ -32,6 +35,9 @@ class Summary(Reading):
     near_copies: int
     near_copy_lines: list[list[int]]
     conflicts: int
+    scores: dict[str, float] | None
+    extra: list[str]
+    likely_extra: list[str]
 
 
 def summarize(examples: Examples) -> Summary:
@@ -40,10 +46,18 @@ def summarize(examples: Examples) -> Summary:
     claims = set(zip(keys, examples.required_labels.tolist(), strict=True))
     labels_per_text = collections.Counter(key for key, _ in claims)
     groups = len(set(examples.joined_by_group(examples.keys)))
+    labels = examples.every_label()
+    scores = None
+    if not examples.task.has_classes:
+        figures = np.quantile(np.array(labels, float), [0, 0.5, 1]).tolist()
+        scores = dict(zip(("lowest", "median", "highest"), figures, strict=True))
     return Summary(
+        scores=scores,
+        extra=list(parts(examples.columns.extra)),
+        likely_extra=_likely_extra(examples),
         **vars(examples.reading),
         rows=len(examples),
-        classes=dict(collections.Counter(map(str, examples.every_label())).most_common()),
+        classes={} if scores else dict(collections.Counter(map(str, labels)).most_common()),
         skipped=len(examples.skipped),
         skipped_lines=list(examples.skipped),
         text_columns=examples.columns.texts,
@@ -62,6 +76,26 @@ def summarize(examples: Examples) -> Summary:
         near_copy_lines=_near_copy_lines(examples),
         conflicts=sum(count > 1 for count in labels_per_text.values()),
     )
+
+
+def _likely_extra(examples: Examples) -> list[str]:
+    """The other columns that hold numbers or categories, if the whole rows were kept."""
+    if examples.other_cells is None:
+        return []
+    rows = examples.other_cells[:: 1 + len(examples) // 2000]
+    found = []
+    for name in dict.fromkeys(name for row in rows for name in row):
+        cells = [as_text(row.get(name)).strip() for row in rows]
+        filled = list(filter(None, cells))
+        is_usable = ExtraColumn.of(name, cells).edges is not None or (filled and repeats(filled))
+        if (
+            is_usable
+            and len(set(cells)) > 1
+            and not is_id(cells)
+            and name not in examples.columns.names
+        ):
+            found.append(name)
+    return found
 
 
 def _near_copy_lines(examples: Examples) -> list[list[int]]:

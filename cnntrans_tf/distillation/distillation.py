@@ -1,6 +1,7 @@
 """From a model and texts to a tiny model."""
 
 import dataclasses
+import math
 
 import numpy as np
 
@@ -71,7 +72,7 @@ def distill(
     )
     student = TrainedModel(manifest, ModelHead.of(head), tokenizer, teacher.runtime)
     logits = spec.task.logits(student.predict_proba(held))
-    scale_logits(head, fit_temperature(spec.task, logits, expected).scale)
+    scale_logits(head, spec.task, fit_temperature(spec.task, logits, expected).scale)
     check = precision_check.compare(
         spec.task, known.decision, expected, student.predict_proba(held)
     )
@@ -86,6 +87,9 @@ def distill(
         unknown_label=known.training.unknown_label,
     )
     decision = known.decision
+    if decision.radius:  # Its errors are the teacher's and its own, which are about independent.
+        own = spec.task.tune(decision, expected, student.predict_proba(held), expected).radius
+        decision = dataclasses.replace(decision, radius=math.hypot(decision.radius, own or 0))
     scope = None
     if decision.out_of_scope:
         scope = _scope(student, teacher, Examples(real[:_SCOPE_TEXTS]))

@@ -25,6 +25,10 @@ def read_inputs(
             "A model of pairs cannot be distilled: the student pools words, and so cannot "
             f"compare two texts. For a smaller model, train with fewer {option('layers')}."
         )
+    if teacher.encoding:
+        raise InputError(
+            "A model with extra columns cannot be distilled: a student reads only text."
+        )
     if test is not None:
         test = load_labelled(test, teacher.columns)
         check_pairing(test, paired=False)

@@ -9,6 +9,7 @@ from cnntrans_tf.backbone.tokenizer import Tokenizer, Tokens
 from cnntrans_tf.data import Examples
 from cnntrans_tf.engines.engine import Engine
 from cnntrans_tf.heads import Student
+from cnntrans_tf.heads.inputs import adapt_units
 from cnntrans_tf.layers import TrigramBag
 from cnntrans_tf.records import FeatureSpec
 from cnntrans_tf.records.datasets import batch_places
@@ -51,6 +52,7 @@ def fit_student(
     sizes = size, len(known), min(_WIDTH, known.shape[1])
     with seeded(seed):
         student = Student(spec, sizes)
+        adapt_units(student, answers)
         bag = _LearningBag(*sizes, known, places, np.r_[True, is_common[kept]])
         pooled = keras.layers.Dropout(_DROPOUT, dtype="float32")(bag(student.input))
         _train(keras.Model(student.input, student.from_pooled(pooled)), spec, rows, answers, seed)

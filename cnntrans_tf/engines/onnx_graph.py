@@ -12,7 +12,8 @@ from onnx import helper, numpy_helper
 Value = str  # The name of a tensor in a graph.
 Shape = Sequence[int | str | None]
 OPSET = 18
-_RUNTIME_DOMAIN = "com.microsoft"  # The ops that only ONNX Runtime has.
+# By an op's prefix, its domain and version. Only ONNX Runtime has those of `ort`.
+_DOMAINS = {"": ("", OPSET), "ml": ("ai.onnx.ml", 2), "ort": ("com.microsoft", 1)}
 _SMALL_BYTES = 1024
 
 
@@ -25,7 +26,7 @@ class Graph:
         self.outputs: list[onnx.ValueInfoProto] = []
         self.constants: list[onnx.TensorProto] = []
         self.weights: dict[Value, np.ndarray] = {}
-        self._names = (f"t{number}" for number in itertools.count())
+        self._names = (f"t.{number}" for number in itertools.count())
 
     def input(self, name: str, dtype: DTypeLike, shape: Shape) -> Value:
         self.inputs.append(helper.make_tensor_value_info(name, _type(dtype), shape))
@@ -71,8 +72,8 @@ class Graph:
         """An op with so many outputs. One of ONNX Runtime's own is named as in `ort.Attention`."""
         names = [each if isinstance(each, str) else self.constant(each) for each in inputs]
         outputs = [next(self._names) for _ in range(count)]
-        domain = _RUNTIME_DOMAIN if kind.startswith("ort.") else None
-        kind = kind.removeprefix("ort.")
+        family, _, kind = kind.rpartition(".")
+        domain = _DOMAINS[family][0]
         self.nodes.append(helper.make_node(kind, names, outputs, domain=domain, **attributes))
         return outputs
 
@@ -90,9 +91,8 @@ class Graph:
         inputs = [*self.inputs, *open_weights]
         constants = [*self.constants, *weights]
         graph = helper.make_graph(self.nodes, "cnntrans_tf", inputs, self.outputs, constants)
-        opsets = [helper.make_opsetid("", OPSET)]
-        if any(node.domain == _RUNTIME_DOMAIN for node in self.nodes):
-            opsets.append(helper.make_opsetid(_RUNTIME_DOMAIN, 1))
+        used = {"", *(node.domain for node in self.nodes)}
+        opsets = [helper.make_opsetid(*each) for each in _DOMAINS.values() if each[0] in used]
         return helper.make_model(graph, ir_version=8, opset_imports=opsets)
 
     def external_weights(self, file: str) -> list[onnx.TensorProto]:

@@ -24,6 +24,7 @@ from cnntrans_tf.runtime.progress import log
 from cnntrans_tf.runtime.settings import Runtime
 from cnntrans_tf.training.callbacks import Deadline
 from cnntrans_tf.training.candidate import Allowance, Candidate, Guidance
+from cnntrans_tf.training.closed_form.boosting import boost
 from cnntrans_tf.training.closed_form.kernel_trainer import KernelTrainer
 from cnntrans_tf.training.record import Findings
 from cnntrans_tf.training.scoring import predictions_for
@@ -76,6 +77,8 @@ class AutoTrainer(KernelTrainer):
                 deadline = Deadline(clock.left - 0.06 * clock.budget)
                 guidance = dataclasses.replace(guidance, callbacks=[*guidance.callbacks, deadline])
             fitted = _with_tuned(fitted, self.tuning, train, guidance)
+        if train.encoding:
+            fitted = _with_columns(fitted, train, self.runtime.seed)
         return dataclasses.replace(
             fitted, name=self.entry.name, rows=len(train), seconds=clock.spent
         )
@@ -117,6 +120,39 @@ def _can_self_train(train: Features) -> bool:
     """It needs few rows, and some of each class to check it on."""
     has_every_class = bool(train.task.counts(train.targets, train.spec.num_classes).all())
     return len(train) < _FEW_ROWS and has_every_class and not _are_mostly_lone(train)
+
+
+def _with_columns(text: Candidate, train: Features, seed: int) -> Candidate:
+    """Blends trees on the extra columns in, and finds what the score loses without each column."""
+    columns, shuffled = boost(train, seed)
+    own = columns.predictions
+    rows = text.predictions.rows
+    if rows.origin is not train.origin:  # They are the user's own validation rows.
+        columns = dataclasses.replace(columns, held_out=predictions_for(columns.head, rows))
+    mixture = fit_blend([text, columns], rows)
+    gains = dict.fromkeys(shuffled, 0.0)
+    if mixture.members[-1] is columns:
+        task = train.task
+        # Only the trees themselves have left-out predictions for rows outside the blend's.
+        whole = mixture.held_out if rows.origin is train.origin else own
+        weights = mixture.weights[-1] if whole is not own else 1.0
+        places = np.intersect1d(own.rows.rows, whole.rows.rows, return_indices=True)[1]
+        whole = whole.among(own.rows)
+        truth = whole.rows.indicators()
+        for name, logits in shuffled.items():
+            without = whole.logits + weights * (logits - own.logits)[places]
+            gains[name] = float(
+                task.hits(whole.logits, truth).mean() - task.hits(without, truth).mean()
+            )
+    else:
+        log.info("On left-out rows, the extra columns add nothing to the text.")
+    blended = mixture.candidate()
+    return dataclasses.replace(
+        text,
+        head=blended.head,
+        held_out=blended.held_out,
+        findings=blended.findings | Findings(columns=gains),
+    )
 
 
 def _with_tuned(

@@ -141,5 +141,5 @@ def _guess(sample: Examples, size: int) -> np.ndarray:
     classes = part.classes()
     task = part.task
     targets = part.targets(classes)
-    shares = task.counts(targets, len(classes)) / size
+    shares = task.indicators(targets, len(classes)).mean(axis=0)
     return task.log_losses(np.tile(shares, (size, 1)), targets)

@@ -28,12 +28,14 @@ class Mixture:
     Attributes:
         shares: Each member's part of the whole.
         weights: What its logits are multiplied by, `[members, classes]`.
+        bias: What is added to their sum.
         held_out: The whole's predictions, for the rows that all members have.
     """
 
     members: tuple[Candidate, ...]
     shares: np.ndarray
     weights: np.ndarray
+    bias: np.ndarray
     held_out: HeldOut
 
     def head(self) -> keras.Model:
@@ -41,7 +43,7 @@ class Mixture:
         heads = [member.head for member in self.members]
         parts = [head.head if isinstance(head, FineTuned) else head for head in heads]
         blend = Blend(self.held_out.rows.spec, parts)
-        blend.get_layer("mix").set_weights([self.weights, np.zeros(self.weights.shape[1])])
+        blend.get_layer("mix").set_weights([self.weights, self.bias])
         tuned = next((head for head in heads if isinstance(head, FineTuned)), None)
         return tuned.with_head(blend) if tuned else blend
 
@@ -86,7 +88,7 @@ def earned_share(old: HeldOut, new: HeldOut, cost: float, rows: Features) -> flo
     """
     old = old.among(new.rows)
     new = new.among(old.rows)
-    first, second = (_temperature(each, rows).scale * each.logits for each in (old, new))
+    first, second = (_temperature(each, rows).logits(each.logits) for each in (old, new))
     mixes = (_with_logits(old, (1 - share) * first + share * second) for share in _SHARES)
     prior = np.append(np.logaddexp(_PRIOR[0], np.log(cost)) if cost else _PRIOR[0], _PRIOR[1:])
     posterior = scipy.special.softmax(prior - [_temperature(mix, rows).loss for mix in mixes])
@@ -99,9 +101,10 @@ def earned_share(old: HeldOut, new: HeldOut, cost: float, rows: Features) -> flo
 
 def _alone(candidate: Candidate, rows: Features) -> Mixture:
     held = candidate.predictions
-    scale = _temperature(held, rows).scale
-    weights = np.full((1, rows.spec.num_classes), scale)
-    return Mixture((candidate,), np.ones(1), weights, _with_logits(held, scale * held.logits))
+    fit = _temperature(held, rows)
+    ones = np.ones(rows.spec.num_classes)
+    whole = _with_logits(held, fit.logits(held.logits))
+    return Mixture((candidate,), np.ones(1), fit.scale * ones[None], fit.bias * ones, whole)
 
 
 def _joined(old: Mixture, new: Mixture, rows: Features) -> Mixture:
@@ -117,13 +120,14 @@ def _joined(old: Mixture, new: Mixture, rows: Features) -> Mixture:
     first = old.held_out.among(new.held_out.rows)
     second = new.held_out.among(first.rows)
     logits = (1 - by_class) * first.logits + by_class * second.logits
-    scale = _temperature(_with_logits(first, logits), rows).scale
+    fit = _temperature(_with_logits(first, logits), rows)
     method = first.method if second.is_of_training_rows else second.method
     return Mixture(
         old.members + new.members,
         np.append((1 - share) * old.shares, share),
-        scale * np.vstack([(1 - by_class) * old.weights, by_class * new.weights]),
-        dataclasses.replace(_with_logits(first, scale * logits), method=method),
+        fit.scale * np.vstack([(1 - by_class) * old.weights, by_class * new.weights]),
+        fit.logits((1 - by_class) * old.bias + by_class * new.bias),
+        dataclasses.replace(_with_logits(first, fit.logits(logits)), method=method),
     )
 
 
@@ -141,7 +145,8 @@ def _with_logits(held: HeldOut, logits: np.ndarray) -> HeldOut:
 def _spread(logits: np.ndarray) -> float:
     """How far they differ from row to row, apart from what a whole row or class shares."""
     centred = logits - logits.mean(axis=0)
-    return float(np.std(centred - centred.mean(axis=1, keepdims=True)))
+    shared = centred.mean(axis=1, keepdims=True) if logits.shape[1] > 1 else 0
+    return float(np.std(centred - shared))
 
 
 def _known_classes(members: Sequence[Candidate], classes: int) -> np.ndarray:

@@ -36,18 +36,15 @@ def choose_depth(
 
 
 def depth_scores(features: Features) -> np.ndarray:
-    """For each depth, the leave-one-out accuracy of an untuned kernel on the layers up to it.
-
-    Where a row has several labels, it counts as right if its likeliest class is one of them.
-    """
+    """For each depth, the leave-one-out `hits` of an untuned kernel on the layers up to it."""
     stacks = [features.read(name) for name in DEFAULT_FEATURES]
     targets = Targets(features)
     centred = targets[:]
+    truth = features.indicators()
     scores = []
     total = np.zeros((len(features),) * 2, np.float32)
     for layer in range(features.spec.num_layers):
         total += layer_distances(np.hstack([stack[:, layer] for stack in stacks]))
         left_out = left_out_untuned(total / (layer + 1), centred, features.split_groups)
-        likeliest = np.argmax(left_out + targets.mean, axis=1)
-        scores.append(targets.matrix[np.arange(len(features)), likeliest].mean(dtype=float))
+        scores.append(features.task.hits(left_out + targets.mean, truth).mean(dtype=float))
     return np.array(scores)

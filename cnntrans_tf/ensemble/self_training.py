@@ -32,7 +32,7 @@ def self_train(teacher: Candidate, train: Features, unlabelled: Features, seed: 
     assert train.origin is not None
     task = train.task
     unlabelled = unlabelled.take(slice(_MAX_TEXTS))
-    labelled = dataclasses.replace(train.examples(), weights=train.weights)
+    labelled = dataclasses.replace(train.examples(), weights=train.weights, encoding=())
     first_guesses = predict(teacher.head, unlabelled)
     guesses = first_guesses
     for _ in range(2):

@@ -15,6 +15,7 @@ import numpy as np
 import scipy
 
 from cnntrans_tf.data import Examples
+from cnntrans_tf.tasks.task import Task
 
 _PROBES_A_WORD = 16
 _MIN_PROBES = 64
@@ -65,6 +66,7 @@ def word_weights(
     texts: Sequence[str],
     words: Sequence[Sequence[Span]],
     predict: Callable[[Examples], np.ndarray],
+    task: Task,
     effort: int = MAX_WORDS,
 ) -> np.ndarray:
     """`[words, classes]`: how much each word raises each class's probability.
@@ -94,9 +96,11 @@ def word_weights(
     first = _masks(np.zeros(units), probes - probes // 3, _DELETED, random)
     first[0] = False
     answers = ask(first)
-    likeliest = answers[:, answers[0].argmax()].clip(1e-6, 1 - 1e-6)
-    # The log odds still tell words apart where the model is too sure for its probability to move.
-    rough = _regress(first, scipy.special.logit(likeliest))
+    likeliest = answers[:, answers[0].argmax()]
+    if task.has_classes:
+        # Log odds still tell words apart where the model is too sure for a probability to move.
+        likeliest = scipy.special.logit(likeliest.clip(1e-6, 1 - 1e-6))
+    rough = _regress(first, likeliest)
     then = _masks(_FOCUS * rough / (rough.std() or 1), probes // 3, _DELETED_THEN, random)
     weights = _regress(np.vstack([first, then]), np.vstack([answers, ask(then)]))
     return weights[groups] / np.bincount(groups)[groups, None]

@@ -1,5 +1,6 @@
 """Explaining a model's answers for some rows."""
 
+import dataclasses
 from collections.abc import Callable
 
 import numpy as np
@@ -13,6 +14,7 @@ from cnntrans_tf.model.predictions import prediction_columns
 from cnntrans_tf.model.trained_model import TrainedModel
 from cnntrans_tf.runtime.progress import progress_bar
 from cnntrans_tf.runtime.validation import Count, check_value
+from cnntrans_tf.tasks import MULTI_LABEL
 
 
 def explain(
@@ -39,32 +41,52 @@ def explain(
     decision = model.decision
     answers = prediction_columns(model.manifest, outputs)
     given = model.task.given(decision, outputs)
+    firsts = decision.ranked(probabilities, 1)[:, 0]
+    if model.task.is_exclusive:
+        firsts = model.task.choose(decision, probabilities)
+    plain = model.always_answering()
     result = Explanations()
     with progress_bar("Explaining", len(rows), "row") as bar:
-        for row, first in enumerate(decision.ranked(probabilities, 1)[:, 0]):
+        for row, first in enumerate(firsts):
             texts = rows.named_texts(row)
-            weighed = _weigh(model.always_answering(), texts, effort)
-            several: list[int] = (
-                [] if model.task.is_exclusive else np.flatnonzero(given[row]).tolist()
-            )
+            weighed = _weigh(plain, rows.take([row]), effort)
+            several = np.flatnonzero(given[row]).tolist() if model.task == MULTI_LABEL else []
             result.append(
                 Explanation(
                     texts,
                     answers["prediction"][row],
-                    answers["confidence"][row],  # type: ignore[arg-type]
+                    answers["confidence"][row] if "confidence" in answers else None,  # type: ignore[arg-type]
                     classes[first],
                     weighed(first),
                     {str(classes[number]): weighed(number) for number in several},
                     nearest[row] if nearest else [],
                     as_text(answers["reason"][row]) if "reason" in answers else "",
+                    _weigh_columns(plain, rows.take([row]), first),
                 )
             )
             bar.update()
     return result
 
 
-def _weigh(model: TrainedModel, texts: dict[str, str], effort: int) -> Callable[[int], list[Row]]:
+def _weigh_columns(model: TrainedModel, row: Examples, number: int) -> list[Row]:
+    """What each extra column adds to a class, beside the row with a typical value there."""
+    encoding = model.manifest.encoding
+    if not encoding or row.extra is None:
+        return []
+    probes = row.take([0] * (1 + len(encoding)))
+    assert probes.extra is not None
+    np.fill_diagonal(probes.extra[1:], [column.typical for column in encoding])
+    with model.prediction_pass(None, quiet=True) as source:
+        own, *others = model.run(probes, source).probabilities[:, number].tolist()
+    return [
+        {"column": column.name, "value": value, "weight": float(f"{own - other:.4g}")}
+        for column, value, other in zip(encoding, row.extra[0], others, strict=True)
+    ]
+
+
+def _weigh(model: TrainedModel, row: Examples, effort: int) -> Callable[[int], list[Row]]:
     """From a class's number to the words, as far as the model can have read."""
+    texts = row.named_texts(0)
     most = model.tokenizer.max_tokens  # A word is one token at least.
     words = [find_words(text, most) for text in texts.values()]
     read = [
@@ -75,9 +97,12 @@ def _weigh(model: TrainedModel, texts: dict[str, str], effort: int) -> Callable[
     if not places:
         return lambda number: []
     with model.prediction_pass(None, quiet=True) as source:
-        weights = word_weights(
-            read, words, lambda rows: model.run(rows, source).probabilities, effort
-        )
+
+        def predict(probes: Examples) -> np.ndarray:
+            extra = None if row.extra is None else row.extra.repeat(len(probes), axis=0)
+            return model.run(dataclasses.replace(probes, extra=extra), source).probabilities
+
+        weights = word_weights(read, words, predict, model.task, effort)
 
     def for_class(number: int) -> list[Row]:
         return [

@@ -26,6 +26,7 @@ class Explanation:
         labels: Where a row has several labels, such a list of words for each that it was given.
         neighbours: The most similar labelled rows, each with its `label`, `line` and `similarity`.
         reason: Why it has no answer, if it has none.
+        columns: Each extra `column` with its `value` and its `weight`, beside a typical value.
     """
 
     texts: dict[str, str]
@@ -36,6 +37,7 @@ class Explanation:
     labels: dict[str, list[Row]] = dataclasses.field(default_factory=dict)
     neighbours: list[Row] = dataclasses.field(default_factory=list)
     reason: str = ""
+    columns: list[Row] = dataclasses.field(default_factory=list)
 
     def to_dict(self) -> Row:
         fields = dataclasses.asdict(self)
@@ -93,6 +95,8 @@ class Explanation:
                         pieces.append(mark(escape(word["word"]), word["weight"] / greatest))
                         done = word["end"]
                 yield "".join(pieces) + escape(_shortened(text[done:], 2000))
+        for row in self.columns:
+            yield f"{quote(row['column'])} = {quote(row['value'] or 'none')}: {row['weight']:+.2g}"
         for row in self.neighbours:
             text = " | ".join(_shortened(row[field], 100) for field in self.texts)
             yield f"like line {row['line']} ({quote(as_text(row['label']))}): {quote(text)}"

@@ -84,6 +84,7 @@ def _argmax(x: Array, axis: int, keepdims: bool = False) -> Array:
 OPS: Any = types.SimpleNamespace(
     any=_any,
     argmax=_argmax,
+    concatenate=lambda xs, axis: xs[0].made("Concat", *(x.value for x in xs), axis=axis),
     equal=_operator("Equal", bool),
     expand_dims=lambda x, axis: x.made("Unsqueeze", x.value, [axis]),
     log=_function("Log"),

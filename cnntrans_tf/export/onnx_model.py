@@ -1,6 +1,7 @@
 """The ONNX export: one graph from token ids to labels, in Hugging Face's layout."""
 
 import json
+import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -10,10 +11,12 @@ import tokenizers
 from onnx import numpy_helper
 
 from cnntrans_tf.backbone.backbone import Backbone
+from cnntrans_tf.backbone.feature_names import of_the_text
 from cnntrans_tf.backbone.files import Json
 from cnntrans_tf.backbone.tokenizer import Tokenizer
 from cnntrans_tf.backbone.vocabulary import Template
 from cnntrans_tf.data import Examples
+from cnntrans_tf.data.extra_columns import encode_numbers, extra_feature
 from cnntrans_tf.engines.onnx_encoder import OnnxEncoder, PaddedRows
 from cnntrans_tf.engines.onnx_graph import Graph, Value
 from cnntrans_tf.engines.onnx_runtime import int8_weights
@@ -53,10 +56,10 @@ def export_onnx(
         )
     graph = model_graph(tokenizer, backbone, description["precision"], head, interface)
     names = [str(name) for name in interface.classes]
-    kind = "single" if interface.task.is_exclusive else "multi"
+    kind = f"{'single' if interface.task.is_exclusive else 'multi'}_label_classification"
     config = {
         "model_type": backbone.checkpoint.family.name if backbone else "bert",
-        "problem_type": f"{kind}_label_classification",
+        "problem_type": kind if interface.task.has_classes else "regression",
         "id2label": dict(enumerate(names)),
         "label2id": {name: number for number, name in enumerate(names)},
         "cnntrans": description,
@@ -87,7 +90,9 @@ def model_graph(
     padded = graph.op("Where", graph.op("Unsqueeze", is_token, [2]), both, -1)
     frozen = {"ids": graph.cast(padded, np.int32)}
     read = [*head.names, "mean"] if interface.scope else head.names
-    names = [name for name in dict.fromkeys(read) if name != "ids"]
+    names = [name for name in of_the_text(read) if name != "ids"]
+    if interface.encoding:
+        frozen[extra_feature(interface.encoding)] = _extra(graph, interface)
     if backbone and names:
         rows = PaddedRows(graph, is_token)
         frozen |= _features(rows, backbone, precision, names, ids, segments)
@@ -95,12 +100,27 @@ def model_graph(
 
     embedding = outputs.get("embedding") or frozen.get("embedding") or outputs["probabilities"]
     stack = frozen.get("mean") or graph.op("Unsqueeze", embedding, [1])
-    (blank,) = tokenizer.token_ids(Examples.of_columns([[""] for _ in interface.inputs]))
+    (blank,) = tokenizer.token_ids(Examples.of_columns([[""] for _ in interface.texts]))
     lengths = OPS.sum(Array(graph, graph.cast(is_token, np.int64), np.int64), axis=1)
     probabilities = Array(graph, outputs["probabilities"], shape=(None, len(interface.classes)))
-    _add_answers(graph, interface, probabilities, Array(graph, stack), ~(lengths > len(blank)))
+    is_empty = None if interface.encoding else ~(lengths > len(blank))
+    _add_answers(graph, interface, probabilities, Array(graph, stack), is_empty)
     graph.output("embedding", embedding, ["rows", "width"])
     return graph
+
+
+def _extra(graph: Graph, interface: Interface) -> Value:
+    """A numeric column comes as floats, with NaN for none, and any other as strings."""
+    numbers: list[Any] = []
+    for name, column in interface.columns.items():
+        value = graph.input(name, object if column.edges is None else np.float32, ["rows"])
+        if column.edges is None:
+            slots = {"": math.nan, **column.slots}
+            table = {"keys_strings": list(slots), "values_floats": [*map(float, slots.values())]}
+            value = graph.op("ml.LabelEncoder", value, **table, default_float=math.nan)
+        numbers.append(Array(graph, value))
+    answers: Any = encode_numbers(interface.encoding, numbers, OPS)
+    return graph.cast(answers.value, np.float32)
 
 
 def _add_answers(
@@ -118,6 +138,8 @@ def _add_answers(
     }
     by_row: dict[str, Any] = {"reason": task.reasons(rule, outputs, OPS)} if rule.withholds else {}
     by_row |= {} if novelty is None else {"novelty": novelty}
+    for name, values in task.numbers(rule, probabilities, interface.classes, OPS).items():
+        by_row[name] = OPS.take(values, 0, axis=1)
     for name, array in (by_class | by_row).items():
         shape = ("rows", len(interface.classes)) if name in by_class else ("rows",)
         graph.output(name, array.value, shape, array.dtype)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import math
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -9,15 +10,17 @@ import keras
 import tensorflow as tf
 from tensorflow_serving.apis import prediction_log_pb2
 
+from cnntrans_tf.backbone.feature_names import of_the_text
 from cnntrans_tf.backbone.tokenizer import Tokenizer, Tokens
 from cnntrans_tf.data.examples import encode_text
+from cnntrans_tf.data.extra_columns import encode_numbers, extra_feature
 from cnntrans_tf.data.table import as_json
 from cnntrans_tf.engines.tensorflow import TensorFlowEngine
 from cnntrans_tf.export.graph_tokenizer.tokenizer import GraphTokenizer
 from cnntrans_tf.export.interface import Interface
 from cnntrans_tf.export.versions import DESCRIPTION_FILE, publish_next
 from cnntrans_tf.heads import Student
-from cnntrans_tf.heads.inputs import input_names, probabilities
+from cnntrans_tf.heads.inputs import Values, input_names, probabilities
 from cnntrans_tf.records.store import FeatureStore
 from cnntrans_tf.storage.atomic import scratch, write_json
 from cnntrans_tf.tasks.decision import REASONS, Outputs
@@ -46,23 +49,33 @@ def export_model(
     with scratch(folder) as draft:
         options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
         tf.saved_model.save(module, str(draft), signatures, options)
-        updater = tf.compat.v1.saved_model.signature_def_utils.MethodNameUpdater(str(draft))
-        updater.replace_method_name("classify", tf.saved_model.CLASSIFY_METHOD_NAME)
-        updater.save()
+        if "classify" in signatures:
+            updater = tf.compat.v1.saved_model.signature_def_utils.MethodNameUpdater(str(draft))
+            updater.replace_method_name("classify", tf.saved_model.CLASSIFY_METHOD_NAME)
+            updater.save()
         write_json(draft / DESCRIPTION_FILE, description)
-        _write_warm_up(draft / WARM_UP, interface.inputs)
+        _write_warm_up(draft / WARM_UP, interface)
         return publish_next(draft, folder)
 
 
-def _write_warm_up(path: Path, inputs: list[str]) -> None:
+def _specs(interface: Interface) -> list[tf.TensorSpec]:
+    """A numeric column comes as floats, with NaN for none, and all else as strings."""
+    numeric = {name for name, column in interface.columns.items() if column.edges is not None}
+    return [
+        tf.TensorSpec([None], tf.float32 if name in numeric else tf.string, name)
+        for name in interface.inputs
+    ]
+
+
+def _write_warm_up(path: Path, interface: Interface) -> None:
     with tf.io.TFRecordWriter(str(path)) as writer:
         for rows in (1, 8):
             entry = prediction_log_pb2.PredictionLog()
             request = entry.predict_log.request
             request.model_spec.signature_name = "serving_default"
-            for name in inputs:
-                texts = tf.make_tensor_proto(["A sentence to warm the model up."] * rows)
-                request.inputs[name].CopyFrom(texts)
+            for spec in _specs(interface):
+                value = "A sentence to warm the model up." if spec.dtype == tf.string else 0.0
+                request.inputs[spec.name].CopyFrom(tf.make_tensor_proto([value] * rows))
             writer.write(entry.SerializeToString())
 
 
@@ -74,7 +87,8 @@ def serving_module(
     tokenizer: Tokenizer, store: FeatureStore | None, head: keras.Model, interface: Interface
 ) -> tuple[tf.Module, dict[str, tf.types.experimental.ConcreteFunction]]:
     """What to save, and its signatures."""
-    inputs = interface.inputs
+    specs = _specs(interface)
+    count = len(interface.texts)
     names = [str(name).encode("utf-8", "replace") for name in interface.classes]
     tokenize = GraphTokenizer(tokenizer)
     scope = interface.scope
@@ -83,42 +97,52 @@ def serving_module(
     )
 
     # Both signatures share this one trace. With a scope, a last column has the novelty.
-    @tf.function(
-        input_signature=[[tf.TensorSpec([None], tf.string)] * len(inputs)], autograph=False
-    )
-    def run(texts: Sequence[tf.Tensor]) -> tf.Tensor:
-        return score(tokenize(*texts))
+    @tf.function(input_signature=[specs], autograph=False)
+    def run(values: Sequence[tf.Tensor]) -> tf.Tensor:
+        return score(tokenize(*values[:count]), _extra(interface, values[count:]))
 
-    def predict(*texts: tf.Tensor) -> dict[str, tf.Tensor]:
-        scores = run(list(texts))
-        lengths = [tf.strings.length(tf.strings.strip(text)) for text in texts]
+    def predict(*values: tf.Tensor) -> dict[str, tf.Tensor]:
+        scores = run(list(values))
+        lengths = [tf.strings.length(tf.strings.strip(text)) for text in values[:count]]
+        is_empty = None if interface.encoding else tf.equal(sum(lengths), 0)
         novelty = scores[:, -1] if scope else None
-        outputs = Outputs(scores[:, : len(names)], novelty, tf.equal(sum(lengths), 0))
-        return {**_labels(outputs, names, interface), "probabilities": outputs.probabilities}
+        return _answers(Outputs(scores[:, : len(names)], novelty, is_empty), names, interface)
 
     def classify(examples: tf.Tensor) -> dict[str, tf.Tensor]:
-        fields = {name: tf.io.FixedLenFeature([], tf.string) for name in inputs}
+        fields = {spec.name: tf.io.FixedLenFeature([], spec.dtype) for spec in specs}
         parsed = tf.io.parse_example(examples, fields)
-        scores = run([parsed[name] for name in inputs])[:, : len(names)]
+        scores = run([parsed[spec.name] for spec in specs])[:, : len(names)]
         return {"classes": tf.tile([names], [tf.shape(scores)[0], 1]), "scores": scores}
 
-    def trace(
-        function: Callable[..., dict[str, tf.Tensor]], arguments: Sequence[str]
-    ) -> tf.types.experimental.ConcreteFunction:
-        specs = [tf.TensorSpec([None], tf.string, name=name) for name in arguments]
-        return tf.function(function, autograph=False).get_concrete_function(*specs)
-
-    signatures = {
-        "serving_default": trace(predict, inputs),
-        "classify": trace(classify, ["inputs"]),
-    }
+    trace = functools.partial(tf.function, autograph=False)
+    signatures = {"serving_default": trace(predict).get_concrete_function(*specs)}
+    if interface.task.has_classes:
+        serialized = tf.TensorSpec([None], tf.string, "inputs")
+        signatures["classify"] = trace(classify).get_concrete_function(serialized)
     # Only the variables that it reads are attached: no Keras object, and no replaced layer.
     module = tf.Module()
     module.weights = list(signatures["serving_default"].variables)
     return module, signatures
 
 
-def _as_student(head: Student, scope: Scope | None, tokens: Tokens) -> tf.Tensor:
+def _extra(interface: Interface, values: Sequence[tf.Tensor]) -> Values:
+    if not interface.encoding:
+        return {}
+    numbers = []
+    for column, value in zip(interface.encoding, values, strict=True):
+        if column.edges is None:
+            matches = tf.cast(
+                tf.equal(value[:, None], tf.constant([*column.slots], tf.string)), tf.float32
+            )
+            slots = tf.reduce_sum(matches * [*map(float, column.slots.values())], axis=1)
+            value = tf.where(tf.reduce_sum(matches, axis=1) > 0, slots, math.nan)
+        numbers.append(value)
+    return {
+        extra_feature(interface.encoding): encode_numbers(interface.encoding, numbers, keras.ops)
+    }
+
+
+def _as_student(head: Student, scope: Scope | None, tokens: Tokens, extra: Values) -> tf.Tensor:
     """It pads nothing, so it takes all lengths at once."""
     rows = tf.ragged.range(tokens.lengths, row_splits_dtype=tf.int32).value_rowids()
     pooled = head.get_layer("bag").pool(tokens.ids, rows, tokens.lengths)
@@ -133,12 +157,12 @@ def _with_novelty(scores: tf.Tensor, stack: tf.Tensor, scope: Scope) -> tf.Tenso
 
 def _on_backbone(
     store: FeatureStore, head: keras.Model, scope: Scope | None
-) -> Callable[[Tokens], tf.Tensor]:
+) -> Callable[[Tokens, Values], tf.Tensor]:
     assert isinstance(store.engine, TensorFlowEngine)
-    names = list(dict.fromkeys([*input_names(head), *(["mean"] if scope else [])]))
+    names = of_the_text([*input_names(head), *(["mean"] if scope else [])])
     forward = store.engine.graph([store.backbone.feature(name) for name in names])
 
-    def score(tokens: Tokens, rows: tf.Tensor) -> tf.Tensor:
+    def score(tokens: Tokens, extra: Values, rows: tf.Tensor) -> tf.Tensor:
         lengths = tf.gather(tokens.lengths, rows)
         starts = tf.gather(tf.cumsum(tokens.lengths, exclusive=True), rows)
         places = tf.ragged.range(starts, starts + lengths).values
@@ -146,11 +170,14 @@ def _on_backbone(
             tf.gather(tokens.ids, places), tf.gather(tokens.segments, places), lengths
         )
         batch = dict(zip(names, features, strict=True))
+        batch |= {name: tf.gather(values, rows) for name, values in extra.items()}
         scores = probabilities(head, batch)
         return _with_novelty(scores, batch["mean"], scope) if scope else scores
 
     width = head.outputs[0].shape[1] + bool(scope)
-    return lambda tokens: _by_length(tokens.lengths, functools.partial(score, tokens), width)
+    return lambda tokens, extra: _by_length(
+        tokens.lengths, functools.partial(score, tokens, extra), width
+    )
 
 
 def _by_length(
@@ -176,20 +203,25 @@ def _by_length(
     return tf.gather(scores, tf.math.top_k(-order, tf.size(order)).indices)
 
 
-def _labels(found: Outputs, names: list[bytes], interface: Interface) -> dict[str, tf.Tensor]:
-    """A withheld label is '', and several are a JSON list."""
+def _answers(found: Outputs, names: list[bytes], interface: Interface) -> dict[str, tf.Tensor]:
+    """A withheld label is '', a withheld number is NaN, and several labels are a JSON list."""
     task = interface.task
     decision = interface.decision
     top_k = interface.top_k
     scores = found.probabilities
     chosen = task.given(decision, found, keras.ops)
-    if task.is_exclusive:
+    if not task.has_classes:
+        outputs = {"prediction": tf.where(chosen, scores, math.nan)[:, 0]}
+    elif task.is_exclusive:
         outputs = {"label": tf.strings.reduce_join(tf.where(chosen, names, b""), axis=1)}
     else:
         items = [f", {as_json(name.decode())}" for name in names]
         listed = tf.strings.reduce_join(tf.where(chosen, items, ""), axis=1)
         label = "[" + tf.strings.regex_replace(listed, "^, ", "") + "]"
         outputs = {"label": label, "chosen": chosen}
+    outputs |= {"probabilities": scores} if task.has_classes else {}
+    for name, values in task.numbers(decision, scores, interface.classes, keras.ops).items():
+        outputs[name] = values[:, 0]
     if decision.withholds:
         outputs["reason"] = tf.gather(REASONS, task.reasons(decision, found, keras.ops))
     if top_k > 1:
@@ -203,5 +235,6 @@ def one_request(version: Path, text: str) -> Callable[[], object]:
     """Loads an export, and gives a function that sends it the text."""
     model = tf.saved_model.load(str(version))
     inputs = model.signatures["serving_default"].structured_input_signature[1]
-    request = dict.fromkeys(inputs, tf.constant([encode_text(text)]))
+    values = {tf.string: encode_text(text), tf.float32: math.nan}
+    request = {name: tf.constant([values[spec.dtype]]) for name, spec in inputs.items()}
     return lambda: model.signatures["serving_default"](**request)

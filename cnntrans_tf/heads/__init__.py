@@ -13,6 +13,7 @@ from cnntrans_tf.heads.softmax import Softmax
 from cnntrans_tf.heads.student import Student
 from cnntrans_tf.heads.token_head import TokenHead
 from cnntrans_tf.heads.trans_enc import TransEnc
+from cnntrans_tf.heads.trees import Trees
 
 __all__ = [
     "CNNCLS",
@@ -28,4 +29,5 @@ __all__ = [
     "Student",
     "TokenHead",
     "TransEnc",
+    "Trees",
 ]

@@ -9,6 +9,7 @@ from cnntrans_tf.errors import InputError
 from cnntrans_tf.heads.spec_model import Spec, SpecModel, checked_spec, feature_input
 from cnntrans_tf.layers import LastLayer, LayerSubset, Standardization
 from cnntrans_tf.layers.sizes import Config
+from cnntrans_tf.layers.target_scale import TargetScale
 
 Body = Callable[[KerasTensor, keras.DTypePolicy], KerasTensor]
 
@@ -56,6 +57,8 @@ class Head(SpecModel):
         if options["input_dropout"]:
             x = keras.layers.Dropout(options["input_dropout"], dtype=policy, name="drop")(x)
         logits = keras.layers.Dense(spec.num_classes, dtype=policy, name="logits")(body(x, policy))
+        if not spec.task.has_classes:
+            logits = TargetScale(name="units")(logits)
         super().__init__(spec, {feature: inputs}, logits, options, name, trainable)
         self.dtype_policy = policy
 

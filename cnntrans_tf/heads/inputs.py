@@ -10,6 +10,7 @@ from keras import KerasTensor, ops
 from cnntrans_tf.backbone.feature_names import KINDS, is_feature
 from cnntrans_tf.errors import InputError
 from cnntrans_tf.layers import Standardization, TunedLayers
+from cnntrans_tf.layers.target_scale import TargetScale
 from cnntrans_tf.records import Features, FeatureSpec
 
 _ADAPT_ROWS = 20_000
@@ -109,6 +110,13 @@ def adapt(head: keras.Model, features: Features) -> None:
             yield {**batch, **made}
 
     _adapt(head.head if top else head, batches)
+    adapt_units(head.head if top else head, features.labels)
+
+
+def adapt_units(head: keras.Model, targets: np.ndarray | None) -> None:
+    for layer in head.layers:
+        if isinstance(layer, TargetScale) and targets is not None:
+            layer.adapt(targets)
 
 
 def _adapt(head: keras.Model, batches: Callable[[], Iterator[Values]]) -> None:

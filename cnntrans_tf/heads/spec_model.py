@@ -56,7 +56,7 @@ class SpecModel(keras.Model):
 
 def checked_spec(spec: Spec) -> FeatureSpec:
     spec = FeatureSpec(**spec) if isinstance(spec, dict) else spec
-    if spec.num_classes < 2:
+    if spec.task.has_classes and spec.num_classes < 2:
         raise InputError(
             f"A head needs at least two classes, but the spec has {spec.classes}. "
             "Pass labels of two classes or more to `extract`."

@@ -8,6 +8,7 @@ from keras import KerasTensor
 
 from cnntrans_tf.heads.spec_model import Spec, SpecModel, checked_spec, feature_input
 from cnntrans_tf.layers import TrigramBag
+from cnntrans_tf.layers.target_scale import TargetScale
 
 
 @keras.saving.register_keras_serializable(package="cnntrans_tf")
@@ -20,10 +21,12 @@ class Student(SpecModel):
         x = TrigramBag(*bag, name="bag")(ids)
         x = keras.layers.Dense(units, "relu", dtype="float32", name="hidden")(x)
         logits = keras.layers.Dense(spec.num_classes, dtype="float32", name="logits")(x)
+        if not spec.task.has_classes:
+            logits = TargetScale(name="units")(logits)
         super().__init__(spec, {"ids": ids}, logits, {"bag": list(bag), "units": units}, **kwargs)
 
     def from_pooled(self, x: KerasTensor) -> KerasTensor:
         """The probabilities for what a `TrigramBag` gave."""
-        for name in ("hidden", "logits", "probabilities"):
-            x = self.get_layer(name)(x)
+        for layer in self.layers[self.layers.index(self.get_layer("hidden")) :]:
+            x = layer(x)
         return x

@@ -13,7 +13,9 @@ from cnntrans_tf.layers.row_temperature import RowTemperature
 from cnntrans_tf.layers.second_encoder_layer import SecondEncoderLayer
 from cnntrans_tf.layers.stack_blocks import StackBlocks
 from cnntrans_tf.layers.standardization import Standardization
+from cnntrans_tf.layers.target_scale import TargetScale
 from cnntrans_tf.layers.token_encoder_block import TokenEncoderBlock
+from cnntrans_tf.layers.tree_scores import TreeScores
 from cnntrans_tf.layers.trigram_bag import TrigramBag
 from cnntrans_tf.layers.tuned_layers import TunedLayers
 
@@ -34,7 +36,9 @@ __all__ = [
     "SecondEncoderLayer",
     "StackBlocks",
     "Standardization",
+    "TargetScale",
     "TokenEncoderBlock",
+    "TreeScores",
     "TrigramBag",
     "TunedLayers",
 ]

@@ -27,8 +27,11 @@ class Calibration:
     bias: np.ndarray | float
     loss: float
 
+    def logits(self, scores: np.ndarray) -> np.ndarray:
+        return self.scale * scores + self.bias
+
     def probabilities(self, scores: np.ndarray) -> np.ndarray:
-        return self.task.probabilities(self.scale * scores + self.bias).astype(np.float32)
+        return self.task.probabilities(self.logits(scores)).astype(np.float32)
 
 
 def fit_temperature(
@@ -53,15 +56,20 @@ def fit_temperature(
     if not rows:
         return Calibration(task, neutral, 0.0, 0.0)
     doubt = 1 / (rows + 2)
-    smoothed = (1 - doubt) * truth + doubt * task.probabilities(np.zeros_like(scores[:1]))
+    centre = task.centre(truth)
+    smoothed = (1 - doubt) * truth + doubt * task.probabilities(np.zeros_like(scores[:1]) + centre)
+    offsets = scores - centre
 
     def loss(stray: float) -> float:
-        losses = task.cross_entropy(np.float32(neutral * np.exp(stray)) * scores, smoothed)
+        losses = task.cross_entropy(
+            np.float32(neutral * np.exp(stray)) * offsets + centre, smoothed
+        )
         mean = np.average(losses.astype(float), weights=row_weights)
         return float(rows * mean + (stray / _SCALE_SPREAD) ** 2 / 2)
 
     best = scipy.optimize.minimize_scalar(loss, bounds=(-5, 5), options={"xatol": 0.01})
-    return Calibration(task, neutral * float(np.exp(best.x)), 0.0, float(best.fun))
+    scale = neutral * float(np.exp(best.x))
+    return Calibration(task, scale, (1 - scale) * centre, float(best.fun))
 
 
 def fit_scale_and_bias(

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, TypedDict
+from typing import NamedTuple, TypedDict, cast
 
 import numpy as np
 
@@ -10,8 +10,10 @@ from cnntrans_tf.data import Examples
 from cnntrans_tf.data.labels import Label, class_numbers
 from cnntrans_tf.metrics.calibration import calibration_error
 from cnntrans_tf.metrics.intervals import accuracy_interval, f1_interval
+from cnntrans_tf.metrics.numbers import are_ratings, score_errors, score_ratings
 from cnntrans_tf.tasks.agreement import Agreement
 from cnntrans_tf.tasks.decision import REASONS, Decision, Outputs
+from cnntrans_tf.tasks.ordinal import ORDINAL, levels_of
 from cnntrans_tf.tasks.task import UNSEEN, Task
 
 
@@ -62,6 +64,19 @@ class Scores(TypedDict, total=False):
     unseen: "Scores | None"
     method: str
     used_for_selection: bool
+    within_one: float
+    quadratic_kappa: float
+    pearson: float
+    spearman: float
+    mae: float
+    rmse: float
+    r2: float
+    pearson_interval: list[float]
+    spearman_interval: list[float]
+    mae_interval: list[float]
+    rmse_interval: list[float]
+    r2_interval: list[float]
+    interval_coverage: float | None
 
 
 class HeldOutScores(TypedDict):
@@ -168,9 +183,15 @@ def score_agreement(
 def score_forecast(forecast: Forecast, classes: Sequence[Label], top_k: int = 1) -> Scores:
     """The labels' scores, the calibration error, and what withholding or `top_k` adds."""
     agreement = forecast.agreement()
+    if not forecast.task.has_classes:
+        return _score_numbers(forecast)
     names = forecast.unknown.classes if forecast.unknown else classes
     result = score_agreement(forecast.judged(), names, forecast.groups)
     result["calibration_error"] = calibration_error(*forecast.outcomes())
+    are_ordered = forecast.task == ORDINAL or (forecast.task.is_exclusive and are_ratings(classes))
+    if are_ordered and np.any(forecast.truth != UNSEEN):
+        ratings = score_ratings(forecast.truth, forecast.chosen, levels_of(classes))
+        result.update(cast(Scores, ratings))
     if forecast.decision.withholds:
         result.update(_withholding(forecast))
     if top_k > 1:
@@ -178,6 +199,18 @@ def score_forecast(forecast: Forecast, classes: Sequence[Label], top_k: int = 1)
         hits = agreement.true[np.arange(len(ranked))[:, None], ranked]
         result["top_k"] = top_k
         result["top_k_accuracy"] = float(np.mean(hits.sum(axis=1) > 0))
+    return result
+
+
+def _score_numbers(forecast: Forecast) -> Scores:
+    result = cast(Scores, score_errors(forecast.agreement(), forecast.groups))
+    radius = forecast.decision.radius
+    errors = np.abs(forecast.probabilities - forecast.truth)
+    result["interval_coverage"] = None if radius is None else float(np.mean(errors <= radius))
+    if forecast.decision.withholds:
+        reasons = forecast.task.reasons(forecast.decision, forecast.outputs)
+        result["answered"] = Answered(min_confidence=0, share=np.mean(reasons == 0), accuracy=None)
+        result["unanswered"] = count_reasons(reasons)
     return result
 
 

@@ -37,12 +37,19 @@ def wanted_decision(
     task = train.task
     targets = train.targets(classes) if len(train) else np.zeros(0, int)
     name = str(metric).lower().replace("_", "-")
+    if not task.has_classes:
+        if name not in ("auto", task.metric) or class_weight is not None or min_confidence:
+            raise InputError(
+                f"A regressor has no {option('metric')}, {option('class_weight')} or "
+                f"{option('min_confidence')}, which are for choosing among classes."
+            )
+        return task.decision(len(classes))
     check_choice("metric", name, METRICS)
     if name == "auto":
         counts = task.counts(targets, len(classes))
         fewest = counts[counts > 0].min(initial=len(train) + 1)
-        skewed = task.metric == "accuracy" and counts.max() >= SKEW * fewest
-        name = "macro-f1" if skewed else task.metric
+        is_skewed = counts.max() >= SKEW * fewest
+        name = (task.skewed_metric if is_skewed else None) or task.metric
     if class_weight is not None and not task.is_exclusive:
         raise InputError("class_weight is for one label in each row. Use the metric macro-f1.")
     weights = None if class_weight is None else _weights(class_weight, targets, classes)
@@ -139,8 +146,8 @@ class TrainingConfig:
     def decision(self, train: Examples, classes: Sequence[Label]) -> Decision:
         if self.target_accuracy is not None and not train.task.is_exclusive:
             raise InputError(
-                f"{option('target_accuracy')} is for one label in each row. Use "
-                f"{option('min_confidence')}."
+                f"{option('target_accuracy')} is for one label in each row. For several labels, "
+                f"use {option('min_confidence')}."
             )
         rule = wanted_decision(train, classes, self.metric, self.class_weight, self.min_confidence)
         if self.unknown_label is None:

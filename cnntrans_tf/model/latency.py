@@ -8,11 +8,13 @@ from typing import TYPE_CHECKING, Self
 import msgspec
 import numpy as np
 
+from cnntrans_tf.backbone.feature_names import of_the_text
 from cnntrans_tf.backbone.files import weight_files
 from cnntrans_tf.backbone.tokenizer import Tokenizer
 from cnntrans_tf.data.examples import Examples
 from cnntrans_tf.model.model_head import ModelHead
 from cnntrans_tf.model.trained_model import TrainedModel
+from cnntrans_tf.records.prediction_pass import extra_features
 from cnntrans_tf.records.store import FeatureStore
 
 if TYPE_CHECKING:
@@ -48,9 +50,10 @@ class Stopwatch:
         def seconds(request: Examples) -> float:
             started = time.perf_counter()
             if self._store:
-                finish(next(self._store.engine.run(request, names)).features)
+                features = next(self._store.engine.run(request, of_the_text(names))).features
             else:
-                finish({"ids": next(self._tokenizer.chunks(request)).padded()})
+                features = {"ids": next(self._tokenizer.chunks(request)).padded()}
+            finish(features | extra_features(request))
             return time.perf_counter() - started
 
         seconds(self._requests[0])
@@ -73,5 +76,7 @@ def footprint(model: TrainedModel, texts: Examples) -> Footprint:
     size = scorer.size
     if model.backbone:
         size += sum(file.stat().st_size for file in weight_files(model.backbone.checkpoint.folder))
-    stopwatch = Stopwatch(model.tokenizer, model.store, texts)
+    stopwatch = Stopwatch(
+        model.tokenizer, model.store, texts.with_encoding(model.manifest.encoding)
+    )
     return Footprint(size, 1000 * stopwatch.of_features(scorer.names, scorer))

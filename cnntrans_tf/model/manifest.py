@@ -12,6 +12,7 @@ from cnntrans_tf.backbone.backbone import BackboneDescription
 from cnntrans_tf.backbone.feature_names import Tuning
 from cnntrans_tf.backbone.files import Json
 from cnntrans_tf.data.columns import Columns
+from cnntrans_tf.data.extra_columns import Encoding
 from cnntrans_tf.data.labels import Label
 from cnntrans_tf.export.versions import HASHES_FILE
 from cnntrans_tf.metrics.scores import HeldOutScores
@@ -66,6 +67,7 @@ class Manifest:
         backbone: None for a student.
         tuning: The layers that were fine-tuned, if any were.
         indicator: Whether the labels were given, and are returned, as a 0/1 matrix.
+        encoding: Of the extra columns that it reads.
         precision_checks: How well the head's labels hold in each other precision.
         training_hashes: They are kept in a file of their own, and so is the `scope`.
     """
@@ -84,6 +86,7 @@ class Manifest:
     tuning: Tuning | None = None
     decision: Decision = dataclasses.field(default_factory=Decision)
     indicator: bool = False
+    encoding: Encoding = ()
     precision_checks: dict[str, PrecisionCheck] = dataclasses.field(default_factory=dict)
     training_hashes: np.ndarray | None = dataclasses.field(default=None, compare=False, repr=False)
     scope: Scope | None = dataclasses.field(default=None, compare=False, repr=False)
@@ -125,6 +128,7 @@ def describe_model(head: str, features: Features, store: FeatureStore) -> Manife
         columns=columns,
         backbone=store.describe(),
         paired=features.spec.paired,
+        encoding=features.encoding,
         decision=features.task.decision(features.spec.num_classes),
         training_hashes=hashes,
     )

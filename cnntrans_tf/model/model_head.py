@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn, Protocol, Self
 
 import numpy as np
@@ -79,14 +78,14 @@ class ModelHead:
         return cls(load, onnx)
 
     @classmethod
-    def exported(cls, version: Path) -> Self:
+    def exported(cls, stored: StoredModel) -> Self:
         def refuse() -> NoReturn:
             raise InputError(
                 "An export can only predict. Give the model folder that it was made from."
             )
 
         head = cls(refuse)
-        head.scorer = ExportScorer(version)  # A damaged export is refused now.
+        head.scorer = ExportScorer(stored.path, stored.manifest.encoding)  # It may refuse now.
         return head
 
     @functools.cached_property

@@ -14,9 +14,10 @@ from cnntrans_tf.backbone.files import Json
 from cnntrans_tf.backbone.tokenizer import Tokenizer
 from cnntrans_tf.backbone.tokenizer_files import vocabulary_of
 from cnntrans_tf.data.columns import Columns
+from cnntrans_tf.data.extra_columns import Encoding
 from cnntrans_tf.data.labels import Label
 from cnntrans_tf.errors import InputError
-from cnntrans_tf.export.interface import Interface
+from cnntrans_tf.export.interface import Interface, named_inputs
 from cnntrans_tf.export.versions import HASHES_FILE, MODEL_FILE, TOKENIZER_FILE, read_description
 from cnntrans_tf.model.manifest import Manifest
 from cnntrans_tf.records.store import FeatureStore
@@ -46,6 +47,7 @@ class ExportDescription(msgspec.Struct, frozen=True, kw_only=True):
     backbone: BackboneDescription | None
     unknown_label: Label | bool | None = None
     reasons: Sequence[str] = REASONS
+    encoding: Encoding = ()
 
     def check_settings(self, backbone: PathLike | None, precision: str | None, engine: str) -> None:
         is_same = precision in (None, "auto", self.precision) and engine in ("auto", "onnxruntime")
@@ -64,7 +66,8 @@ class ExportDescription(msgspec.Struct, frozen=True, kw_only=True):
             classes=self.classes,
             columns=self.columns,
             backbone=None,
-            paired=len(self.inputs) > 1,
+            paired="text_pair" in self.inputs,
+            encoding=self.encoding,
             decision=self.decision,
             indicator=self.indicator,
             training=TrainingRecord(unknown_label=self.unknown_label),
@@ -89,6 +92,7 @@ def description_of(
         prompt=tokenizer.prompt,
         backbone=store.describe() if store else None,
         unknown_label=manifest.training.unknown_label,
+        encoding=manifest.encoding,
     )
     return msgspec.to_builtins(description)
 
@@ -123,7 +127,8 @@ class ExportScorer:
 
     names = ("ids",)
 
-    def __init__(self, version: Path) -> None:
+    def __init__(self, version: Path, encoding: Encoding) -> None:
+        self._encoding = encoding
         sessions = ct.engines.sessions
         options = sessions.session_options(cpu_threads())
         try:
@@ -141,7 +146,10 @@ class ExportScorer:
             "attention_mask": ids[..., 0] >= 0,
             "token_type_ids": ids[..., 1],
         }
-        inputs = {name: values[name].astype(np.int64) for name in self._inputs}
+        inputs = {name: values[name].astype(np.int64) for name in self._inputs if name in values}
+        for n, (name, column) in enumerate(named_inputs(self._encoding).items()):
+            cells = batch["cells"][:, n]
+            inputs[name] = cells if column.edges is None else column.numbers(cells.tolist())
         return dict(zip(self._outputs, self._session.run(self._outputs, inputs), strict=True))
 
 

@@ -35,7 +35,7 @@ def spliced(examples: Examples) -> Examples:
     rows = spread(examples)
     others = [rows.texts[place] for place in np.random.default_rng(0).permutation(len(rows))]
     texts = [a[: len(a) // 2] + b[len(b) // 2 :] for a, b in zip(rows.texts, others, strict=True)]
-    return Examples(texts, rows.pairs, source="spliced training texts")
+    return Examples(texts, rows.pairs, source="spliced training texts", extra=rows.extra)
 
 
 def compare(
@@ -43,7 +43,7 @@ def compare(
 ) -> PrecisionCheck:
     """Two sets of probabilities for the same rows."""
     labels = task.choose(decision, first), task.choose(decision, second)
-    same = task.agreement(*labels, first.shape[1]).right
+    same = task.are_same(*labels, first.shape[1])
     return {
         "rows": len(first),
         "source": source,

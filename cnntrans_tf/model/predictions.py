@@ -12,6 +12,7 @@ from cnntrans_tf.model.manifest import Manifest
 from cnntrans_tf.runtime.progress import log
 from cnntrans_tf.tasks import find_task
 from cnntrans_tf.tasks.decision import REASONS, Outputs
+from cnntrans_tf.tasks.regression import REGRESSION
 from cnntrans_tf.tasks.task import UNSEEN
 
 PREDICTION = "prediction"
@@ -20,7 +21,7 @@ PREDICTION = "prediction"
 def prediction_columns(
     manifest: Manifest, outputs: Outputs, top_k: int = 1, name: str = PREDICTION
 ) -> dict[str, Sequence[object]]:
-    """`prediction` and `confidence`, the `reason` if the model withholds answers, and any `top_1`.
+    """`prediction`, `confidence`, the task's own numbers, and any `reason` and `top_1`.
 
     Under another `name`, they are that and `<name>_confidence` and so on. An empty text has none
     but the reason.
@@ -32,10 +33,12 @@ def prediction_columns(
     predicted = task.answer(decision, outputs)
     # Where the one label is withheld, the confidence is still that label's.
     believed = np.where(predicted == UNSEEN, task.choose(decision, probabilities), predicted)
-    columns: dict[str, Sequence[object]] = {
-        PREDICTION: task.cells(task.decode(predicted, names)),
-        "confidence": _rounded(task.confidence(probabilities, believed)),
-    }
+    columns: dict[str, Sequence[object]] = {PREDICTION: task.cells(task.decode(predicted, names))}
+    if task.has_classes:
+        columns["confidence"] = _rounded(task.confidence(probabilities, believed))
+    is_given = task.given(decision, outputs).any(axis=1)
+    for key, values in task.numbers(decision, probabilities, manifest.classes).items():
+        columns[key] = REGRESSION.cells(np.where(is_given, values[:, 0], np.nan))
     if decision.withholds:
         columns["reason"] = [REASONS[number] or None for number in task.reasons(decision, outputs)]
     for rank, numbers in enumerate(decision.ranked(probabilities, top_k).T if top_k > 1 else [], 1):

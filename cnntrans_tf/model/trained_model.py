@@ -12,6 +12,7 @@ import numpy as np
 import cnntrans_tf as ct
 from cnntrans_tf import migrations
 from cnntrans_tf.backbone.backbone import Backbone
+from cnntrans_tf.backbone.feature_names import of_the_text
 from cnntrans_tf.backbone.tokenizer import Tokenizer
 from cnntrans_tf.catalogue.registry import entry_for
 from cnntrans_tf.data.checks import check_pairing, report_seen, scorable
@@ -34,7 +35,7 @@ from cnntrans_tf.model.onnx_export import description_of, read_tokenizer
 from cnntrans_tf.model.predictions import PREDICTION, prediction_columns, with_predictions
 from cnntrans_tf.model.training_hashes import were_trained_on
 from cnntrans_tf.records.features import Features
-from cnntrans_tf.records.prediction_pass import PredictionPass
+from cnntrans_tf.records.prediction_pass import PredictionPass, extra_features
 from cnntrans_tf.records.store import FeatureStore
 from cnntrans_tf.runtime.progress import log
 from cnntrans_tf.runtime.settings import Runtime, precision_for
@@ -90,7 +91,7 @@ class TrainedModel:
         manifest = stored.manifest
         if export := stored.export:
             export.check_settings(backbone, precision, engine)
-            head = ModelHead.exported(stored.path)
+            head = ModelHead.exported(stored)
             tokenizer = read_tokenizer(stored.path, export)
             return cls(manifest, head, tokenizer, Runtime(export.precision, engine="onnxruntime"))
         runtime = Runtime(
@@ -121,6 +122,10 @@ class TrainedModel:
         return dataclasses.replace(self, manifest=dataclasses.replace(self.manifest, **changes))
 
     def with_min_confidence(self, floor: float) -> Self:
+        if floor and not self.task.has_classes:
+            raise InputError(
+                f"A regressor has no confidence, and so no {option('min_confidence')}."
+            )
         return self.updated(decision=dataclasses.replace(self.decision, min_confidence=floor))
 
     def with_out_of_scope(self, share: float) -> Self:
@@ -180,6 +185,11 @@ class TrainedModel:
         classes = classes_with(self._unknown(unknown_label), self.manifest.classes)
         return scorable(migrations.in_written_classes(examples, classes), self.task, classes)
 
+    def example(self, text: str) -> Examples:
+        """A row that it can take: the text, twice for a pair, and no value in any extra column."""
+        extra = np.full((1, len(self.manifest.encoding)), "", object)
+        return Examples([text], [text] if self.manifest.paired else None, extra=extra)
+
     def prediction_pass(self, rows: int | None, quiet: bool = False) -> PredictionPass:
         return PredictionPass(self.tokenizer, self.store, rows, quiet)
 
@@ -193,7 +203,7 @@ class TrainedModel:
 
     def predict_table(self, rows: RowsToPredict, top_k: int = 1, name: str = PREDICTION) -> Table:
         """The rows with their answers under that `name`, made as `read()` asks for them."""
-        check_value("top_k", top_k, Count)
+        self._checked_top(top_k)
         source = self.prediction_pass(rows.count)
 
         def columns(examples: Examples) -> dict[str, Sequence[object]]:
@@ -224,9 +234,13 @@ class TrainedModel:
         features = [name for name in wanted if name not in made]
         features += ["mean"] if made and self.store else []
         scorer = self.head.scorer
-        names = list(dict.fromkeys([*scorer.names, *features]))
+        names = of_the_text([*scorer.names, *features])
+        extra = {}
+        if self.manifest.encoding and len(examples):
+            extra = extra_features(examples.with_encoding(self.manifest.encoding))
         found = {"probabilities": np.empty((len(examples), len(self.manifest.classes)), np.float32)}
         for rows, batch in source.features(examples, names):
+            batch |= {name: values[rows] for name, values in extra.items()}
             outputs = self._with_vectors(scorer(batch), batch, made)
             for name in ("probabilities", *made):
                 if name not in found:
@@ -270,7 +284,7 @@ class TrainedModel:
 
         Rows with the `unknown_label` are right if they get no answer, and the others are not.
         """
-        check_value("top_k", top_k, Count)
+        self._checked_top(top_k)
         classes = self.manifest.classes
         is_new = len(classes_with(unknown_label, classes)) > len(classes)
         if is_new and self.task.is_exclusive and not self.decision.withholds:
@@ -313,7 +327,7 @@ class TrainedModel:
         format: str = "savedmodel",
     ) -> Path:
         """Writes the next version under `path`, and returns its folder."""
-        check_value("top_k", top_k, Count)
+        self._checked_top(top_k)
         if not self.runtime.placement.is_chief:
             return local_path(path)
         check_export_target(path, format, precision)
@@ -346,9 +360,19 @@ class TrainedModel:
     def interface(self, top_k: int) -> Interface:
         manifest = self.manifest
         scope = manifest.scope if self.decision.out_of_scope else None
-        return Interface(self.task, manifest.classes, self.decision, manifest.paired, top_k, scope)
+        known = manifest.classes, self.decision, manifest.paired
+        return Interface(self.task, *known, self._checked_top(top_k), scope, manifest.encoding)
+
+    def _checked_top(self, top_k: int) -> int:
+        if top_k != 1 and not self.task.has_classes:
+            raise InputError(f"A regressor has no classes to rank, and so no {option('top_k')}.")
+        return check_value("top_k", top_k, Count)
 
     def _unknown(self, label: Label | None) -> Label | None:
+        if label is not None and not self.task.has_classes:
+            raise InputError(
+                f"A regressor's labels are numbers. Leave {option('unknown_label')} out."
+            )
         return self.manifest.training.unknown_label if label is None else label
 
 

@@ -37,7 +37,7 @@ def were_trained_on(examples: Examples, hashes: np.ndarray | None) -> np.ndarray
         return np.zeros(len(examples), bool)
     known = set(hashes.tolist())
     found = [not known.isdisjoint(map(_hash, _passages(words))) for words in _words(examples)]
-    return np.array(found, bool) | np.isin(short_keys(examples.keys), hashes)
+    return (np.array(found, bool) | np.isin(short_keys(examples.keys), hashes)) & examples.have_text
 
 
 def short_keys(keys: np.ndarray) -> np.ndarray:

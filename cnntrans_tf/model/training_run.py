@@ -9,6 +9,7 @@ from cnntrans_tf import ensemble, training
 from cnntrans_tf.backbone.config import SIMILARITY_BACKBONE, BackboneConfig, is_auto
 from cnntrans_tf.backbone.declared import is_for_similarity
 from cnntrans_tf.backbone.feature_names import DEFAULT_FEATURES
+from cnntrans_tf.catalogue.solved_heads import AUTO
 from cnntrans_tf.data.examples import Examples
 from cnntrans_tf.errors import InputError, option
 from cnntrans_tf.model.config import TrainingConfig
@@ -20,6 +21,7 @@ from cnntrans_tf.records.features import Features, FeatureSpec
 from cnntrans_tf.records.store import FeatureStore, open_store
 from cnntrans_tf.runtime.progress import log
 from cnntrans_tf.runtime.settings import Runtime
+from cnntrans_tf.tasks import SINGLE_LABEL
 from cnntrans_tf.training.candidate import Allowance, Candidate, Guidance, HeldOut
 from cnntrans_tf.training.class_names import as_words
 from cnntrans_tf.training.data import TrainingData
@@ -92,6 +94,13 @@ def _check(data: TrainingData, config: TrainingConfig, backbone: BackboneConfig)
     recipe = config.entry_and_recipe()[1]
     if data.descriptions is not None or data.unlabelled is not None:
         config.check_takes_side_information()
+    if data.train.encoding and config.entry_and_recipe()[0].name != AUTO.name:
+        raise InputError(f"Only the head auto blends columns in. For {option('extra')}, use that.")
+    if not (data.train.task.has_classes or data.train.task_stated):
+        log.warning(
+            f"The labels of {data.train.source} are continuous, so this trains a regressor. "
+            f"{option('task', SINGLE_LABEL.name)} makes each a class."
+        )
     if len(data.train):
         if "validation" not in data.held_out and recipe.validation_fraction:
             data.report_thinness()

@@ -34,7 +34,7 @@ from cnntrans_tf.tasks.decision import Outputs
 from cnntrans_tf.tasks.task import UNSEEN
 
 if TYPE_CHECKING:
-    from cnntrans_tf.classifier import TextClassifier
+    from cnntrans_tf.estimator import TextEstimator
 
 _ALPHA = 0.025  # Of a false alarm overall. The classes together have as much again.
 
@@ -139,8 +139,8 @@ class _Answers(NamedTuple):
 
 
 def diff(
-    old: "PathLike | TextClassifier",
-    new: "PathLike | TextClassifier",
+    old: "PathLike | TextEstimator",
+    new: "PathLike | TextEstimator",
     data: Texts | Source,
     labels: Labels = None,
     *,
@@ -189,7 +189,7 @@ def diff_models(
     """Each model comes with what to call it."""
     names = old[0], new[0]
     models = old[1], new[1]
-    if models[0].task.is_exclusive != models[1].task.is_exclusive:
+    if len({(model.task.has_classes, model.task.is_exclusive) for model in models}) > 1:
         raise InputError(
             f"{names[0]} is a {models[0].task.name} model, and {names[1]} a {models[1].task.name} "
             "one, so their answers cannot be compared. Score each with evaluate."
@@ -218,7 +218,10 @@ def diff_models(
         new=second.side(names[1]),
         lead=lead,
         classes=classes,
-        moves=[(*move, count) for move, count in moves.most_common(10)],
+        moves=[
+            (*move, count)
+            for move, count in moves.most_common(10 if models[0].task.has_classes else 0)
+        ],
     )
     if files.rows:
         save_table(Table.of("the changed rows", "rows", fields, changes), files.rows)
@@ -267,13 +270,20 @@ def _class_changes(old: Sequence[Label], new: Sequence[Label]) -> ClassChanges:
 
 def _judge(old: _Answers, new: _Answers) -> tuple[Lead, dict[str, ClassLead], np.ndarray]:
     """Overall, for the classes that fell, and for each row how much better it has become."""
+    task = new.model.task
+    groups = new.rows.split_groups
+    if not task.has_classes:
+        before, after = (
+            each.model.forecast(each.rows, each.outputs).judged() for each in (old, new)
+        )
+        lead = msgspec.structs.replace(overall_lead(before, after, groups), metric=task.titles[0])
+        return lead, {}, after.right - before.right
     labels = (each.model.manifest.training.unknown_label for each in (new, old))
     unknown = next((label for label in labels if label is not None), None)
     classes = classes_with(unknown, new.model.manifest.classes)
     for label in dict.fromkeys([*old.model.manifest.classes, *old.rows.every_label()]):
         classes = classes_with(label, classes)
     before, after = (each.agreement(classes, unknown) for each in (old, new))
-    groups = new.rows.split_groups
     gaps = after.right.astype(float) - before.right
     return overall_lead(before, after, groups), class_leads(before, after, groups, classes), gaps
 
@@ -327,6 +337,9 @@ def _changed_rows(old: _Answers, new: _Answers, gaps: np.ndarray) -> tuple[list[
     columns |= old.columns("old") | new.columns("new")
     answers = zip(columns["old"], columns["new"], strict=True)
     differ = np.array([folded(as_text(a)) != folded(as_text(b)) for a, b in answers])
+    if not new.model.task.has_classes:  # Nearly every number changes a little.
+        numbers = (each.model.task.answer(each.model.decision, each.outputs) for each in (old, new))
+        differ = ~new.model.task.are_same(next(numbers), next(numbers), 1)
     order = np.argsort(gaps, kind="stable")
     changed = [{name: cells[n] for name, cells in columns.items()} for n in order[differ[order]]]
     return list(columns), changed

@@ -86,6 +86,7 @@ def find_drift(model: TrainedModel, pool: RowsToPredict, files: ResultFiles) -> 
     outside = _share(beyond, sizes, _ALPHA["out of scope"])
     confidence = _confidence(scope, census.confidence)
     classes = _classes(model.manifest.classes, np.stack([scope.counts, census.counts], -1), sizes)
+    classes = classes if model.task.has_classes else {}
     groups = _groups(candidates)
     findings = _findings(outside, confidence, classes)
     result = Drift(
@@ -199,11 +200,12 @@ def _groups(candidates: list[Suggestion]) -> list[list[Suggestion]]:
 
 
 def _described(model: TrainedModel, pool: RowsToPredict, group: list[Suggestion]) -> Group:
-    nearest = np.mean([each.probabilities for each in group], axis=0).argmax()
+    mean = np.mean([each.probabilities for each in group], axis=0)
+    answer = model.manifest.classes[mean.argmax()] if model.task.has_classes else f"{mean[0]:.3g}"
     rows = [(each.position, each.row) for each in group[:_EXAMPLES]]
     texts = Cells(pool.table, pool.columns, rows).examples().text_columns
     examples = [" | ".join(row) for row in zip(*texts, strict=True)]
-    return Group(len(group), str(model.manifest.classes[nearest]), examples)
+    return Group(len(group), str(answer), examples)
 
 
 def _findings(outside: Change, confidence: Change, classes: dict[str, ClassChange]) -> list[str]:

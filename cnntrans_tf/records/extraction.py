@@ -7,16 +7,17 @@ from numpy.typing import ArrayLike
 
 from cnntrans_tf.backbone.backbone import Backbone
 from cnntrans_tf.backbone.config import DEFAULT_BACKBONE, BackboneConfig
-from cnntrans_tf.backbone.feature_names import DEFAULT_FEATURES
+from cnntrans_tf.backbone.feature_names import DEFAULT_FEATURES, of_the_text
 from cnntrans_tf.data import Columns, Examples, load_examples
 from cnntrans_tf.data.examples import Texts
+from cnntrans_tf.data.extra_columns import encode_numbers
 from cnntrans_tf.data.labels import Label, Labels
 from cnntrans_tf.data.opening import Source
 from cnntrans_tf.errors import InputError, require_extra
 from cnntrans_tf.records import advice
 from cnntrans_tf.records.features import Features, FeatureSpec, Origin, as_names
 from cnntrans_tf.records.filling import fill, report_truncation
-from cnntrans_tf.records.sources import open_sources
+from cnntrans_tf.records.sources import StackSource, open_sources
 from cnntrans_tf.records.store import FeatureStore, open_store
 from cnntrans_tf.runtime.placement import Strategy
 from cnntrans_tf.runtime.settings import Runtime
@@ -103,10 +104,14 @@ def features_of(
     if classes is None:
         classes = [] if examples.labels is None else examples.classes()
     backbone = store.backbone
-    names = as_names(names)
+    names = of_the_text(as_names(names))
+    examples = examples.with_encoding()
     spec = spec_for(examples, backbone, classes)
     locations, report = fill(store, examples, names, beam)
     sources = open_sources(backbone, examples, names, locations)
+    if examples.encoding:
+        answers = encode_numbers(examples.encoding, examples.extra_numbers())
+        sources["extra"] = StackSource(answers.astype(np.float16))
     labels = None if examples.labels is None else examples.targets(spec.classes)
     rows = np.arange(len(examples))
     origin = Origin(store, examples, report)

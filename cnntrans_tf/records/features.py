@@ -10,10 +10,11 @@ from numpy.typing import ArrayLike
 
 import cnntrans_tf as ct
 from cnntrans_tf.backbone.backbone import Backbone, BackboneDescription
-from cnntrans_tf.backbone.feature_names import Feature
+from cnntrans_tf.backbone.feature_names import Feature, of_the_text
 from cnntrans_tf.backbone.tokenizer import length_batches
 from cnntrans_tf.data.columns import Columns
 from cnntrans_tf.data.examples import Examples
+from cnntrans_tf.data.extra_columns import Encoding, extra_feature
 from cnntrans_tf.data.labels import Label, as_labels
 from cnntrans_tf.errors import InputError, unknown_name
 from cnntrans_tf.records.filling import ExtractionReport, fill
@@ -172,6 +173,11 @@ class Features:
         return self.origin.report if self.origin else None
 
     @property
+    def encoding(self) -> Encoding:
+        """Of the extra columns, if the rows have any."""
+        return self.origin.examples.encoding if self.origin else ()
+
+    @property
     def targets(self) -> np.ndarray:
         """`labels`, for work that cannot do without them."""
         if self.labels is None:
@@ -240,7 +246,9 @@ class Features:
 
     def digest(self) -> str:
         """A hash of the rows, their labels and the making of their features."""
-        content = hashlib.sha256(self.keys.tobytes() + self.targets.astype("<i4").tobytes())
+        labels = self.targets.astype("<i4" if self.task.has_classes else "<f4")
+        content = hashlib.sha256(self.keys.tobytes() + labels.tobytes())
+        content.update(self.read(extra_feature(self.encoding)).tobytes() if self.encoding else b"")
         content.update(self.split_groups.tobytes())
         content.update(b"" if self.weights is None else self.weights.tobytes())
         backbone = None
@@ -327,7 +335,8 @@ class Features:
     def _lengths(self, names: Sequence[str]) -> np.ndarray | None:
         """`lengths` if any of the features has them. All the features are at hand afterwards."""
         self.require(names)
-        return None if all(self.spec.feature(name).is_stack for name in names) else self.lengths()
+        are_stacks = all(self.spec.feature(name).is_stack for name in of_the_text(names))
+        return None if are_stacks else self.lengths()
 
 
 def as_names(names: str | Sequence[str]) -> tuple[str, ...]:

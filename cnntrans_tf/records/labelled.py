@@ -39,6 +39,8 @@ def write_labelled(features: Features, path: PathLike) -> Path:
     """Writes `part-*.tfrecord` and `dataset.json`, in the format of `tfrecords/README.md`."""
     path = local_path(path)
     check_labelled_target(path)
+    if not features.task.has_classes:
+        raise InputError("Labelled records hold classes, and not scores. The cache has these rows.")
     names = [name for name in features.sources if name in STACKS]
     groups = np.unique(features.split_groups, return_inverse=True)[1]
     backbone, columns = _making_of(features)

@@ -7,6 +7,7 @@ import numpy as np
 
 from cnntrans_tf.backbone.tokenizer import Tokenizer, length_batches
 from cnntrans_tf.data.examples import Examples
+from cnntrans_tf.data.extra_columns import encode_numbers, extra_feature
 from cnntrans_tf.engines.engine import CPU_BATCH_TOKENS, Batch, join_padded
 from cnntrans_tf.records.features import Features, FeatureSpec
 from cnntrans_tf.records.filling import report_truncation
@@ -51,7 +52,7 @@ class PredictionPass:
 
     def features(self, examples: Examples, names: Sequence[str]) -> Iterator[Rows]:
         """Every row comes once, in no set order."""
-        if self.store is None or set(names) == {"ids"}:
+        if self.store is None or set(names) <= {"ids"}:
             return self._ids(examples)
         return self._from_backbone(self.store, examples, names)
 
@@ -112,3 +113,12 @@ class PredictionPass:
         self._truncated += len(truncated)
         self._longest = max([self._longest, *truncated])
         self._bar.update(len(lengths))
+
+
+def extra_features(examples: Examples) -> dict[str, np.ndarray]:
+    """The extra columns under the rows' `encoding`, and as the `cells` that an export takes."""
+    numbers = examples.extra_numbers()
+    if not numbers or examples.extra is None:
+        return {}
+    answers = encode_numbers(examples.encoding, numbers).astype(np.float16)
+    return {extra_feature(examples.encoding): answers, "cells": examples.extra}

@@ -76,6 +76,23 @@ def suspects(predicted: Predicted, model: TrainedModel) -> list[Row]:
     return found
 
 
+def misses(predicted: Predicted, model: TrainedModel) -> list[Row]:
+    """A regressor's rows that lie outside their interval, from the farthest."""
+    rows = predicted.rows
+    numbers = predicted.outputs.probabilities[:, 0]
+    errors = np.abs(numbers - rows.required_labels.astype(float))
+    order = np.argsort(-errors, kind="stable")[: np.sum(errors > (model.decision.radius or 0))]
+    return [
+        {
+            "line": rows.line(row),
+            "label": float(rows.required_labels[row]),
+            "prediction": float(f"{numbers[row]:.4g}"),
+            **rows.named_texts(row),
+        }
+        for row in order
+    ]
+
+
 def unlearnt_classes(predicted: Predicted, model: TrainedModel) -> list[str]:
     forecast = model.forecast(predicted.rows, predicted.outputs)
     return [str(model.manifest.classes[n]) for n in np.flatnonzero(_unlearnt(forecast.agreement()))]

@@ -1,7 +1,8 @@
 """The report on a model, after training it or on new rows."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +15,9 @@ from cnntrans_tf.data.table import Row, Table, as_text
 from cnntrans_tf.explanation import Explanation, explain
 from cnntrans_tf.metrics.abstention import coverage
 from cnntrans_tf.metrics.calibration import reliability
+from cnntrans_tf.metrics.numbers import score_errors
 from cnntrans_tf.metrics.scores import Answered, Forecast, Scores, score_forecast
+from cnntrans_tf.model.manifest import Manifest
 from cnntrans_tf.model.trained_model import TrainedModel
 from cnntrans_tf.model.training_hashes import were_trained_on
 from cnntrans_tf.model.training_run import TrainingRun
@@ -27,6 +30,7 @@ from cnntrans_tf.tasks.task import Task
 
 _LAYER_ROWS = 1500
 _MISTAKES = 5
+_MISSES = 20
 _MISTAKE_WORDS = 3000  # The model is given about so many in all, to explain one.
 _METHODS = {
     "test": "They took no part in training.",
@@ -81,6 +85,7 @@ class ModelReport:
     """
 
     columns: Columns
+    column_gains: dict[str, float]
     classes: int
     unlearnt: list[str]
     head: str
@@ -99,6 +104,23 @@ class ModelReport:
     mistakes: list[tuple[str, Explanation]]
     suspects: list[Row]
     searched: Examples
+    suspects_file: str
+
+
+@dataclasses.dataclass(frozen=True)
+class RegressionReport:
+    """The same for a regressor. `rivals` have each one's scores, and `misses` are the worst."""
+
+    manifest: Manifest
+    task: Task
+    method: str
+    source: str
+    score: Scores
+    rivals: dict[str, Mapping[str, Any]]
+    forecast: Forecast
+    layers: list[float]
+    layer_rows: int
+    misses: list[Row]
     suspects_file: str
 
 
@@ -183,6 +205,9 @@ def _write(files: ReportFiles, model: TrainedModel, evidence: _Evidence) -> None
     members = manifest.training.members
     rows, outputs = evidence.scored
     forecast = model.forecast(rows, outputs, evidence.unknown_label)
+    if not task.has_classes:
+        write_page("regression.html", files.page, _of_regressor(files, model, evidence, forecast))
+        return
     suspects = diagnosis.suspects(evidence.searched, model)
     fields = ["line", "label", "prediction", "label_probability", "text"]
     fields += ["verdict"] if rows.pairs is None else ["text_pair", "verdict"]
@@ -191,6 +216,7 @@ def _write(files: ReportFiles, model: TrainedModel, evidence: _Evidence) -> None
     rivals = {name: forecast.agreement(x) for name, x in _baselines(evidence, classes).items()}
     report = ModelReport(
         columns=manifest.columns,
+        column_gains=manifest.training.columns or {},
         classes=len(classes),
         unlearnt=diagnosis.unlearnt_classes(evidence.searched, model),
         head=f"{manifest.head} ({' + '.join(members)})" if members else manifest.head,
@@ -218,11 +244,40 @@ def _write(files: ReportFiles, model: TrainedModel, evidence: _Evidence) -> None
     write_page("model.html", files.page, report)
 
 
+def _of_regressor(
+    files: ReportFiles, model: TrainedModel, evidence: _Evidence, forecast: Forecast
+) -> RegressionReport:
+    """It also writes the rows that are outside their interval."""
+    classes = model.manifest.classes
+    rows = evidence.scored.rows
+    outside = diagnosis.misses(evidence.searched, model)
+    fields = list(dict.fromkeys(["line", "label", "prediction", *(n for r in outside for n in r)]))
+    save_table(Table.of("the suspects", "csv", fields, outside), files.suspects)
+    score = score_forecast(forecast, classes)
+    rivals: dict[str, Mapping[str, Any]] = {"This model": score}
+    for name, chosen in _baselines(evidence, classes).items():
+        rivals[name] = score_errors(forecast.agreement(chosen), rows.split_groups)
+    return RegressionReport(
+        manifest=model.manifest,
+        task=model.task,
+        method=evidence.method,
+        source=rows.source,
+        score=score,
+        rivals=rivals,
+        forecast=forecast,
+        layers=_layer_scores(evidence, classes),
+        layer_rows=len(evidence.sample),
+        misses=diagnosis.misses(evidence.scored, model)[:_MISSES],
+        suspects_file=files.suspects.path.name,
+    )
+
+
 def _baselines(evidence: _Evidence, classes: Sequence[Label]) -> dict[str, np.ndarray]:
     """Each one's labels for the scored rows."""
     rows = evidence.scored.rows
     others = evidence.others
-    found = {"Largest class": baselines.majority(others or rows, len(rows), classes)}
+    trivial = "Largest class" if rows.task.has_classes else "The mean"
+    found = {trivial: baselines.majority(others or rows, len(rows), classes)}
     if others:
         found["TF-IDF"] = baselines.tf_idf(others, rows, classes)
     elif evidence.is_left_out:  # On new rows, it would learn from far fewer than the model did.

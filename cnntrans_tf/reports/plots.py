@@ -12,7 +12,7 @@ from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
 if TYPE_CHECKING:
     from cnntrans_tf.comparison.result import Comparison
-    from cnntrans_tf.reports.model_report import ModelReport
+    from cnntrans_tf.reports.model_report import ModelReport, RegressionReport
     from cnntrans_tf.search.summary import Entry, Summary
 
 
@@ -40,7 +40,7 @@ def address(figure: Figure) -> str:
 
 def accuracy_plot(result: "Comparison") -> str:
     """A dot for each seed, and a bar for the mean. Pooled data sets are averaged by seed."""
-    figure, axes = _rows(list(result.heads), "Accuracy (%)")
+    figure, axes = _rows(list(result.heads), f"{_first_metric(result).capitalize()} (%)")
     for place, head in enumerate(result.heads):
         scores = 100 * np.reshape(result.scores[head], (-1, result.protocol["seeds"])).mean(0)
         offsets = np.linspace(-0.12, 0.12, len(scores) + 2)[1:-1]
@@ -52,7 +52,7 @@ def accuracy_plot(result: "Comparison") -> str:
 def difference_plot(result: "Comparison") -> str:
     pairs = result.pairs
     names = [f"{pair['a']} \N{MINUS SIGN} {pair['b']}" for pair in pairs]
-    figure, axes = _rows(names, "Difference in accuracy (points)")
+    figure, axes = _rows(names, f"Difference in {_first_metric(result)} (points)")
     axes.axvline(0, color="black", linewidth=0.8)
     for place, pair in enumerate(pairs):
         color = STRONG if pair["winner"] else WEAK
@@ -60,6 +60,10 @@ def difference_plot(result: "Comparison") -> str:
         face = color if pair["winner"] else "white"
         axes.plot(100 * pair["difference"], place, "o", color=color, markerfacecolor=face)
     return address(figure)
+
+
+def _first_metric(result: "Comparison") -> str:
+    return next(iter(result.protocol["metrics"].values()))
 
 
 def _rows(names: list[str], label: str) -> tuple[Figure, Axes]:
@@ -98,12 +102,25 @@ def calibration_plot(result: "ModelReport") -> str:
     return address(figure)
 
 
-def layer_plot(result: "ModelReport") -> str:
+def truth_plot(truth: np.ndarray, predicted: np.ndarray, radius: float | None) -> str:
+    """A sample of the rows, with the band in which the truth should lie nine times in ten."""
+    figure, axes = new_figure(4.6, 5.2)
+    rows = np.random.default_rng(0).permutation(len(truth))[:1500]
+    ends = np.array([min(truth.min(), predicted.min()), max(truth.max(), predicted.max())])
+    if radius:
+        axes.fill_between(ends, ends - radius, ends + radius, color=STRONG, alpha=0.1, lw=0)
+    axes.plot(ends, ends, color=WEAK, linestyle=":")
+    axes.scatter(truth[rows], predicted[rows], 12, STRONG, alpha=0.45, lw=0, clip_on=False)
+    axes.set(xlim=ends, ylim=ends, xlabel="Label", ylabel="Prediction")
+    return address(figure)
+
+
+def layer_plot(result: "ModelReport | RegressionReport") -> str:
     figure, axes = new_figure(3.6, 4)
     layers = range(1, len(result.layers) + 1)
     axes.plot(layers, 100 * np.array(result.layers), "o-", color=STRONG)
     axes.set_xticks(layers[:: -(-len(layers) // 12)])
-    axes.set(xlabel="Layer", ylabel=f"{result.task.metric.title()} (%)")
+    axes.set(xlabel="Layer", ylabel=f"{result.task.metric.title().replace('R2', 'R²')} (%)")
     return address(figure)
 
 
@@ -127,7 +144,7 @@ def score_over_time(result: "Summary") -> str:
         ends = np.append(minutes, result.seconds) / 60
         axes.step(ends, [*best, best[-1]], where="post", color="black", label="best trial so far")
     axes.set_xlim(left=0)
-    return _finish(figure, axes, "Minutes into the search")
+    return _finish(figure, axes, "Minutes into the search", result)
 
 
 def score_against_cost(result: "Summary") -> str:
@@ -139,7 +156,7 @@ def score_against_cost(result: "Summary") -> str:
     axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 3, 5, 7)))
     axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
     axes.xaxis.set_minor_formatter(NullFormatter())
-    return _finish(figure, axes, "Seconds of training")
+    return _finish(figure, axes, "Seconds of training", result)
 
 
 def accuracy_against_latency(result: "Summary") -> str:
@@ -156,7 +173,7 @@ def accuracy_against_latency(result: "Summary") -> str:
         axes.plot(1000 * latency, 100 * (accuracy or 0), marker, markersize=9, label=label)
     axes.margins(0.1)
     axes.set_xlim(left=0)
-    axes.set(xlabel="Milliseconds for one text", ylabel="Validation accuracy, %")
+    axes.set(xlabel="Milliseconds for one text", ylabel=f"Validation {result.titles[0]}, %")
     figure.legend(loc="outside right upper", frameon=False)
     return address(figure)
 
@@ -183,7 +200,7 @@ def _kind(row: "Entry") -> str:
     return row.head + (", tuned" if row.options["fine_tune"] else "")
 
 
-def _finish(figure: Figure, axes: Axes, label: str) -> str:
-    axes.set(xlabel=label, ylabel="Brier score (lower is better)")
+def _finish(figure: Figure, axes: Axes, label: str, result: "Summary") -> str:
+    axes.set(xlabel=label, ylabel=f"{result.titles[1].capitalize()} (lower is better)")
     figure.legend(loc="outside right upper", frameon=False)
     return address(figure)

@@ -233,7 +233,7 @@ class FinalSelection:
             rows=len(rows), seconds=sum(entry.seconds for entry in entries), seed=self.runner.seed
         )
         head = members[0].head
-        if len(members) > 1 or not scale_logits(head, mixture.weights[0]):
+        if len(members) > 1 or not scale_logits(head, rows.task, mixture.weights[0]):
             head = dataclasses.replace(mixture, members=tuple(members)).head()
         if len(members) == 1:
             name = entries[0].head

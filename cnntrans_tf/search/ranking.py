@@ -41,7 +41,7 @@ class Ranking:
         """On the validation rows, under the rule before it is tuned."""
         held = trial.among(self.features.part("validation").known())
         plain = held.rows.task.decision(held.rows.spec.num_classes)
-        return held.forecast(plain).agreement().score("accuracy")
+        return held.forecast(plain).agreement().score(held.rows.task.compared[0])
 
 
 def shrunk(differences: np.ndarray, spread: float) -> float:

@@ -82,7 +82,11 @@ class References:
             ended=self.clock.spent,
             options={**(config.options or {}), "fine_tune": recipe.fine_tune},
         )
-        log.info("%s: %s.", _TITLES[name].removeprefix("the ").capitalize(), entry.scores)
+        log.info(
+            "%s: %s.",
+            _TITLES[name].removeprefix("the ").capitalize(),
+            entry.scores(self.data.train.task),
+        )
 
         model = run.model
         growth = len(self.data.train) / len(self.rows.train)

@@ -128,6 +128,8 @@ def rows_digest(data: TrainingData, rules: SearchRules) -> str:
     keys = [hashlib.sha256(content).hexdigest() for content in contents]
     if data.train.weights is not None:
         keys.append(hashlib.sha256(data.train.weights.tobytes()).hexdigest())
+    if data.train.extra is not None:
+        keys.append(digest([rows.extra.tolist() for rows in sets if rows.extra is not None]))
     return digest([keys, [rows.required_labels.tolist() for rows in sets]])
 
 

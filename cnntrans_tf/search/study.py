@@ -158,10 +158,11 @@ class Study:
         self.folder.update(spent=final.clock.spent)
         entries = leaderboard(final.oracle.ended(), self.context.space)
         write_leaderboard(entries, self.folder.path / "leaderboard.csv")
+        task = self.data.train.task
         own = next(entry for entry in entries if entry.trial == int(name))
-        outcome = own.failure or f"{own.scores} after {own.epochs}/{VALIDATIONS} epochs."
+        outcome = own.failure or f"{own.scores(task)} after {own.epochs}/{VALIDATIONS} epochs."
         if not entries[0].failure:
-            outcome += f" Best: trial {entries[0].trial}, {entries[0].scores}."
+            outcome += f" Best: trial {entries[0].trial}, {entries[0].scores(task)}."
         left = format_duration(final.clock.left)
         log.info(f"Trial {own.trial} ({own.model}): {outcome} {left} left.")
 
@@ -189,6 +190,7 @@ class Study:
         trials = final.oracle.ended()
         entries = leaderboard(trials, self.context.space)
         return Summary(
+            titles=(self.data.train.task.titles[0], self.data.train.task.titles[2]),
             trials=len(entries),
             failed=sum(entry.failure is not None for entry in entries),
             baseline=final.baseline.entry,

@@ -14,6 +14,7 @@ from cnntrans_tf.search.ranking import Confirmation
 from cnntrans_tf.search.space import Space
 from cnntrans_tf.search.trial import Trial
 from cnntrans_tf.storage.outputs import OutputFile
+from cnntrans_tf.tasks.task import Task
 from cnntrans_tf.training.record import BackboneScore, BlendMember
 
 _MAX_VALUES = 8
@@ -43,9 +44,8 @@ class Entry(msgspec.Struct, frozen=True, kw_only=True):
     def updated(self, **changes: object) -> Self:
         return msgspec.structs.replace(self, **changes)
 
-    @property
-    def scores(self) -> str:
-        return f"accuracy {self.accuracy:.1%}, Brier {self.brier:.3f}"
+    def scores(self, task: Task) -> str:
+        return f"{task.titles[0]} {self.accuracy:.1%}, {task.titles[2]} {self.brier:.3f}"
 
     @property
     def model(self) -> str:
@@ -76,8 +76,12 @@ class Setting(msgspec.Struct, frozen=True):
 
 
 class Summary(msgspec.Struct, frozen=True, kw_only=True):
-    """`frozen` is the default head on the search's backbone. `best` is None until the end."""
+    """`frozen` is the default head on the search's backbone. `best` is None until the end.
 
+    `titles` say what each `accuracy` and `brier` is, since a regressor has others in their places.
+    """
+
+    titles: tuple[str, str]
     trials: int
     failed: int
     baseline: Entry

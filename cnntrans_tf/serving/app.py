@@ -15,7 +15,6 @@ from starlette.exceptions import HTTPException
 
 import cnntrans_tf as ct
 from cnntrans_tf.backbone.files import Json
-from cnntrans_tf.data.examples import Examples
 from cnntrans_tf.errors import InputError
 from cnntrans_tf.explanation.explainer import explain
 from cnntrans_tf.reports.pages import render
@@ -104,18 +103,25 @@ class Service:
                 )
             if self._explaining.locked():
                 raise _busy("The page is explaining another text.")
-            row = Examples.of_columns([[text] for text in texts.values()])
+            try:
+                row = protocol.as_rows([[text] for text in texts.values()], version.interface)
+            except InputError as error:
+                raise HTTPException(400, str(error)) from None
             async with self._explaining:
                 (explanation,) = await asyncio.to_thread(explain, version.model, row)
         result = {"name": self.name, "version": version.number, "texts": texts}
-        result |= {"explanation": explanation, "limit": MAX_PAGE_CHARACTERS}
+        result |= {
+            "columns": version.interface.columns,
+            "explanation": explanation,
+            "limit": MAX_PAGE_CHARACTERS,
+        }
         return HTMLResponse(render("try.html", result), headers={"Cache-Control": "no-store"})
 
     async def _predict(self, request: Request) -> Response:
         body = await _body(request)
         version = self._version(request)
         try:
-            examples, by_row = protocol.parse_request(body, version.interface.inputs)
+            examples, by_row = protocol.parse_request(body, version.interface)
             if len(examples) > MAX_ROWS:
                 raise HTTPException(413, f"A request may have {MAX_ROWS} rows. Send them in parts.")
             outputs = await self._batcher.score(version.model, examples)
@@ -162,7 +168,7 @@ def _routes(service: Service) -> APIRouter:
     router = APIRouter()
     name = {"name": "name", "in": "path", "required": True, "schema": {"default": service.name}}
     version = {"name": "version", "in": "path", "required": True, "schema": {"type": "integer"}}
-    example = protocol.example(service.current.version.interface.inputs)
+    example = protocol.example(service.current.version.interface)
     body = {"required": True, "content": {"application/json": {"example": example}}}
     for path, parameters in {
         "/v1/models/{name}": [name],

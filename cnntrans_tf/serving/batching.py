@@ -2,9 +2,12 @@
 
 import asyncio
 import collections
+import dataclasses
 import itertools
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from cnntrans_tf.data.examples import Examples
 from cnntrans_tf.model.trained_model import TrainedModel
@@ -85,7 +88,9 @@ def _run(jobs: list[_Job]) -> list[Outputs]:
     columns = zip(*(job.examples.text_columns for job in jobs), strict=True)
     texts = [[text for part in parts for text in part] for parts in columns]
     model = jobs[0].model
+    extras: list[Any] = [job.examples.extra for job in jobs]
+    rows = dataclasses.replace(Examples.of_columns(texts), extra=np.concatenate(extras))
     with model.prediction_pass(None, quiet=True) as source:
-        outputs = model.run(Examples.of_columns(texts), source)
+        outputs = model.run(rows, source)
     ends = itertools.accumulate((len(job.examples) for job in jobs), initial=0)
     return [outputs.take(slice(*span)) for span in itertools.pairwise(ends)]

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from cnntrans_tf.data.examples import Examples
 from cnntrans_tf.errors import InputError
 from cnntrans_tf.export.interface import Interface
 from cnntrans_tf.export.versions import newest_version
@@ -61,8 +60,7 @@ class CurrentModel:
     def _open(self) -> Version:
         stored = read_model_or_export(self.path)
         model = self._load(stored)
-        manifest = model.manifest
-        model.predict_proba(Examples([_WARM_UP], [_WARM_UP] if manifest.paired else None))
+        model.predict(model.example(_WARM_UP))
         top_k = max(self._top_k, stored.export.top_k if stored.export else 1)
         interface = model.interface(top_k)
         is_numbered = stored.export and stored.path.name.isdecimal()

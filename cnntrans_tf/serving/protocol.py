@@ -2,6 +2,9 @@
 
 import base64
 import binascii
+import dataclasses
+import json
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import msgspec
@@ -31,31 +34,51 @@ class Request(NamedTuple):
     by_row: bool
 
 
-def parse_request(body: bytes, names: list[str]) -> Request:
-    """`names` are the model's inputs. No message quotes a text."""
+def parse_request(body: bytes, interface: Interface) -> Request:
+    """No message quotes a text."""
+    names = interface.inputs
     try:
-        content = msgspec.json.decode(body, type=_Body)
+        # TF Serving takes NaN for a missing number, though JSON has none.
+        if interface.encoding and b"NaN" in body:
+            content = msgspec.convert(json.loads(body), _Body)
+        else:
+            content = msgspec.json.decode(body, type=_Body)
     except (ValueError, RecursionError) as error:
         raise InputError(f"The body cannot be read as a request in JSON: {error}.") from None
     if content.signature_name not in ("", SIGNATURE):
         raise InputError(f"The only signature is {SIGNATURE}.")
     if (content.instances is None) == (content.inputs is None):
-        raise InputError(f"Give either instances or inputs, as in {as_json(example(names))}.")
+        raise InputError(f"Give either instances or inputs, as in {as_json(example(interface))}.")
     if isinstance(content.inputs, dict):
-        columns = _in_order(content.inputs, names)
+        columns = _in_order(content.inputs, interface)
     else:
-        rows = [_row(each, names) for each in content.instances or content.inputs or []]
+        rows = [_row(each, interface) for each in content.instances or content.inputs or []]
         columns = list(zip(*rows, strict=True))
     if len({len(column) for column in columns}) > 1:
-        raise InputError("Give as many of text_pair as of text.")
+        raise InputError(f"Give as many of {' and '.join(names[1:])} as of text.")
     if not columns or not columns[0]:
         raise InputError("Give at least one text.")
-    texts = [[_text(value) for value in column] for column in columns]
-    return Request(Examples.of_columns(texts), content.inputs is None)
+    return Request(as_rows(columns, interface), content.inputs is None)
 
 
-def example(names: list[str]) -> Json:
-    return {"instances": [dict.fromkeys(names, "Where is my parcel?")]}
+def as_rows(columns: Sequence[Sequence[object]], interface: Interface) -> Examples:
+    """From each input's values. A bad one is refused now, and not with its whole batch."""
+    count = len(interface.texts)
+    rows = Examples.of_columns([[_text(value) for value in each] for each in columns[:count]])
+    extra = np.empty((len(rows), len(interface.encoding)), object)
+    for number, (column, values) in enumerate(
+        zip(interface.encoding, columns[count:], strict=True)
+    ):
+        extra[:, number] = [column.as_cell(value) for value in values]
+    rows = dataclasses.replace(rows, extra=extra, encoding=interface.encoding, source="The request")
+    rows.extra_numbers()
+    return rows
+
+
+def example(interface: Interface) -> Json:
+    row: Json = dict.fromkeys(interface.texts, "Where is my parcel?")
+    row |= {name: "" if each.edges is None else 0.0 for name, each in interface.columns.items()}
+    return {"instances": [row]}
 
 
 def answer(interface: Interface, found: Outputs, by_row: bool) -> Json:
@@ -68,16 +91,19 @@ def answer(interface: Interface, found: Outputs, by_row: bool) -> Json:
 
 def outputs(interface: Interface, found: Outputs) -> dict[str, np.ndarray]:
     """The SavedModel's. A withheld label is '', and several are a JSON list."""
-    task, classes, decision, _, top_k, _ = interface
+    task, classes, decision, _, top_k, *_ = interface
     probabilities = found.probabilities
     names = np.array([str(name) for name in classes], object)
     answers = task.answer(decision, found)
     labels = task.cells(task.decode(answers, names))
-    if task.is_exclusive:
+    if not task.has_classes:
+        result = {"prediction": answers[:, 0]}
+    elif task.is_exclusive:
         result = {"label": np.array([label or "" for label in labels], object)}
     else:
         result = {"label": np.array([*map(as_json, labels)], object), "chosen": answers}
-    result["probabilities"] = probabilities
+    result |= {"probabilities": probabilities} if task.has_classes else {}
+    result |= {name: x[:, 0] for name, x in task.numbers(decision, probabilities, classes).items()}
     if decision.withholds:
         result["reason"] = np.array(REASONS, object)[task.reasons(decision, found)]
     if top_k > 1:
@@ -96,8 +122,9 @@ def status(version: int) -> Json:
 
 def metadata(name: str, version: int, interface: Interface) -> Json:
     no_rows = outputs(interface, Outputs(np.zeros((0, len(interface.classes)), np.float32)))
+    (row,) = example(interface)["instances"]
     signature = {
-        "inputs": {name: _tensor(name, np.array([], str)) for name in interface.inputs},
+        "inputs": {name: _tensor(name, np.array([value])) for name, value in row.items()},
         "outputs": {name: _tensor(name, value) for name, value in no_rows.items()},
         "method_name": "tensorflow/serving/predict",
     }
@@ -113,15 +140,23 @@ def _tensor(name: str, like: np.ndarray) -> Json:
     return {"dtype": _TYPES[like.dtype.kind], "tensor_shape": shape, "name": f"{name}:0"}
 
 
-def _row(instance: object, names: list[str]) -> list[object]:
+def _row(instance: object, interface: Interface) -> list[object]:
     """A model of one input takes that without its name."""
     is_named = isinstance(instance, dict) and instance.keys() != {"b64"}
-    return _in_order(instance if is_named else {"text": instance}, names)  # type: ignore[arg-type]
+    return _in_order(instance if is_named else {"text": instance}, interface)  # type: ignore[arg-type]
 
 
-def _in_order(values: Json, names: list[str]) -> list:
+def _in_order(values: Json, interface: Interface) -> list:
+    """An extra column may also come under its name in the training file."""
+    names = interface.inputs
+    aliases = {
+        each.name: name for name, each in interface.columns.items() if each.name not in names
+    }
+    values = {aliases.get(name, name): value for name, value in values.items()}
     if values.keys() != set(names):
-        raise InputError(f"The model takes just {' and '.join(names)}: {as_json(example(names))}.")
+        raise InputError(
+            f"The model takes just {' and '.join(names)}: {as_json(example(interface))}."
+        )
     return [values[name] for name in names]
 
 

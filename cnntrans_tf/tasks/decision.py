@@ -45,6 +45,7 @@ class Decision:
         max_novelty: None is given above this, which costs the share `out_of_scope` of the ordinary
             texts.
         unknown: The number of a class that stands for no answer.
+        radius: How far a predicted number's interval reaches on each side.
     """
 
     metric: str = "accuracy"
@@ -55,6 +56,7 @@ class Decision:
     out_of_scope: float = 0.0
     max_novelty: float | None = None
     unknown: int | None = None
+    radius: float | None = None
 
     def __post_init__(self) -> None:
         check_value("min_confidence", self.min_confidence, Probability)
@@ -65,7 +67,9 @@ class Decision:
         return bool(self.min_confidence or self.out_of_scope) or self.unknown is not None
 
     def always_answering(self) -> "Decision":
-        return Decision(self.metric, self.weights, self.thresholds, self.at_least_one)
+        return dataclasses.replace(
+            self, min_confidence=0.0, out_of_scope=0.0, max_novelty=None, unknown=None
+        )
 
     def ranked(self, probabilities: np.ndarray, count: int) -> np.ndarray:
         """The numbers of each row's first `count` classes."""

@@ -2,6 +2,7 @@
 
 import dataclasses
 from types import ModuleType
+from typing import ClassVar
 
 import numpy as np
 import scipy
@@ -19,6 +20,7 @@ class SingleLabel(Task):
     loss = "categorical_crossentropy"
     accuracy = "SparseCategoricalAccuracy"
     metric = "accuracy"
+    skewed_metric: ClassVar[str | None] = "macro-f1"
 
     def flatten(self, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return np.arange(len(labels)), labels

@@ -2,7 +2,7 @@
 
 import abc
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from types import ModuleType
 from typing import Any, ClassVar
 
@@ -27,10 +27,14 @@ class Task(abc.ABC):
 
     Attributes:
         name: What it is stored under.
+        has_classes: If not, a label is a number. It then stands in the place of the probability of
+            a single class.
         is_exclusive: Whether each row is in exactly one class. Class weights, a target accuracy
             and learning from unlabelled texts all need that.
         activation: Keras's name for the head's last step. `loss` and `accuracy` are Keras's too.
-        metric: What a model is judged by, unless its data is skewed.
+        metric: What a model is judged by, and `skewed_metric` if one class is far the largest.
+        compared: The two scores of a comparison. The first is the mean of `Agreement.right`.
+        titles: What to call those, and the `selection_loss`.
     """
 
     name: ClassVar[str]
@@ -39,6 +43,10 @@ class Task(abc.ABC):
     loss: ClassVar[str]
     accuracy: ClassVar[str]
     metric: ClassVar[str]
+    skewed_metric: ClassVar[str | None] = None
+    has_classes: ClassVar[bool] = True
+    compared: ClassVar[tuple[str, str]] = "accuracy", "macro-f1"
+    titles: ClassVar[tuple[str, str, str]] = "accuracy", "macro-F1", "Brier score"
 
     @abc.abstractmethod
     def flatten(self, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -135,6 +143,32 @@ class Task(abc.ABC):
     @abc.abstractmethod
     def cells(self, labels: np.ndarray) -> list[object]:
         """Each row's labels as one cell of a table."""
+
+    def numbers(
+        self,
+        rule: Decision,
+        probabilities: np.ndarray,
+        classes: Sequence[Any],
+        ops: ModuleType = np,
+    ) -> dict[str, np.ndarray]:
+        """What a prediction has beside its labels, such as an interval. Each is `[rows, 1]`."""
+        return {}
+
+    def softened(self, truth: np.ndarray, ops: ModuleType = np) -> np.ndarray:
+        """What a head is trained towards, from `[rows, classes]` of zeros and ones."""
+        return truth
+
+    def centre(self, truth: np.ndarray) -> np.ndarray | float:
+        """The logits that a temperature leaves where they are."""
+        return 0.0
+
+    def hits(self, scores: np.ndarray, truth: np.ndarray) -> np.ndarray:
+        """How right each row's `scores` are, with no rule: is its likeliest class a true one?"""
+        return truth[np.arange(len(truth)), scores.argmax(axis=1)]
+
+    def are_same(self, first: np.ndarray, second: np.ndarray, classes: int) -> np.ndarray:
+        """Marks the rows to which two models give the same answer."""
+        return self.agreement(first, second, classes).right
 
     def choose(self, rule: Decision, probabilities: np.ndarray) -> np.ndarray:
         """The labels that the rule gives, if none is withheld."""

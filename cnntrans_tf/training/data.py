@@ -9,6 +9,7 @@ from cnntrans_tf.data.checks import (
     FEW_ROWS,
     check_pairing,
     distinct_texts,
+    report_odd_columns,
     report_seen,
     scorable,
     training_classes,
@@ -47,7 +48,12 @@ class TrainingData:
         unlabelled: Texts | Source = None,
         unknown_label: Label | None = None,
     ) -> None:
-        self.train = train = _without_weightless(train)
+        self.train = train = _without_weightless(train).with_encoding()
+        report_odd_columns(train)
+        if not train.task.has_classes and unknown_label is not None:
+            raise InputError(
+                f"A regressor's labels are numbers. Leave {option('unknown_label')} out."
+            )
         self.descriptions: Descriptions | None = None
         if listed is not None:
             own = train.classes() if len(train) else ()
@@ -64,6 +70,8 @@ class TrainingData:
                         source, train.columns.for_classes(self.classes), use, dialect
                     )
                 check_pairing(rows, train.pairs is not None)
+                rows = rows.with_encoding(train.encoding)
+                rows.extra_numbers()  # A bad cell is refused now.
                 self.held_out[use] = scorable(
                     rows, train.task, classes_with(unknown_label, self.classes)
                 )
@@ -109,6 +117,8 @@ class TrainingData:
             log.warning(
                 f"There are only {few}, so the model will be rough and its score uncertain."
             )
+        if not train.task.has_classes:
+            return
         rows, labels = train.task.flatten(train.required_labels)
         counts = distinct_texts(train.split_groups[rows], labels)
         if lone := [label for label, count in counts.items() if count == 1]:
@@ -121,7 +131,7 @@ class TrainingData:
         if not len(self.train):
             return np.zeros(len(rows), bool)
         groups = join_examples(self.train, rows).split_groups
-        return np.isin(groups[len(self.train) :], groups[: len(self.train)])
+        return np.isin(groups[len(self.train) :], groups[: len(self.train)]) & rows.have_text
 
 
 def _without_weightless(rows: Examples) -> Examples:

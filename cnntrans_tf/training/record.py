@@ -18,6 +18,7 @@ class Findings(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
         names: Whether class names were used. `unlabelled` counts such texts that were.
         wrong_labels: The estimated share of training labels that are wrong.
         tuned_layers: How many `auto` tried to fine-tune.
+        columns: For each extra one, how far the held-out score falls when it is shuffled.
     """
 
     members: list[str] | None = None
@@ -30,6 +31,7 @@ class Findings(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     unlabelled: int = 0
     wrong_labels: float | None = None
     tuned_layers: int | str | None = None
+    columns: dict[str, float] | None = None
 
     def __or__(self, other: "Findings") -> Self:
         return msgspec.structs.replace(self, **msgspec.to_builtins(other))

@@ -17,6 +17,7 @@ from cnntrans_tf.metrics.scores import HeldOutScores, Scores, score_apart, score
 from cnntrans_tf.records.features import Features
 from cnntrans_tf.runtime.progress import log
 from cnntrans_tf.tasks.decision import Decision
+from cnntrans_tf.tasks.task import Task
 from cnntrans_tf.training.candidate import Candidate, HeldOut
 from cnntrans_tf.training.record import Withholding
 from cnntrans_tf.training.scope import DEFAULT_SHARE, MIN_ROWS, Scope, scope_of, with_novelty
@@ -50,13 +51,15 @@ def calibrate(head: keras.Model, rows: Features) -> HeldOut:
     held = predictions_for(head, rows)
     known = held.among(rows.known())
     fit = fit_temperature(rows.task, known.logits, known.rows.indicators(), known.rows.weights)
-    if not scale_logits(head, fit.scale):
+    if not scale_logits(head, rows.task, fit.scale):
         return held
     return dataclasses.replace(held, probabilities=fit.probabilities(held.logits))
 
 
-def scale_logits(head: keras.Model, scale: np.ndarray | float) -> bool:
-    """Multiplies the dense layer named `logits`, and says whether there is one."""
+def scale_logits(head: keras.Model, task: Task, scale: np.ndarray | float) -> bool:
+    """Multiplies the dense layer named `logits`, and says whether a classifier has one."""
+    if not task.has_classes:
+        return False
     for layer in (head.head if isinstance(head, FineTuned) else head).layers:
         if layer.name == "logits" and isinstance(layer, keras.layers.Dense):
             layer.set_weights([scale * weight for weight in layer.get_weights()])
@@ -161,6 +164,8 @@ def conclude(
     if own and (fitted.selected or own.is_of_training_rows):
         decision = decide(wanted, sets["train"], own)
         is_selected = fitted.selected or "validation" not in sets
+    elif own and not own.rows.task.has_classes:  # An interval picks nothing.
+        decision = decide(wanted, sets["train"], own)
     held = {
         use: predictions_for(fitted.head, sets[use], use, seen[use])
         for use in ("validation", "test")
@@ -189,7 +194,9 @@ def conclude(
 
 
 def _report_weakness(score: Scores, rows: Features) -> None:
-    if never := score["never_predicted"]:
+    if score.get("r2", 1) <= 0:
+        log.warning("On held-out rows, the model is no better than always giving the mean.")
+    if never := score.get("never_predicted"):
         names = ", ".join(map(repr, never[:20])) + (" and more" if len(never) > 20 else "")
         log.warning(
             f"On held-out rows, the model never predicts {len(never)} class(es): {names}. "

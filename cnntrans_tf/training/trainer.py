@@ -100,7 +100,7 @@ def train_head(
 
 
 def check_trainable(train: Features) -> None:
-    if not len(train) or train.targets.min() < 0:
+    if not len(train) or len(train.known()) < len(train):
         raise InputError("Training needs rows, each with a label among the spec's classes.")
 
 

@@ -1,5 +1,6 @@
 """Texts with no label, of which a bounded sample is kept."""
 
+import dataclasses
 import heapq
 from collections.abc import Iterator, Sequence
 
@@ -40,6 +41,7 @@ def read_unlabelled(
 
 
 def _chunks(data: Texts | Source, preferred: Columns) -> Iterator[Examples]:
+    preferred = dataclasses.replace(preferred, extra=None)
     if is_source(data):
         table = open_table(data, None, expected_names(preferred), "predict")
         has_texts = set(preferred.texts) <= set(table.fields)

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 import cnntrans_tf as ct
-from cnntrans_tf.classifier import estimator_for
+from cnntrans_tf.estimator import estimator_for
 from cnntrans_tf.model.folder import check_model_target, read_model
 from cnntrans_tf.model.trained_model import TrainedModel
 from cnntrans_tf.storage.atomic import scratch

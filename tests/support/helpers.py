@@ -142,11 +142,14 @@ def serve(folder, *texts):
     with tf.Graph().as_default(), tf.compat.v1.Session() as session:
         loaded = tf.compat.v1.saved_model.load(session, ["serve"], str(folder))
         signature = loaded.signature_def["serving_default"]
-        inputs = [signature.inputs[name].name for name in sorted(signature.inputs)]
+        inputs = [signature.inputs[name] for name in sorted(signature.inputs)]
         wanted = {name: tensor.name for name, tensor in signature.outputs.items()}
-        columns = (np.array(column, object) for column in texts)
-        outputs = session.run(wanted, dict(zip(inputs, columns, strict=True)))
-        empty = session.run(wanted, dict.fromkeys(inputs, np.array([], object)))
+        feed = {
+            tensor.name: np.array(column, tf.as_dtype(tensor.dtype).as_numpy_dtype)
+            for tensor, column in zip(inputs, texts, strict=True)
+        }
+        outputs = session.run(wanted, feed)
+        empty = session.run(wanted, {name: column[:0] for name, column in feed.items()})
     assert all(empty[name].shape == (0, *value.shape[1:]) for name, value in outputs.items())
     return outputs
 

@@ -83,7 +83,7 @@ def open_delimited(content: Content, dialect: Dialect, expected: Set[str]) -> Ta
         ways = [_read_head(head, separator, way, dialect.header, expected) for way in QUOTES]
         reading = _choose_quotes(content, kind, *ways)
     layout = reading.layout
-    ours = _OUR_COLUMNS | {f"{name}_confidence" for name in layout.cells}
+    ours = _OUR_COLUMNS | {name + end for name in layout.cells for end in ("_confidence", "_lower")}
     if is_ours := not ours.isdisjoint(layout.cells):
         layout = dataclasses.replace(layout, cells=list(map(unescaped, layout.cells)))
 

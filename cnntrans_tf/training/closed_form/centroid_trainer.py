@@ -13,6 +13,7 @@ from cnntrans_tf.backbone.declared import declared_by
 from cnntrans_tf.catalogue.solved_heads import CENTROIDS
 from cnntrans_tf.data import Examples
 from cnntrans_tf.data.labels import Label
+from cnntrans_tf.errors import InputError, option
 from cnntrans_tf.heads import Centroids
 from cnntrans_tf.metrics.calibration import Calibration, fit_scale_and_bias, fit_temperature
 from cnntrans_tf.records import Features, FeatureSpec
@@ -41,6 +42,11 @@ _TEMPLATES = ("{}", "Topic: {}", "This text is about {}.", "an example of {}")
 
 class CentroidTrainer(ClosedFormTrainer):
     """Only labelled rows are ever scored, each by centres that were found without it."""
+
+    def check_recipe(self) -> None:
+        super().check_recipe()
+        if not self.spec.task.has_classes:
+            raise InputError(f"Centroids need classes. For scores, use {option('head', 'auto')}.")
 
     def run(self, train: Features, guidance: Guidance) -> Candidate:
         clock = Clock()

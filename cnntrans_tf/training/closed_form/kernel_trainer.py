@@ -144,6 +144,8 @@ class KernelTrainer(ClosedFormTrainer):
         sample = train.take(rows)
         wanted = targets[rows]
         wanted = wanted[:, np.ptp(wanted, axis=0) > 0]
+        if not train.task.has_classes:  # Its units could be too large or too small for float32.
+            wanted = wanted / wanted.std()
         blocks = self._blocks(sample) / np.float32(STEPS)
         return tune(blocks, wanted - wanted.mean(axis=0), sample.split_groups, self.settings.spread)
 

@@ -24,16 +24,18 @@ _MAX_SCORES = 20_000_000
 
 
 class Targets:
-    """The labels as 0/1 rows less their weighted mean, made for a few rows at a time."""
+    """The labels as the task softens them, less their weighted mean, a few rows at a time."""
 
     def __init__(self, train: Features) -> None:
         check_trainable(train)
+        self._task = train.task
         self.matrix = train.task.matrix(train.targets, train.spec.num_classes)[:, :-1]
         self.weights = np.ones(len(train), np.float32) if train.weights is None else train.weights
-        self.mean = (self.weights.astype(float) @ self.matrix / len(train)).astype(np.float32)
+        mean = (self.weights.astype(float) @ self.matrix / len(train)).astype(np.float32)
+        self.mean = self._task.softened(mean[None])[0]
 
     def __getitem__(self, rows: np.ndarray | slice) -> np.ndarray:
-        return self.matrix[rows].toarray() - self.mean
+        return self._task.softened(self.matrix[rows].toarray()) - self.mean
 
 
 def calibrate_left_out(train: Features, rows: np.ndarray, scores: np.ndarray) -> Calibration:

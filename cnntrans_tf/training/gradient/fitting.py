@@ -228,11 +228,11 @@ def compile_head(
         return supervised_contrastive(recipe.contrastive, labels, embeddings)
 
     if isinstance(head, FineTuned):
-        head.embedding_loss = contrastive if recipe.contrastive else None
+        head.embedding_loss = contrastive if recipe.contrastive and task.has_classes else None
     with head.distribute_strategy.scope():
         # Metrics that are made now, and not in the first step, spare that step a second trace.
         metrics = [
-            getattr(keras.metrics, task.accuracy)(name="accuracy"),
+            getattr(keras.metrics, task.accuracy)(name="accuracy" if task.has_classes else "mae"),
             keras.metrics.MeanMetricWrapper(brier, "brier", task=task.name),
             CalibratedBrier(task=task.name),
         ]

@@ -25,8 +25,9 @@ class SmoothedCrossentropy(keras.losses.Loss):
         self.task = find_task(task)
 
     def call(self, y_true: KerasTensor, y_pred: KerasTensor) -> KerasTensor:
-        targets = self.task.dense(y_true, y_pred.shape[-1], ops)
-        return keras.losses.get(self.task.loss)(targets, y_pred, label_smoothing=self.smoothing)
+        targets = self.task.softened(self.task.dense(y_true, y_pred.shape[-1], ops), ops)
+        options = {"label_smoothing": self.smoothing} if self.task.has_classes else {}
+        return keras.losses.get(self.task.loss)(targets, y_pred, **options)
 
     def get_config(self) -> Config:
         return {**super().get_config(), "smoothing": self.smoothing, "task": self.task.name}
