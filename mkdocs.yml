@@ -44,6 +44,8 @@ nav:
       - how-to/languages.md
       - how-to/pairs.md
       - how-to/several-labels.md
+      - how-to/numbers.md
+      - how-to/other-columns.md
       - how-to/searching.md
       - how-to/comparing.md
       - how-to/explaining.md
@@ -51,6 +53,7 @@ nav:
       - how-to/keras.md
       - how-to/keras-tuner.md
       - how-to/serving.md
+      - how-to/in-service.md
       - how-to/embedding.md
       - how-to/offline.md
       - how-to/scale.md

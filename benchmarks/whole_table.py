@@ -71,7 +71,7 @@ def ratings(arguments: Arguments) -> None:
     """The mean error in steps, from 1,000 rows."""
     header("set", "as plain classes", "--task ordinal")
     for name, label, order in [("sst5", "label", FEELINGS), ("clothing", "rating", "12345")]:
-        whole, test = splits(arguments, name, text="text", label=label)
+        whole, test = splits(arguments, name, label=label)
         truth = [[*order].index(str(each)) for each in test.labels]
         errors = []
         for seed in range(arguments.seeds):
@@ -87,10 +87,10 @@ def columns(arguments: Arguments) -> None:
     """Whether the writer of a clothing review recommends the item, from 1,000 rows."""
     header("--extra", "accuracy")
     for extra in (None, (*COLUMNS, "rating"), COLUMNS):
-        whole, test = splits(arguments, "clothing", text="text", label="label", extra=extra)
+        whole, test = splits(arguments, "clothing", label="label", extra=extra)
         accuracies = []
         for seed in range(arguments.seeds):
-            classifier = ct.TextClassifier(backbone=arguments.backbone)
+            classifier = ct.TextClassifier(backbone=arguments.backbone, metric="accuracy")
             classifier.fit(corpora.sample(whole, 1000, seed=seed), test_data=test)
             accuracies.append(100 * classifier.scores_["test"]["accuracy"])
         row(", ".join(extra or ["none"]), float(np.mean(accuracies)))

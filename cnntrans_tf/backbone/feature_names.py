@@ -2,13 +2,15 @@
 
 import dataclasses
 import re
-from collections.abc import Sequence
-from typing import TypedDict
+from collections.abc import Mapping, Sequence
+from typing import Any, TypedDict
 
 from cnntrans_tf.errors import unknown_name
 
-# One vector for each layer. `first` and `second` are the means over the two texts of a pair.
-STACKS = ("cls", "mean", "max", "first", "second")
+# The means of a pair's texts, when each is run as a row of its own.
+ALONE = ("first_alone", "second_alone")
+# One vector for each layer. `first` and `second` are those means when the pair is run as one row.
+STACKS = ("cls", "mean", "max", "first", "second", *ALONE)
 # Stored whenever the backbone runs.
 DEFAULT_FEATURES = ("cls", "mean")
 KINDS = (*STACKS, "tokens", "ids")
@@ -65,6 +67,22 @@ class Feature:
         if self.kind == "extra":
             return 1, self.depth
         return self.depth if self.is_stack else None, 2 if self.kind == "ids" else hidden_dim
+
+
+def split_passes(features: Mapping[str, Feature]) -> tuple[dict[str, Feature], Feature | None]:
+    """Those that come from the rows as they are, and the mean to take of a pair's texts alone."""
+    together = {name: each for name, each in features.items() if each.kind not in ALONE}
+    depths = [each.depth for each in features.values() if each.kind in ALONE]
+    return together, Feature("mean", max(depths)) if depths else None
+
+
+def from_alone(features: Mapping[str, Feature], means: Sequence[Any]) -> dict[str, Any]:
+    """The others, from that mean of the first texts and of the second."""
+    return {
+        name: means[ALONE.index(each.kind)][:, : each.depth]
+        for name, each in features.items()
+        if each.kind in ALONE
+    }
 
 
 class Tuning(TypedDict):

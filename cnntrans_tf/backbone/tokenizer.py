@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import tokenizers
 
-from cnntrans_tf.backbone.vocabulary import Vocabulary
+from cnntrans_tf.backbone.vocabulary import Template, Vocabulary
 from cnntrans_tf.data.examples import Examples, encode_text
 from cnntrans_tf.errors import InputError, option
 
@@ -34,6 +34,18 @@ class Tokens(NamedTuple):
         places = np.repeat(np.cumsum(self.lengths)[rows] - np.cumsum(lengths), lengths)
         places += np.arange(len(places))
         return Tokens(self.ids[places], self.segments[places], lengths, self.full_lengths[rows])
+
+    def apart(self, template: Template) -> "Tokens":
+        """Pairs as single texts: all the first ones, and then all the second ones."""
+        starts = np.cumsum(self.lengths) - self.lengths
+        firsts = self.lengths - np.add.reduceat(self.segments, starts)
+        skipped = firsts + template.separators - 2  # The last separator becomes [CLS].
+        lengths = np.concatenate([firsts, self.lengths - skipped]).astype(np.int32)
+        new_starts = np.cumsum(lengths) - lengths
+        places = np.repeat(np.concatenate([starts, starts + skipped]) - new_starts, lengths)
+        ids = self.ids[places + np.arange(len(places))]
+        ids[new_starts] = template.cls
+        return Tokens(ids, np.zeros_like(ids), lengths, lengths)
 
     def padded(self) -> np.ndarray:
         """The feature `ids`: each token's id and segment, and -1 after a row's last."""

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 import numpy as np
 
 from cnntrans_tf.backbone.backbone import Backbone
-from cnntrans_tf.backbone.feature_names import DEFAULT_FEATURES, Feature
+from cnntrans_tf.backbone.feature_names import DEFAULT_FEATURES, Feature, from_alone, split_passes
 from cnntrans_tf.backbone.tokenizer import Tokens
 from cnntrans_tf.data.examples import Examples
 from cnntrans_tf.errors import InputError
@@ -21,6 +21,7 @@ from cnntrans_tf.runtime.placement import Placement
 from cnntrans_tf.runtime.settings import Runtime
 
 Forward = Callable[[Tokens], dict[Feature, np.ndarray]]
+_Piece = tuple[np.ndarray, Tokens, dict[str, np.ndarray]]  # Rows, and the features known so far.
 _CLASSES = {
     "tensorflow": "cnntrans_tf.engines.tensorflow:TensorFlowEngine",
     "onnxruntime": "cnntrans_tf.engines.onnx_runtime:OnnxRuntimeEngine",
@@ -72,11 +73,21 @@ class Engine(abc.ABC):
 
     def run_tokens(self, chunks: Iterable[Tokens], names: Sequence[str]) -> Iterator[Batch]:
         """Every row, numbered through all the chunks. The weights load before it returns."""
-        features = {name: self.backbone.feature(name) for name in names}
+        wanted = {name: self.backbone.feature(name) for name in names}
+        features, mean = split_passes(wanted)
         forward = self._loaded({feature for feature in features.values() if feature.depth})
 
-        def compute(work: tuple[np.ndarray, Tokens]) -> Batch:
-            rows, tokens = work
+        def pieces() -> Iterator[_Piece]:
+            first = 0
+            for tokens in chunks:
+                alone = from_alone(wanted, self._means_apart(tokens, mean)) if mean else {}
+                for rows in self.batches(tokens.lengths):
+                    known = {name: values[rows] for name, values in alone.items()}
+                    yield first + rows, tokens.take(rows), known
+                first += len(tokens.lengths)
+
+        def compute(piece: _Piece) -> Batch:
+            rows, tokens, known = piece
             values = forward(tokens)
             if not all(np.isfinite(value).all() for value in values.values()):
                 raise InputError(
@@ -87,16 +98,17 @@ class Engine(abc.ABC):
                 name: values[feature] if feature.depth else tokens.padded()
                 for name, feature in features.items()
             }
-            return Batch(rows, named, tokens.full_lengths)
+            return Batch(rows, named | known, tokens.full_lengths)
 
-        return overlapped(compute, self._split(chunks), self.streams)
+        return overlapped(compute, pieces(), self.streams)
 
-    def _split(self, chunks: Iterable[Tokens]) -> Iterator[tuple[np.ndarray, Tokens]]:
-        first = 0
-        for tokens in chunks:
-            for rows in self.batches(tokens.lengths):
-                yield first + rows, tokens.take(rows)
-            first += len(tokens.lengths)
+    def _means_apart(self, pairs: Tokens, mean: Feature) -> list[np.ndarray]:
+        texts = pairs.apart(self.backbone.tokenizer.vocabulary.rules.template)
+        name = f"mean_{mean.depth}"
+        result = np.empty((len(texts.lengths), mean.depth, self.backbone.shape[1]), np.float16)
+        for batch in self.run_tokens([texts], [name]):
+            result[batch.rows] = batch.features[name]
+        return np.split(result, 2)
 
     def _loaded(self, features: set[Feature]) -> Forward:
         """A pass that is loaded already will do, if it makes these features and runs no deeper."""

@@ -26,6 +26,7 @@ class Graph:
         self.outputs: list[onnx.ValueInfoProto] = []
         self.constants: list[onnx.TensorProto] = []
         self.weights: dict[Value, np.ndarray] = {}
+        self._seen: dict[int, tuple[np.ndarray, Value]] = {}  # By identity, so each is stored once.
         self._names = (f"t.{number}" for number in itertools.count())
 
     def input(self, name: str, dtype: DTypeLike, shape: Shape) -> Value:
@@ -40,9 +41,11 @@ class Graph:
 
     def constant(self, value: ArrayLike) -> Value:
         """Python's floats become float32, and its whole numbers int64."""
-        array = np.asarray(value)
-        array = array.astype(np.float32) if array.dtype == np.float64 else array
-        return self._add_constant(next(self._names), array)
+        given = np.asarray(value)
+        if id(given) not in self._seen:
+            array = given.astype(np.float32) if given.dtype == np.float64 else given
+            self._seen[id(given)] = given, self._add_constant(next(self._names), array)
+        return self._seen[id(given)][1]
 
     def include(self, model: onnx.ModelProto, inputs: Mapping[str, Value]) -> dict[str, Value]:
         """Runs another model, whose inputs and outputs go by name."""

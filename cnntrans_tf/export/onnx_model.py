@@ -11,7 +11,7 @@ import tokenizers
 from onnx import numpy_helper
 
 from cnntrans_tf.backbone.backbone import Backbone
-from cnntrans_tf.backbone.feature_names import of_the_text
+from cnntrans_tf.backbone.feature_names import ALONE, Feature, of_the_text, split_passes
 from cnntrans_tf.backbone.files import Json
 from cnntrans_tf.backbone.tokenizer import Tokenizer
 from cnntrans_tf.backbone.vocabulary import Template
@@ -172,13 +172,47 @@ def _features(
     checkpoint = backbone.checkpoint
     is_int8 = precision == "int8"
     weights = int8_weights(checkpoint) if is_int8 else checkpoint.read_weights()
-    # Float32 keeps to standard ops, for any runtime. Int8 needs ONNX Runtime's own anyway.
-    encoder = OnnxEncoder(rows, checkpoint.architecture, weights, fused=is_int8)
-    features = [backbone.feature(name) for name in names]
-    states = encoder.layers(encoder.embed(ids, segments), range(max(f.depth for f in features)))
-    values = encoder.features(features, states, segments)
-    rounded = [graph.cast(graph.cast(value, np.float16), np.float32) for value in values]
-    return {"embedding": encoder.embedding(states[-1]), **dict(zip(names, rounded, strict=True))}
+
+    def run(rows: PaddedRows, ids: Value, segments: Value, features: list[Feature]) -> list[Value]:
+        """The features, and last the embedding."""
+        # Float32 keeps to standard ops, for any runtime. Int8 needs ONNX Runtime's own anyway.
+        encoder = OnnxEncoder(rows, checkpoint.architecture, weights, fused=is_int8)
+        depth = max(feature.depth for feature in features)
+        states = encoder.layers(encoder.embed(ids, segments), range(depth))
+        values = encoder.features(features, states, segments)
+        rounded = [graph.cast(graph.cast(value, np.float16), np.float32) for value in values]
+        return [*rounded, encoder.embedding(states[-1])]
+
+    wanted = {name: backbone.feature(name) for name in names}
+    together, mean = split_passes(wanted)
+    values = run(rows, ids, segments, list(together.values()))
+    found = dict(zip([*together, "embedding"], values, strict=True))
+    if mean:
+        texts, text_ids = _apart(rows, ids, segments, checkpoint.vocabulary.rules.template)
+        both, _ = run(texts, text_ids, graph.op("Mul", text_ids, 0), [mean])
+        halves = graph.op("Expand", graph.op("Gather", rows.shape, 0), [2])
+        means = dict(zip(ALONE, graph.ops(2, "Split", both, halves), strict=True))
+        for name in wanted.keys() - together.keys():
+            found[name] = graph.op(
+                "Slice", means[wanted[name].kind], [0], [wanted[name].depth], [1]
+            )
+    return found
+
+
+def _apart(
+    pairs: PaddedRows, ids: Value, segments: Value, template: Template
+) -> tuple[PaddedRows, Value]:
+    """As `Tokens.apart`."""
+    graph = pairs.graph
+    op = graph.op
+    is_token = graph.cast(pairs.mask, np.int64)
+    lengths = op("ReduceSum", is_token, [1])
+    firsts = op("Sub", lengths, op("ReduceSum", op("Mul", segments, is_token), [1]))
+    places = op("Add", op("Add", firsts, template.separators - 2), pairs.steps)
+    seconds = op("GatherElements", ids, op("Min", places, op("Sub", lengths, 1)), axis=1)
+    seconds = op("Where", op("Equal", pairs.steps, 0), template.cls, seconds)
+    masks = op("Less", pairs.steps, firsts), op("Less", places, lengths)
+    return PaddedRows(graph, op("Concat", *masks, axis=0)), op("Concat", ids, seconds, axis=0)
 
 
 def _write_graph(graph: Graph, folder: Path) -> bool:

@@ -10,8 +10,9 @@ import keras
 import tensorflow as tf
 from tensorflow_serving.apis import prediction_log_pb2
 
-from cnntrans_tf.backbone.feature_names import of_the_text
+from cnntrans_tf.backbone.feature_names import from_alone, of_the_text, split_passes
 from cnntrans_tf.backbone.tokenizer import Tokenizer, Tokens
+from cnntrans_tf.backbone.vocabulary import Template
 from cnntrans_tf.data.examples import encode_text
 from cnntrans_tf.data.extra_columns import encode_numbers, extra_feature
 from cnntrans_tf.data.table import as_json
@@ -160,16 +161,21 @@ def _on_backbone(
 ) -> Callable[[Tokens, Values], tf.Tensor]:
     assert isinstance(store.engine, TensorFlowEngine)
     names = of_the_text([*input_names(head), *(["mean"] if scope else [])])
-    forward = store.engine.graph([store.backbone.feature(name) for name in names])
+    wanted = {name: store.backbone.feature(name) for name in names}
+    together, mean = split_passes(wanted)
+    forward = store.engine.graph(list(together.values()))
+    forward_alone = store.engine.graph([mean]) if mean else None
+    template = store.backbone.tokenizer.vocabulary.rules.template
 
     def score(tokens: Tokens, extra: Values, rows: tf.Tensor) -> tf.Tensor:
         lengths = tf.gather(tokens.lengths, rows)
         starts = tf.gather(tf.cumsum(tokens.lengths, exclusive=True), rows)
         places = tf.ragged.range(starts, starts + lengths).values
-        features = forward(
-            tf.gather(tokens.ids, places), tf.gather(tokens.segments, places), lengths
-        )
-        batch = dict(zip(names, features, strict=True))
+        packed = tf.gather(tokens.ids, places), tf.gather(tokens.segments, places), lengths
+        batch = dict(zip(together, forward(*packed), strict=True))
+        if forward_alone:
+            (means,) = forward_alone(*_apart(*packed, template))
+            batch |= from_alone(wanted, tf.split(means, 2))
         batch |= {name: tf.gather(values, rows) for name, values in extra.items()}
         scores = probabilities(head, batch)
         return _with_novelty(scores, batch["mean"], scope) if scope else scores
@@ -178,6 +184,21 @@ def _on_backbone(
     return lambda tokens, extra: _by_length(
         tokens.lengths, functools.partial(score, tokens, extra), width
     )
+
+
+def _apart(
+    ids: tf.Tensor, segments: tf.Tensor, lengths: tf.Tensor, template: Template
+) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+    """As `Tokens.apart`."""
+    ends = tf.cumsum(lengths)
+    rows = tf.ragged.range(lengths, row_splits_dtype=tf.int32).value_rowids()
+    middles = ends - tf.math.segment_sum(segments, rows)
+    starts = tf.concat([ends - lengths, middles + template.separators - 2], axis=0)
+    sizes = tf.concat([middles, ends], axis=0) - starts
+    steps = tf.ragged.range(sizes, row_splits_dtype=tf.int32)
+    places = tf.gather(starts, steps.value_rowids()) + steps.values
+    ids = tf.where(steps.values > 0, tf.gather(ids, places), template.cls)
+    return ids, tf.zeros_like(ids), sizes
 
 
 def _by_length(

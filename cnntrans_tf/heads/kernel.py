@@ -5,7 +5,7 @@ from typing import Any
 
 import keras
 
-from cnntrans_tf.backbone.feature_names import POOLINGS, default_merge
+from cnntrans_tf.backbone.feature_names import ALONE, POOLINGS, default_merge
 from cnntrans_tf.errors import InputError
 from cnntrans_tf.heads.spec_model import Spec, SpecModel, checked_spec, feature_input
 from cnntrans_tf.layers import (
@@ -27,6 +27,7 @@ class Kernel(SpecModel):
         poolings: The stacks that it reads, of `cls`, `mean` and `max`.
         merge: How many adjacent layers are averaged into a block. By default 2 for BERT-base.
         contrast: For pairs, adds `PairContrast` of the two texts' means.
+        apart: Takes those means from a second pass, in which each text is a row of its own.
         landmarks: How many rows it holds.
         rank: The dimensions that it keeps of each, or None for all.
     """
@@ -39,6 +40,7 @@ class Kernel(SpecModel):
         contrast: bool = True,
         landmarks: int = 1,
         rank: int | None = None,
+        apart: bool = False,
         **kwargs: Any,
     ) -> None:
         spec = checked_spec(spec)
@@ -48,7 +50,7 @@ class Kernel(SpecModel):
         merge = default_merge(*spec.shape) if merge is None else merge
         if merge < 1:
             raise InputError(f"merge must be 1 or more, not {merge}.")
-        halves = ["first", "second"] if contrast and spec.paired else []
+        halves = (ALONE if apart else ("first", "second")) if contrast and spec.paired else ()
         inputs = {name: feature_input(spec, name) for name in [*poolings, *halves]}
         exact = {"dtype": "float32"}
         x = StackBlocks(merge, **exact)([inputs[name] for name in poolings])
@@ -65,6 +67,7 @@ class Kernel(SpecModel):
             "poolings": poolings,
             "merge": merge,
             "contrast": contrast,
+            "apart": apart,
             "landmarks": landmarks,
             "rank": rank,
         }

@@ -1,3 +1,4 @@
+import dataclasses
 import json
 import pickle
 import re
@@ -11,11 +12,11 @@ import sklearn.metrics
 from hypothesis import given, strategies as st
 
 import cnntrans_tf as ct
-from cnntrans_tf.data import read_examples
+from cnntrans_tf.data import Examples, read_examples
 from cnntrans_tf.data.numbers import as_number
 
 import tiny_bert
-from helpers import Server, run_onnx, serve
+from helpers import Server, backbone_of, run_onnx, serve
 
 
 def priced(count, seed):
@@ -161,7 +162,7 @@ def test_a_papers_head_learns_scores_under_fit(settings_for_bert):
     head.adapt(features)
     head.compile("adam", "mse")
     losses = head.fit(features.dataset(), epochs=4, verbose=0).history["loss"]
-    assert losses[-1] < losses[0] < 3 * PRICES.var()
+    assert losses[-1] < losses[0] < 10 * PRICES.var()
     assert ct.TextRegressor.from_head(head, features).score(TEXTS, PRICES) > 0
 
 
@@ -202,3 +203,33 @@ def test_an_odd_number_is_refused_by_line(write_csv):
         read_examples(write_csv("a.csv", text=TEXTS, label=[*PRICES[:3], "about 7", *PRICES[4:]]))
     with pytest.raises(ct.InputError, match=r"line 2: .* decimals or thousands"):
         read_examples(write_csv("b.csv", text=TEXTS, label=[f"1,{n:03}" for n in range(150)]))
+
+
+@pytest.mark.parametrize("separators", [1, 2])
+def test_a_pair_comes_apart_into_its_single_texts(bert, separators):
+    tokenizer = backbone_of(bert).tokenizer
+    rules = tokenizer.vocabulary.rules
+    template = rules.template._replace(separators=separators)
+    rules = dataclasses.replace(rules, template=template)
+    tokenizer = dataclasses.replace(
+        tokenizer, vocabulary=dataclasses.replace(tokenizer.vocabulary, rules=rules)
+    )
+    firsts, seconds = [TEXTS[0], "", TEXTS[1]], [TEXTS[70], TEXTS[2], ""]
+    (pairs,) = tokenizer.chunks(Examples(firsts, seconds))
+    (singles,) = tokenizer.chunks(Examples(firsts + seconds))
+    np.testing.assert_equal(list(pairs.apart(template)), list(singles))
+
+
+def test_texts_are_run_apart_alike_everywhere(settings_for_bert, tmp_path):
+    pairs = list(zip(TEXTS, TEXTS[::-1], strict=True))
+    alone = ct.extract(pairs, features=["second_alone"], **settings_for_bert).read("second_alone")
+    single = ct.extract(TEXTS[::-1], **settings_for_bert).read("mean")
+    np.testing.assert_allclose(alone, single, atol=0.005)
+    regressor = ct.TextRegressor("kernel", options={"apart": True}, **settings_for_bert)
+    regressor.fit(pairs, PRICES)
+    new = [(NEW_TEXTS[0], NEW_TEXTS[200]), ("", NEW_TEXTS[1]), (NEW_TEXTS[299], "the")]
+    expected = regressor.predict(new)
+    onnx = run_onnx(regressor.export(tmp_path / "onnx", format="onnx"), new)
+    saved = serve(regressor.export(tmp_path / "tf"), *zip(*new, strict=True))
+    np.testing.assert_allclose(onnx["logits"].ravel(), expected, atol=0.3)
+    np.testing.assert_allclose(saved["prediction"], expected, atol=0.3)

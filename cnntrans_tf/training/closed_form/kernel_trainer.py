@@ -9,6 +9,7 @@ import keras
 import numpy as np
 from msgspec import Meta
 
+from cnntrans_tf.backbone.declared import is_for_similarity
 from cnntrans_tf.catalogue.solved_heads import KERNEL_TUNING_ROWS, MAX_LANDMARKS, MIN_RANK
 from cnntrans_tf.heads import Kernel
 from cnntrans_tf.heads.inputs import adapt, arrange, input_names
@@ -62,8 +63,12 @@ class KernelTrainer(ClosedFormTrainer):
         return settings
 
     def head_options(self) -> Mapping[str, Any]:
+        """A pair's score is often a likeness, which some backbones learnt from texts apart."""
         own = vars(self.settings)
-        return {name: value for name, value in self.recipe.head_options.items() if name not in own}
+        given = {name: value for name, value in self.recipe.head_options.items() if name not in own}
+        is_scored_pair = self.spec.paired and not self.spec.task.has_classes
+        apart = is_scored_pair and self.backbone and is_for_similarity(self.backbone.checkpoint)
+        return {"apart": bool(apart), **given}
 
     def run(self, train: Features, guidance: Guidance) -> Candidate:
         clock = Clock()
