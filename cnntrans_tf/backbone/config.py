@@ -12,8 +12,7 @@ DEFAULT_BACKBONE = "google-bert/bert-base-uncased"
 SIMILARITY_BACKBONE = "sentence-transformers/all-MiniLM-L6-v2"
 MULTILINGUAL_BACKBONE = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 MPNET = "sentence-transformers/all-mpnet-base-v2"
-NLI_BACKBONE = "cross-encoder/nli-MiniLM2-L6-H768"
-ROBERTA = "FacebookAI/roberta-base"
+DEBERTA = "MoritzLaurer/deberta-v3-base-zeroshot-v2.0"
 XLM_ROBERTA = "FacebookAI/xlm-roberta-base"
 LONG_TEXTS = ("truncate", "windows")
 

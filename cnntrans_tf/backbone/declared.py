@@ -22,9 +22,8 @@ class Declared(NamedTuple):
 # another library filled with only some of their files.
 KNOWN = {
     config.DEFAULT_BACKBONE: Declared(),
-    config.ROBERTA: Declared(),
+    config.DEBERTA: Declared(),
     config.XLM_ROBERTA: Declared(),
-    config.NLI_BACKBONE: Declared(),
     config.SIMILARITY_BACKBONE: Declared(256, is_sentence_encoder=True),
     config.MPNET: Declared(384, is_sentence_encoder=True),
     config.MULTILINGUAL_BACKBONE: Declared(128, is_sentence_encoder=True),

@@ -4,11 +4,20 @@ import dataclasses
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
+import numpy as np
+import scipy
+
 import cnntrans_tf as ct
 from cnntrans_tf.backbone.architecture import Architecture
 from cnntrans_tf.backbone.family import Family
 from cnntrans_tf.backbone.files import Json, UnsupportedError, load_json
-from cnntrans_tf.backbone.weights import RELATIVE_BIAS, Tensors, Weights, kept_on_disk
+from cnntrans_tf.backbone.weights import (
+    RELATIVE_BIAS,
+    Tensors,
+    Weights,
+    distance_weights,
+    kept_on_disk,
+)
 
 if TYPE_CHECKING:
     from cnntrans_tf.backbone.checkpoint import Checkpoint
@@ -18,6 +27,7 @@ class Bert(Family):
     """In Hugging Face's layout or KerasHub's. Keras gets its weights through KerasNLP."""
 
     name = "bert"
+    classifier = ("pooler.dense", "classifier")
 
     def architecture(self, config: Json) -> Architecture:
         if "class_name" not in config:
@@ -51,6 +61,10 @@ class DistilBert(Family):
         "output_norm": "output_layer_norm",
     }
     has_segments = False
+    classifier = ("pre_classifier", "classifier")
+
+    def classifier_activation(self, x: np.ndarray) -> np.ndarray:
+        return np.maximum(x, 0)
 
     def architecture(self, config: Json) -> Architecture:
         names = {
@@ -76,6 +90,12 @@ class XLMRoberta(Roberta):
     """Only its tokeniser differs."""
 
     name = "xlm-roberta"
+
+
+class Camembert(Roberta):
+    """Only its tokeniser differs."""
+
+    name = "camembert"
 
 
 class MPNet(Family):
@@ -104,7 +124,67 @@ class MPNet(Family):
         return super().convert(checkpoint) | {RELATIVE_BIAS: bias}
 
 
-FAMILIES = {each.name: each for each in (Bert(), DistilBert(), Roberta(), XLMRoberta(), MPNet())}
+class Deberta(Family):
+    """Version 3. It knows tokens' places only by their distances, which attention scores.
+
+    Each layer's own query and key layers project one table of distances. That does not depend on
+    the text, so it is done here, once. Fine-tuning leaves the results as they are.
+    """
+
+    name = "deberta-v2"
+    parts: Mapping[str, str] = {
+        **Family.parts,
+        "query": "attention.self.query_proj",
+        "key": "attention.self.key_proj",
+        "value": "attention.self.value_proj",
+    }
+    has_segments = False
+    has_positions = False
+    classifier = ("pooler.dense", "classifier")
+
+    def classifier_activation(self, x: np.ndarray) -> np.ndarray:
+        return x * scipy.special.ndtr(x)  # GELU.
+
+    def architecture(self, config: Json) -> Architecture:
+        terms = config.get("pos_att_type") or []
+        usual = {
+            "pos_att_type": set(terms.split("|") if isinstance(terms, str) else terms)
+            == {"c2p", "p2c"},
+            "relative_attention": config.get("relative_attention"),
+            "share_att_key": config.get("share_att_key"),
+            "norm_rel_ebd": config.get("norm_rel_ebd") == "layer_norm",
+            "position_buckets": config.get("position_buckets", 0) > 0,
+            "max_relative_positions": config.get("max_relative_positions", 0) < 1,
+            "position_biased_input": not config.get("position_biased_input", True),
+            "type_vocab_size": not config.get("type_vocab_size"),
+            "conv_kernel_size": not config.get("conv_kernel_size"),
+        }
+        if odd := [name for name, is_usual in usual.items() if not is_usual]:
+            raise UnsupportedError(f"differs from DeBERTa-v3 in {odd[0]}")
+        plain = super().architecture({"layer_norm_eps": 1e-7, **config})
+        return dataclasses.replace(plain, position_buckets=config["position_buckets"])
+
+    def convert(self, checkpoint: "Checkpoint") -> Weights:
+        sizes = checkpoint.architecture
+        tensors = Tensors(checkpoint.folder)
+        table = tensors.read("encoder.rel_embeddings.weight")
+        gamma, beta = tensors.layer("encoder.LayerNorm")
+        table = table - table.mean(axis=1, keepdims=True)
+        table = gamma * table / np.sqrt(table.var(axis=1, keepdims=True) + sizes.epsilon) + beta
+        weights = super().convert(checkpoint)
+        both = slice(2 * sizes.hidden_dim)
+        for number in range(sizes.num_layers):
+            projected = table @ weights[f"{number}/qkv/kernel"][:, both]
+            projected += weights[f"{number}/qkv/bias"][both]
+            by_head = projected.reshape(len(table), 2, sizes.num_heads, -1).transpose(1, 2, 0, 3)
+            weights.update(zip(distance_weights(number), by_head.copy(), strict=True))
+        return weights
+
+
+FAMILIES = {
+    family.name: family()
+    for family in (Bert, DistilBert, Roberta, XLMRoberta, Camembert, MPNet, Deberta)
+}
 
 
 def find_family(config: Json) -> Family:

@@ -38,7 +38,9 @@ class Family:
     Attributes:
         name: The `model_type` in a checkpoint's config.json.
         layer: Hugging Face's name for a layer, and `parts` those for its parts, in our order.
-        has_segments: Whether it has an embedding for each text of a pair.
+        has_segments: Whether it has an embedding for each text of a pair, and `has_positions`
+            one for each place in a row.
+        classifier: Where a checkpoint that classifies has its two dense layers.
     """
 
     name: str
@@ -54,6 +56,8 @@ class Family:
         "output_norm": "output.LayerNorm",
     }
     has_segments = True
+    has_positions = True
+    classifier = ("classifier.dense", "classifier.out_proj")
 
     def block(self, ops: BlockOps[States], x: States) -> States:
         """One layer, for every engine and both exports."""
@@ -89,7 +93,9 @@ class Family:
         """Float32 arrays with names such as `embeddings/ids` and `3/qkv/kernel`."""
         tensors = Tensors(checkpoint.folder)
         sizes = checkpoint.architecture
-        positions = tensors.read("embeddings.position_embeddings.weight")
+        positions = np.zeros((sizes.max_sequence_length, sizes.hidden_dim), np.float32)
+        if self.has_positions:
+            positions = tensors.read("embeddings.position_embeddings.weight")
         segments = np.zeros_like(positions[:1])
         if self.has_segments:
             segments = tensors.read("embeddings.token_type_embeddings.weight")
@@ -102,6 +108,14 @@ class Family:
             values = [array for part in [qkv, *parts[3:]] for array in part]
             weights.update(zip(block_weights(number), values, strict=True))
         return weights
+
+    def classify(self, checkpoint: "Checkpoint", cls: np.ndarray) -> np.ndarray:
+        """The logits of the checkpoint's own classifier, from its last layer's [CLS] vectors."""
+        first, second = map(Tensors(checkpoint.folder).layer, self.classifier)
+        return self.classifier_activation(cls @ first[0] + first[1]) @ second[0] + second[1]
+
+    def classifier_activation(self, x: np.ndarray) -> np.ndarray:
+        return np.tanh(x)
 
     def convert_for_keras(self, checkpoint: "Checkpoint") -> Weights:
         """The same, where TensorFlow is loaded anyway."""

@@ -88,7 +88,7 @@ def _open(file: Path) -> Tokenizer:
 
 def _from_lists(folder: Path, kind: str, options: Json) -> Tokenizer:
     """From vocab.txt, or from vocab.json and merges.txt."""
-    if kind == "xlm-roberta":
+    if kind in ("xlm-roberta", "camembert", "deberta-v2"):
         raise UnsupportedError("has a SentencePiece tokeniser with no tokenizer.json")
     named = optional_json(folder / "special_tokens_map.json") | options
     specials = {}

@@ -29,12 +29,17 @@ RELATIVE_BIAS = "embeddings/relative_bias"
 
 
 def block_weights(number: int) -> list[str]:
-    """The names of one layer's weights, in the order of a `Block`'s."""
+    """The names of the weights that every family's layer has, in the order of a `Block`'s."""
     return [
         f"{number}/{layer}/{weight}"
         for layer in ("qkv", "project", "attention_norm", "expand", "contract", "output_norm")
         for weight in (("gamma", "beta") if layer.endswith("norm") else ("kernel", "bias"))
     ]
+
+
+def distance_weights(number: int) -> list[str]:
+    """Those of DeBERTa's two tables, each `[heads, distances, head size]`."""
+    return [f"{number}/distances/queries", f"{number}/distances/keys"]
 
 
 def converted_folder() -> Path:
@@ -79,14 +84,17 @@ def tensor_places(folder: Path) -> dict[str, Path]:
 
 
 class Tensors:
-    """By their names in the bare encoder. Saving it with a task head puts a prefix on each."""
+    """By their names in the bare encoder. Saving it with a task head puts a prefix on each.
+
+    The head's own tensors have none.
+    """
 
     def __init__(self, folder: Path) -> None:
         self._places = tensor_places(folder)
         self._keys = {}
         prefixes = [key.removesuffix(WORDS) for key in self._places if key.endswith(WORDS)]
         prefix = min(prefixes, key=len, default="")
-        for key in (key for key in self._places if key.startswith(prefix)):
+        for key in sorted(self._places, key=lambda key: key.startswith(prefix)):
             layer, _, weight = key.removeprefix(prefix).rpartition(".")
             self._keys[f"{layer}.{_OLD_NAMES.get(weight, weight)}"] = key
 

@@ -14,7 +14,13 @@ from cnntrans_tf.backbone.checkpoint import Checkpoint
 from cnntrans_tf.backbone.families import FAMILIES
 from cnntrans_tf.backbone.feature_names import DEFAULT_FEATURES
 from cnntrans_tf.backbone.files import Json
-from cnntrans_tf.backbone.weights import EMBEDDING_WEIGHTS, RELATIVE_BIAS, Weights, block_weights
+from cnntrans_tf.backbone.weights import (
+    EMBEDDING_WEIGHTS,
+    RELATIVE_BIAS,
+    Weights,
+    block_weights,
+    distance_weights,
+)
 from cnntrans_tf.engines.packing import Packing
 from cnntrans_tf.runtime.cpu import runs_onednn
 
@@ -53,6 +59,45 @@ class Linear(keras.layers.Layer):
         return tf.nn.bias_add(product, self.bias.value)
 
 
+class Distances(keras.layers.Layer):
+    """DeBERTa's scores of each query with its distance to a key, and of each key with that."""
+
+    def __init__(self, architecture: Architecture, **kwargs: Any) -> None:
+        super().__init__(trainable=False, **kwargs)
+        heads = architecture.num_heads
+        shape = (heads, 2 * architecture.position_buckets, architecture.hidden_dim // heads)
+        self.architecture = architecture
+        self.queries = self.add_weight(shape, "zeros", trainable=False, name="queries")
+        self.keys = self.add_weight(shape, "zeros", trainable=False, name="keys")
+        self.built = True
+
+    def call(self, query: tf.Tensor, key: tf.Tensor) -> tf.Tensor:
+        """From `[rows, heads, length, head size]`, of which the `query` is scaled already."""
+        sizes = self.architecture
+        length = tf.shape(key)[2]
+        offsets = tf.range(1 - length, length + 1)
+        ahead, behind = (
+            tf.gather(sizes.distance_rows(), sizes.max_sequence_length + each)
+            for each in (offsets, -offsets)
+        )
+        keys = tf.gather(self.keys.value, ahead, axis=1)
+        queries = tf.gather(self.queries.value, behind, axis=1) * sizes.query_scale
+        of_keys = tf.transpose(_by_token(key, queries), [0, 1, 3, 2])
+        return _by_token(query, keys) + of_keys
+
+
+def _by_token(vectors: tf.Tensor, by_offset: tf.Tensor) -> tf.Tensor:
+    """Each vector's product with the offset of every token from it.
+
+    `by_offset` runs from `1 - length` to `length`. Reading the products in lines that are one
+    shorter shifts each by one more, with no gather.
+    """
+    rows, heads, length, _ = tf.unstack(tf.shape(vectors))
+    products = tf.matmul(vectors, by_offset, transpose_b=True)
+    flat = tf.reshape(products, [rows, heads, 2 * length * length])[:, :, length - 1 : -1]
+    return tf.reshape(flat, [rows, heads, length, 2 * length - 1])[..., :length]
+
+
 class Block(keras.layers.Layer):
     """The weights of one layer, which its family's `block` is run on.
 
@@ -85,6 +130,9 @@ class Block(keras.layers.Layer):
         self.expand = linear(hidden, wide, name="expand")
         self.contract = linear(wide, hidden, name="contract")
         self.output_norm = Norm(hidden, architecture.epsilon, name="output_norm")
+        self.distances = None
+        if architecture.position_buckets:
+            self.distances = Distances(architecture, dtype=self.dtype_policy, name="distances")
         self.built = True
 
     def folded_factors(self) -> dict[str, np.ndarray]:
@@ -116,11 +164,13 @@ class _KerasOps:
     def attention(self, name: str, x: tf.Tensor) -> tf.Tensor:
         query, key, value = self.packing.split_heads(self.linear(name, x))
         bias = self.packing.attention_bias
+        if self.block.query_scale:
+            query *= self.block.query_scale
+        if self.block.distances:
+            bias += self.block.distances(query, key)
         if self.cls_only:
             query = query[:, :, :1]
             bias = bias[:, :, :1]
-        if self.block.query_scale:
-            query *= self.block.query_scale
         weights = tf.nn.softmax(tf.matmul(query, key, transpose_b=True) + bias)
         heads = tf.matmul(self._drop(weights), value)
         if self.cls_only:
@@ -278,6 +328,7 @@ def _assign(encoder: Encoder, weights: Weights) -> None:
             weight.assign(weights[name])
     for number, block in enumerate(encoder.blocks, encoder.first):
         factors = {f"{number}/{name}": factor for name, factor in block.folded_factors().items()}
-        for weight, name in zip(block.weights, block_weights(number), strict=True):
+        names = block_weights(number) + (distance_weights(number) if block.distances else [])
+        for weight, name in zip(block.weights, names, strict=True):
             value = weights[name] * factors[name] if name in factors else weights[name]
-            weight.assign(tf.transpose(value) if encoder.transposed else value)
+            weight.assign(tf.transpose(value) if encoder.transposed and value.ndim == 2 else value)

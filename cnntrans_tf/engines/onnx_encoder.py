@@ -194,6 +194,30 @@ class OnnxEncoder:
         return graph.op("Gather", table, places, axis=2)
 
     @functools.cached_property
+    def distance_rows(self) -> list[Value]:
+        """DeBERTa's, for the offsets from `1 - length` to `length`, and for their negatives."""
+        op = self.graph.op
+        length = op("Gather", self.rows.shape, 1)
+        offsets = op("Range", op("Sub", 1, length), op("Add", length, 1), 1)
+        middle = self.architecture.max_sequence_length
+        table = self.architecture.distance_rows()
+        return [op("Gather", table, op(kind, middle, offsets)) for kind in ("Add", "Sub")]
+
+    def by_token(self, vectors: Value, by_offset: Value) -> Value:
+        """Each vector's product with the offset of every token from it, as in Keras's encoder."""
+        op = self.graph.op
+        length, first, shape = self._shifts
+        products = op("MatMul", vectors, op("Transpose", by_offset, perm=[0, 2, 1]))
+        flat = op("Slice", op("Reshape", products, [0, 0, -1]), first, [-1], [2])
+        return op("Slice", op("Reshape", flat, shape), [0], length, [3])
+
+    @functools.cached_property
+    def _shifts(self) -> tuple[Value, Value, Value]:
+        op = self.graph.op
+        length = op("Gather", self.rows.shape, [1])
+        return length, op("Sub", length, 1), op("Concat", [0, 0], length, [-1], axis=0)
+
+    @functools.cached_property
     def attention_bias(self) -> Value | None:
         """For padding and distances. It broadcasts to `[rows, heads, length, length]`."""
         graph = self.graph
@@ -233,11 +257,14 @@ class _OnnxOps:
 
     def attention(self, name: str, x: Value) -> Value:
         hidden = self.sizes.hidden_dim
-        if self.encoder.fused:
+        if self.encoder.fused and not self.sizes.position_buckets:
             return self.rows.pack(self._fused_attention(name, x), hidden)
         heads = self.sizes.num_heads
         query, key, value = self.rows.split_heads(self.linear(name, x), heads, hidden // heads)
-        scores = self.op("Mul", self.op("MatMul", query, key), self.sizes.query_scale)
+        scores = self.op("MatMul", query, key)
+        if self.sizes.position_buckets:
+            scores = self.op("Add", scores, self._distance_scores(query, key))
+        scores = self.op("Mul", scores, self.sizes.query_scale)
         if self.encoder.attention_bias:
             scores = self.op("Add", scores, self.encoder.attention_bias)
         context = self.op("MatMul", self.op("Softmax", scores), value)
@@ -267,6 +294,15 @@ class _OnnxOps:
         scales = self._weight(name, "gamma"), self._weight(name, "beta")
         both = self.op("Add", x, residual)
         return self.op("LayerNormalization", both, *scales, epsilon=self.sizes.epsilon)
+
+    def _distance_scores(self, query: Value, transposed_key: Value) -> Value:
+        """DeBERTa's, of each query with its distance to a key, and of each key with that."""
+        swap = functools.partial(self.op, "Transpose", perm=[0, 1, 3, 2])
+        ahead, behind = self.encoder.distance_rows
+        keys = self.op("Gather", self._weight("distances", "keys"), ahead, axis=1)
+        queries = self.op("Gather", self._weight("distances", "queries"), behind, axis=1)
+        of_keys = swap(self.encoder.by_token(swap(transposed_key), queries))
+        return self.op("Add", self.encoder.by_token(query, keys), of_keys)
 
     def _fused_attention(self, name: str, x: Value) -> Value:
         hidden = self.sizes.hidden_dim

@@ -11,13 +11,7 @@ from cnntrans_tf.backbone.config import BackboneConfig
 from cnntrans_tf.catalogue.entry import Workload
 from cnntrans_tf.catalogue.solved_heads import KERNEL
 from cnntrans_tf.data import Examples
-from cnntrans_tf.ensemble.short_list import (
-    RESERVES,
-    open_available,
-    open_candidates,
-    own_list,
-    short_list,
-)
+from cnntrans_tf.ensemble.short_list import open_available, open_candidates, own_list, short_list
 from cnntrans_tf.ensemble.successive_halving import Entrant, successive_halving
 from cnntrans_tf.records import FeatureStore
 from cnntrans_tf.records.extraction import features_of, mean_length, spec_for
@@ -56,7 +50,7 @@ def choose_backbone(
     sample = _sample(rows, runtime.seed)
     entrants = [_entrant(name, store, sample) for name, store in stores.items()]
     if _wants_reserves(data, sample, entrants):
-        names = [name for name in short_list(rows) if name in RESERVES and name not in stores]
+        names = [name for name in short_list(rows)[1] if name not in stores]
         for name, store in open_available(names, config, runtime):
             stores[name] = store
             entrants.append(_entrant(name, store, sample))

@@ -4,10 +4,9 @@ import dataclasses
 from collections.abc import Iterator, Sequence
 
 from cnntrans_tf.backbone.config import (
+    DEBERTA,
     MPNET,
     MULTILINGUAL_BACKBONE,
-    NLI_BACKBONE,
-    ROBERTA,
     SIMILARITY_BACKBONE,
     XLM_ROBERTA,
     BackboneConfig,
@@ -24,24 +23,23 @@ from cnntrans_tf.runtime.settings import Runtime
 _MEGABYTES = {
     SIMILARITY_BACKBONE: 90,
     MPNET: 440,
-    ROBERTA: 500,
-    NLI_BACKBONE: 330,
+    DEBERTA: 380,
     MULTILINGUAL_BACKBONE: 470,
     XLM_ROBERTA: 1120,
 }
 
 
-# Plain language models. They win only with many rows, or where meaning is not what is asked.
-RESERVES = (ROBERTA, XLM_ROBERTA)
+def short_list(examples: Examples) -> tuple[list[str], list[str]]:
+    """Those that always run, from the cheapest, and the reserves.
 
-
-def short_list(examples: Examples) -> list[str]:
-    """From the cheapest."""
+    A reserve was not trained for similarity. On single texts it wins only with many rows, or where
+    the label is not about the subject.
+    """
     if any(map(is_foreign, examples.text_columns)):
-        return [MULTILINGUAL_BACKBONE, XLM_ROBERTA]
+        return [MULTILINGUAL_BACKBONE], [XLM_ROBERTA]
     if examples.pairs is None:
-        return [SIMILARITY_BACKBONE, MPNET, ROBERTA]
-    return [SIMILARITY_BACKBONE, NLI_BACKBONE, MPNET]
+        return [SIMILARITY_BACKBONE, MPNET], [DEBERTA]
+    return [SIMILARITY_BACKBONE, MPNET, DEBERTA], []
 
 
 def own_list(config: BackboneConfig) -> list[str]:
@@ -58,14 +56,15 @@ def open_candidates(
     With none of the short list to be had, it is another known backbone that is on this machine.
     """
     listed = own_list(config)
-    names = listed or [name for name in short_list(examples) if reserves or name not in RESERVES]
+    usual, held_back = short_list(examples)
+    names = listed or (usual + held_back if reserves else usual)
     is_any = False
     for found in open_available(names, config, runtime):
         is_any = True
         yield found
     if is_any:
         return
-    spares = [] if listed else [*short_list(examples), *KNOWN]
+    spares = [] if listed else [*held_back, *KNOWN]
     spares = [name for name in spares if name not in names and not needs_download(name)]
     if not spares:
         raise InputError(

@@ -34,7 +34,9 @@ def assert_exact(tiny, **settings):
         ("distilbert", "word pieces", "", None),
         ("roberta", "byte pairs", "", None),
         ("xlm-roberta", "unigram", "roberta.", None),
+        ("camembert", "unigram", "roberta.", None),
         ("mpnet", "word pieces", "mpnet.", None),
+        ("deberta-v2", "unigram", "deberta.", None),
     ],
 )
 def test_against_numpy(family, tokens, prefix, segments, tmp_path):
@@ -83,6 +85,23 @@ def test_mpnet_is_tuned_saved_and_served(mpnet, corpus, tmp_path):
     loaded, texts = ct.TextClassifier.load(tmp_path / "model"), ["my pear", "", "ﬁ 👍 <mask>..."]
     outputs = serve(loaded.export(tmp_path / "serving"), texts)
     np.testing.assert_allclose(outputs["probabilities"], tuned.predict_proba(texts), atol=5e-3)
+
+
+def test_deberta_on_tensorflow_and_in_a_saved_model(corpus, tmp_path):
+    tiny = tiny_families.write(tmp_path / "tiny", "deberta-v2", "unigram")
+    assert_exact(tiny, engine="tensorflow")
+    classifier = ct.TextClassifier("kernel", tiny.folder, layers=2, precision="float32")
+    texts = ["my pear", "", "ﬁ 👍 <mask>...", "saw " * 200]
+    outputs = serve(classifier.fit(*corpus).export(tmp_path / "serving"), texts)
+    np.testing.assert_allclose(outputs["probabilities"], classifier.predict_proba(texts), atol=5e-3)
+
+
+def test_an_older_deberta_is_refused_by_what_differs(tmp_path):
+    folder = tiny_families.write(tmp_path / "tiny", "deberta-v2", "unigram").folder
+    config = json.loads((folder / "config.json").read_text())
+    (folder / "config.json").write_text(json.dumps(config | {"conv_kernel_size": 3}))
+    with pytest.raises(ct.errors.InputError, match="differs from DeBERTa-v3 in conv_kernel_size"):
+        ct.extract(["my pear"], backbone=folder)
 
 
 def test_roberta_in_service(corpus, tmp_path):

@@ -202,12 +202,11 @@ def test_an_old_model_whose_classes_are_written_lists_still_scores_its_file(file
     assert rows.targets(classes).tolist() == [1, 0]
 
 
-def test_continuous_scores_are_refused_unless_the_user_insists(write_csv):
+def test_continuous_scores_are_for_a_regressor_unless_the_user_insists(write_csv):
     texts, scores = [f"text {n}" for n in range(300)], np.arange(300) % 26 / 5
     path = write_csv("a.csv", text=texts, label=scores)
     for rows in (read_examples(path), as_examples(texts, scores)):
-        with pytest.raises(InputError, match=r"continuous scores: 26 .*qcut.*--single-label"):
-            training_classes(rows)
+        assert rows.task.name == "regression"
     assert len(training_classes(read_examples(path, Columns(multi_label=False)))) == 26
     assert len(training_classes(as_examples(texts, scores, SINGLE_LABEL))) == 26
     half_stars, numbered = np.arange(300) % 10 / 2, np.arange(300.0) % 77

@@ -57,7 +57,7 @@ def test_in_node(classifier, export):
 
 @pytest.mark.parametrize(
     ("family", "tokens"),
-    [("bert", "word pieces"), ("roberta", "byte pairs"), ("xlm-roberta", "unigram")],
+    [("bert", "word pieces"), ("roberta", "byte pairs"), ("deberta-v2", "unigram")],
 )
 def test_pairs_with_a_prompt(family, tokens, corpus, tmp_path):
     backbone = tiny_families.write(tmp_path / "backbone", family, tokens).folder
@@ -74,7 +74,7 @@ def test_pairs_with_a_prompt(family, tokens, corpus, tmp_path):
     np.testing.assert_allclose(scipy.special.softmax(logits, axis=1), expected, atol=2e-3)
 
 
-@pytest.mark.parametrize(("family", "layers"), [("bert", "all"), ("mpnet", 1)])
+@pytest.mark.parametrize(("family", "layers"), [("bert", "all"), ("mpnet", 1), ("deberta-v2", 1)])
 def test_tuned_layers(family, layers, corpus, tmp_path):
     backbone = tiny_families.write(tmp_path / "backbone", family).folder
     options = {"steps": 12, "backbone_learning_rate": 0.01, "learning_rate": 0.03}

@@ -101,8 +101,13 @@ def reference_states(folder, text, pair=None):
     return forward(load_file(folder / "model.safetensors"), encoding.ids, encoding.type_ids, *sizes)
 
 
-def forward(weights, ids, segments, layers=LAYERS, num_heads=HEADS, first_position=0, bias=0):
-    """`bias` is added to every layer's attention scores, `[heads, tokens, tokens]`."""
+def forward(
+    weights, ids, segments, layers=LAYERS, num_heads=HEADS, first_position=0, bias=0, distances=None
+):
+    """`bias` is added to every layer's attention scores, `[heads, tokens, tokens]`.
+
+    `distances` is the row of DeBERTa's table for each query and key.
+    """
     weights = {name: value.astype(np.float64) for name, value in weights.items()}
 
     def dense(x, name):
@@ -126,7 +131,17 @@ def forward(weights, ids, segments, layers=LAYERS, num_heads=HEADS, first_positi
             for part in ("query", "key", "value")
         ]
         query, key, value = np.array(parts)
-        heads = softmax(query @ key.mT / query.shape[2] ** 0.5 + bias, -1) @ value
+        scores = query @ key.mT
+        if distances is not None:  # Equation 4 of the DeBERTa paper, with its code's indices.
+            table = norm(weights["encoder.rel_embeddings.weight"], "encoder")[distances]
+            far_query, far_key = (
+                np.split(dense(table, f"{name}.attention.self.{part}"), num_heads, -1)
+                for part in ("query", "key")
+            )
+            scores += np.einsum("hid,hijd->hij", query, far_key)
+            scores += np.einsum("hjd,hijd->hij", key, far_query)
+            scores /= 3**0.5
+        heads = softmax(scores / query.shape[2] ** 0.5 + bias, -1) @ value
         attended = dense(np.hstack(heads), f"{name}.attention.output.dense")
         x = norm(x + attended, f"{name}.attention.output")
         wide = dense(x, f"{name}.intermediate.dense")

@@ -41,6 +41,17 @@ _RENAMED = {
         "attention.output.dense": "attention.attn.o",
         "attention.output.LayerNorm": "attention.LayerNorm",
     },
+    "deberta-v2": {f"self.{part}": f"self.{part}_proj" for part in ("query", "key", "value")},
+}
+_BUCKETS = 16
+_DEBERTA = {
+    "pos_att_type": ["p2c", "c2p"],
+    "relative_attention": True,
+    "share_att_key": True,
+    "norm_rel_ebd": "layer_norm",
+    "position_buckets": _BUCKETS,
+    "position_biased_input": False,
+    "type_vocab_size": 0,
 }
 _DISTILLED = {"n_layers": 4, "n_heads": 4, "dim": 32, "hidden_dim": 48, "activation": "gelu"}
 
@@ -56,6 +67,11 @@ class Tiny(NamedTuple):
         row = self.tokenizer.encode(text, pair)
         table = self.weights["embeddings.token_type_embeddings.weight"]
         segments = np.minimum(row.type_ids, len(table) - 1)
+        if self.family == "deberta-v2":
+            places = range(len(row.ids))
+            rows = [[_BUCKETS + _log_bucket(query - key) for key in places] for query in places]
+            rows = np.clip(rows, 0, 2 * _BUCKETS - 1)
+            return tiny_bert.forward(self.weights, row.ids, segments, distances=rows)
         first = 0 if self.family in ("bert", "distilbert") else 2
         bias = 0
         if self.family == "mpnet":
@@ -82,6 +98,11 @@ def write(folder, family, tokens="word pieces", prefix="", segments=None):
         weights[f"embeddings.{name}_embeddings.weight"] = scale * random.normal(size=(rows, 32))
     if family == "mpnet":
         weights["encoder.relative_attention_bias.weight"] = 2 * random.normal(size=(32, 4))
+    if family == "deberta-v2":
+        weights["embeddings.position_embeddings.weight"] *= 0
+        weights["encoder.rel_embeddings.weight"] = random.normal(size=(2 * _BUCKETS, 32))
+        weights["encoder.LayerNorm.weight"] = random.normal(1, 0.2, size=32)
+        weights["encoder.LayerNorm.bias"] = random.normal(0, 0.2, size=32)
 
     saved = {"classifier.dense.weight": np.ones((3, 32), np.float32)} if prefix else {}
     for name, value in weights.items():
@@ -92,6 +113,7 @@ def write(folder, family, tokens="word pieces", prefix="", segments=None):
     save_file(saved, folder / "model.safetensors")
     config = json.loads((folder / "config.json").read_text())
     config = _DISTILLED if family == "distilbert" else config | {"type_vocab_size": segments}
+    config |= _DEBERTA if family == "deberta-v2" else {}
     sizes = {"model_type": family, "vocab_size": size, "max_position_embeddings": POSITIONS}
     (folder / "config.json").write_text(json.dumps(config | sizes))
     return Tiny(folder, family, tokenizer, weights)
@@ -127,6 +149,15 @@ def unigram():
     tokenizer.post_processor = processors.RobertaProcessing(("</s>", 2), ("<s>", 0))
     tokenizer.add_special_tokens(_ADDED)
     return tokenizer
+
+
+def _log_bucket(offset):
+    """DeBERTa's rule: half of the buckets hold one distance each, and the rest ever more."""
+    near = _BUCKETS // 2
+    if abs(offset) <= near:
+        return offset
+    far = math.ceil(math.log(abs(offset) / near) / math.log((POSITIONS - 1) / near) * (near - 1))
+    return (near + far) * (1 if offset > 0 else -1)
 
 
 def _bucket(offset):
