@@ -4,6 +4,7 @@ import pytest
 import cnntrans_tf as ct
 from cnntrans_tf.explanation import Explanation
 from cnntrans_tf.explanation.deletion import find_words, word_weights
+from cnntrans_tf.tasks import SINGLE_LABEL
 
 
 def linear(effects, calls=None):
@@ -20,14 +21,15 @@ def linear(effects, calls=None):
 def test_a_linear_models_weights_are_recovered_in_both_texts():
     texts = ["a good and very", "slow film it is"]
     words = [find_words(text, 99) for text in texts]
-    weights = word_weights(texts, words, linear({"good": 0.2, "slow": -0.1}))
+    weights = word_weights(texts, words, linear({"good": 0.2, "slow": -0.1}), SINGLE_LABEL)
     np.testing.assert_allclose(weights[:, 0], [0, 0.2, 0, 0, -0.1, 0, 0, 0], atol=0.01)
     np.testing.assert_allclose(weights[:, 1], -weights[:, 0], atol=1e-6)
 
 
 def test_a_long_text_costs_few_passes():
     text, calls = "so " * 3000 + "good " + "so " * 1000, []
-    weights = word_weights([text], [find_words(text, 9999)], linear({"good": 0.3}, calls))[:, 0]
+    model = linear({"good": 0.3}, calls)
+    weights = word_weights([text], [find_words(text, 9999)], model, SINGLE_LABEL)[:, 0]
     assert sum(calls) <= 64
     assert weights[3000] == weights.max() > 0
 

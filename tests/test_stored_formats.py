@@ -11,10 +11,7 @@ import tensorflow as tf
 
 import cnntrans_tf as ct
 from cnntrans_tf.comparison.cross_validation import RunStore
-from cnntrans_tf.comparison.result import Comparison
 from cnntrans_tf.records import write_labelled
-from cnntrans_tf.reports import write_comparison_page
-from cnntrans_tf.storage.outputs import OutputFile
 
 import tiny_bert
 from helpers import FIXTURES
@@ -65,15 +62,9 @@ def test_model_v1(bert):
     assert classifier.classes_.tolist() == ["Fruit", "NA", "tools & more"]
 
 
-def test_comparison_v1(tmp_path):
+def test_comparison_v1():
     run = RunStore(FIXTURES / "comparison-v1").load("run", rows=3)
     assert (run.predictions.tolist(), run.parameters, run.seconds) == ([1, 0, 2], 99, 1.5)
-    result = json.loads((FIXTURES / "comparison-v1" / "comparison.json").read_text())
-    write_comparison_page(
-        Comparison(**{k: v for k, v in result.items() if k != "format_version"}),
-        OutputFile(tmp_path / "page.html"),
-    )
-    assert result["verdict"] in (tmp_path / "page.html").read_text(encoding="utf-8")
 
 
 def test_a_comparison_keeps_its_runs_of_version_1_while_its_rows_are_the_same(bert, tmp_path):

@@ -5,7 +5,7 @@ import collections
 import dataclasses
 import itertools
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -88,8 +88,9 @@ def _run(jobs: list[_Job]) -> list[Outputs]:
     columns = zip(*(job.examples.text_columns for job in jobs), strict=True)
     texts = [[text for part in parts for text in part] for parts in columns]
     model = jobs[0].model
-    extras: list[Any] = [job.examples.extra for job in jobs]
-    rows = dataclasses.replace(Examples.of_columns(texts), extra=np.concatenate(extras))
+    rows = Examples.of_columns(texts)
+    if extras := [job.examples.extra for job in jobs if job.examples.extra is not None]:
+        rows = dataclasses.replace(rows, extra=np.concatenate(extras))
     with model.prediction_pass(None, quiet=True) as source:
         outputs = model.run(rows, source)
     ends = itertools.accumulate((len(job.examples) for job in jobs), initial=0)

@@ -39,7 +39,9 @@ def test_evaluate_lists_the_weakest_class_first(light_model, write_csv, capsys):
 def test_suspects_keep_their_columns_and_say_how_sure(cnntrans, light_model, write_csv, tmp_path):
     texts = ["lemon pear plum mango apple", "lemon drill", "hammer nail"]
     labels = ["NA", "NA", "tools & more"]
-    path = write_csv("a.csv", id=["x", "y", "z"], line=[7, 8, 9], text=texts, label=labels)
+    plain = tiny_bert.rows(30, seed=3)  # They show that the model has learnt these classes.
+    ids = {"id": ["x", "y", *"z" * 31], "line": range(7, 40)}
+    path = write_csv("a.csv", **ids, text=[*texts, *plain[0]], label=[*labels, *plain[1]])
     cnntrans("evaluate", light_model, path, "--report", tmp_path / "page.html")
     with (tmp_path / "page-suspects.csv").open() as stream:
         found = [

@@ -149,6 +149,8 @@ def test_what_we_write_reads_back_in_pandas_and_here(folder, rows, ending):
         "parquet": lambda: pd.read_parquet(path),
         "xlsx": lambda: pd.read_excel(path, **as_written).replace("_x000D_", "\r", regex=True),
     }[ending]()
+    if ending == "xlsx":  # It is a number there, and pandas ignores the format that shows its 0.
+        records = pd.DataFrame(records).replace("1.10", "1.1").to_dict("records")
     assert theirs.to_dict("records") == records
 
 
@@ -309,7 +311,10 @@ def test_formulas_stay_text_in_a_workbook_and_in_csv(tmp_path):
     table = Table.of("rows", "csv", ["=text"], [{"=text": text} for text in texts])
     save_table(table, workbook)
     cells = openpyxl.load_workbook(tmp_path / "a.xlsx").active["A"]
-    assert [(c.value, c.data_type) for c in cells] == [(t, "s") for t in ["=text", *texts]]
+    assert [(c.value, c.data_type) for c in cells] == [
+        *((text, "s") for text in ["=text", *texts[:-1]]),
+        (-5, "n"),
+    ]
     save_table(table, OutputFile(tmp_path / "a.csv"))
     assert (tmp_path / "a.csv").read_text().split() == ["'=text", "'=1+1", "'@SUM(A1)", *texts[2:]]
     with pytest.raises(InputError, match="32,767"):

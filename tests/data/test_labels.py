@@ -18,7 +18,7 @@ from cnntrans_tf.data import Columns, as_examples, load_examples, read_examples
 from cnntrans_tf.data.checks import scorable, training_classes
 from cnntrans_tf.errors import InputError
 from cnntrans_tf.migrations import in_written_classes
-from cnntrans_tf.tasks.single_label import SINGLE_LABEL
+from cnntrans_tf.tasks import MULTI_LABEL, SINGLE_LABEL
 
 
 @pytest.fixture
@@ -137,7 +137,7 @@ def test_vectors_in_python(wrap):
     texts, one_hot = ["a", "b", "c"], [[0, 0, 1, 0], [1, 0, 0, 0], [0, 1, 0, 0]]
     rows = as_examples(texts, wrap(one_hot))
     assert (rows.labels.tolist(), rows.classes()) == ([2, 0, 1], (0, 1, 2, 3))
-    assert as_examples(texts, wrap(one_hot), True).labels.tolist() == [(2,), (0,), (1,)]
+    assert as_examples(texts, wrap(one_hot), MULTI_LABEL).labels.tolist() == [(2,), (0,), (1,)]
     several = wrap([[1, 1, 0], [0, 0, 0], [0, 0, 1]])
     assert as_examples(texts, several).labels.tolist() == [(0, 1), (), (2,)]
 

@@ -65,7 +65,7 @@ def test_skipped_rows_are_reported_by_line(file, caplog):
 def test_columns(file, header, named, expected):
     rows = "".join(f"{row},some words {row},{'xy'[row % 2]}\n" for row in range(8))
     assert read_examples(file(f"{header}\n{rows}"), named).columns == dataclasses.replace(
-        expected, multi_label=False
+        expected, multi_label=False, task="single-label"
     )
 
 

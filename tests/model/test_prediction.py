@@ -25,7 +25,8 @@ def test_predict_streams_standard_input(model, classifier, header, monkeypatch, 
     assert main(["predict", str(model), "-"]) == 0
     rows = list(csv.DictReader(io.StringIO(capsys.readouterr().out)))
     assert [row["text"] for row in rows] == texts
-    assert [row["prediction"] for row in rows] == classifier.predict(texts).tolist()
+    expected = np.where(np.array(texts) == "", "", classifier.predict(texts))
+    assert [row["prediction"] for row in rows] == expected.tolist()
 
 
 def test_predict_file_keeps_parquet_types_and_a_bad_row_writes_nothing(classifier, file, tmp_path):

@@ -124,7 +124,7 @@ def test_the_share_can_be_set_after_training(careful, cnntrans, light_model, ber
     older = ["predict", FIXTURES / "model-v2", "--backbone", bert, "--input", "a"]
     assert "no record" in cnntrans(*older, "--out-of-scope", 0.1, status=2)["error"]
     with pytest.raises(ct.InputError, match="needs 20 labelled rows"):
-        sklearn.base.clone(careful).fit(TEXTS[:12], LABELS[:12])
+        sklearn.base.clone(careful).fit(*tiny_bert.rows(12))
 
 
 def test_three_models_fill_one_sheet(cnntrans, light_model, tmp_path):

@@ -198,7 +198,8 @@ def test_a_full_queue_refuses_and_then_recovers(classifier, monkeypatch):
     *answered, refused = asyncio.run(send(TEXTS[:4]))
     assert isinstance(refused, batching.QueueFullError)
     answered += asyncio.run(send(TEXTS[3:5]))
-    np.testing.assert_allclose(np.concatenate(answered), classifier.predict_proba(TEXTS[:5]), 1e-2)
+    probabilities = np.concatenate([each.probabilities for each in answered])
+    np.testing.assert_allclose(probabilities, classifier.predict_proba(TEXTS[:5]), 1e-2)
     assert sizes == [3, 2]
 
 

@@ -141,4 +141,4 @@ def test_a_file_address_is_a_local_path(cnntrans, data, bert, tmp_path, monkeypa
     cnntrans("export", model, served)
     cnntrans("predict", model, data, "--out", rows)
     assert {path.name for path in out.iterdir()} == {"model", "served", "rows.csv"}
-    assert {path.name for path in tmp_path.iterdir()} == {"out", "data.csv"}
+    assert {path.name for path in tmp_path.iterdir()} == {"out", "data.csv", "cache"}
