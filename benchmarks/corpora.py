@@ -7,6 +7,7 @@ import numpy as np
 from cnntrans_tf.data import Examples, read_examples
 
 SPLITS = ("train", "validation", "test")
+HELD_OUT = 1500
 GLUE = ("sst2", "cola", "mrpc", "mnli", "rte", "qqp")
 
 
@@ -33,8 +34,14 @@ def sample(examples: Examples, rows: int, start: int = 0, seed: int = 0) -> Exam
     return examples.take(order[start : start + rows].tolist())
 
 
-def train_and_test(folder: Path, name: str) -> tuple[Examples, Examples]:
-    """GLUE keeps its test labels back, so its sets are scored on their validation splits."""
-    return split(folder, name, "train"), split(
-        folder, name, "validation" if name in GLUE else "test"
-    )
+def train_and_test(
+    folder: Path, name: str, for_choosing: bool = False
+) -> tuple[Examples, Examples]:
+    """GLUE keeps its test labels back, so its sets are scored on their validation splits.
+
+    `for_choosing` between designs, some of the training rows stand in for the test split.
+    """
+    train = split(folder, name, "train")
+    if for_choosing:
+        return sample(train, len(train), HELD_OUT), sample(train, HELD_OUT)
+    return train, split(folder, name, "validation" if name in GLUE else "test")

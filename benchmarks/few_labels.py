@@ -46,12 +46,12 @@ def fit(start: str, pool: Examples, **settings) -> ct.TextClassifier:
     return classifier.fit(rows if each else None, unlabelled=texts if has_unlabelled else None)
 
 
-def timed(pool: Examples, test: Examples, backbone: str) -> dict:
+def timed(pool: Examples, test: Examples, **settings) -> dict:
     """From raw text, with the backbone loaded, as SetFit is timed."""
-    fit("2-rows", pool, backbone=backbone)
+    fit("2-rows", pool, **settings)
     with tempfile.TemporaryDirectory() as cache:
         started = time.perf_counter()
-        classifier = fit("8-rows-unlabelled", pool, backbone=backbone, cache=cache)
+        classifier = fit("8-rows-unlabelled", pool, cache=cache, **settings)
         seconds = time.perf_counter() - started
     return {"accuracy": 100 * classifier.set_params(cache=None).score(test), "seconds": seconds}
 
@@ -84,14 +84,15 @@ def suggested(pool: Examples, test: Examples, backbone: str) -> dict:
 def measure(method: str, pool: Examples, test: Examples, arguments) -> dict:
     if method == "setfit":
         return setfit(pool, test, arguments)
-    # Prediction reads the cache, and so is quick from here on.
-    ct.extract(test, backbone=arguments.backbone)
+    settings = {"backbone": arguments.backbone, "entailment": arguments.entailment}
+    if arguments.backbone != "auto":  # Prediction reads the cache, and so is quick from here on.
+        ct.extract(test, backbone=arguments.backbone)
     if method == "timed":
-        return timed(pool, test, arguments.backbone)
+        return timed(pool, test, **settings)
     if method == "suggest":
         ct.extract(pool.take(range(POOL)), backbone=arguments.backbone)
         return suggested(pool, test, arguments.backbone)
-    return {"accuracy": 100 * fit(method, pool, backbone=arguments.backbone).score(test)}
+    return {"accuracy": 100 * fit(method, pool, **settings).score(test)}
 
 
 def main() -> None:
@@ -100,18 +101,22 @@ def main() -> None:
     parser.add_argument("--methods", nargs="+", choices=methods, default=methods[:-2])
     parser.add_argument("--peer-python", help="has setfit")
     parser.add_argument("--samples", type=int, default=3)
+    parser.add_argument("--sets", nargs="+", default=SETS)
+    parser.add_argument("--entailment", default="auto")
+    parser.add_argument("--validation", action="store_true", help="for choosing: no test rows")
     arguments = parser.parse_args()
-    print(f"{arguments.backbone} on {harness.hardware()}\n\n| | {' | '.join(SETS)} | mean |")
+    sets = arguments.sets
+    print(f"{arguments.backbone} on {harness.hardware()}\n\n| | {' | '.join(sets)} | mean |")
     for method in arguments.methods:
         results = []
-        for name in SETS:
-            train, test = (corpora.split(arguments.data, name, part) for part in ("train", "test"))
+        for name in sets:
+            train, test = corpora.train_and_test(arguments.data, name, arguments.validation)
             for seed in range(arguments.samples):
                 path = arguments.out / "few-labels" / f"{method}-{name}-{seed}.json"
                 pool = corpora.sample(train, len(train), seed=seed)
                 results.append(harness.resumed(path, measure, method, pool, test, arguments))
         for key in [key for key in results[0] if key != "curve"]:
-            means = np.reshape([each[key] for each in results], (len(SETS), -1)).mean(axis=1)
+            means = np.reshape([each[key] for each in results], (len(sets), -1)).mean(axis=1)
             cells = " | ".join(f"{value:.1f}" for value in [*means, means.mean()])
             print(f"| {method}, {key} | {cells} |", flush=True)
 

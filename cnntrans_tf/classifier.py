@@ -52,6 +52,8 @@ class TextClassifier(ClassifierMixin, TextEstimator, migrations.OpensFirstPickle
         extra: Numeric, categorical and yes-or-no columns to use beside the text. X is then a frame.
         exact_labels: Keeps a file's spellings such as `US` and `us` apart.
         classes: A list of their names, a description for each, or a file of both.
+        entailment: With `classes` and unlabelled texts, the checkpoint that guesses some of their
+            labels, or `none`. By default DeBERTa-v3, if the texts are English.
         recipe: `default`, `paper` or a `Recipe`.
         options: Changes to the recipe's fields and the head's arguments, such as `{"epochs": 3}`.
         max_length: Tokens kept of each row. `BackboneConfig` has more on this and the next three.
@@ -102,6 +104,7 @@ class TextClassifier(ClassifierMixin, TextEstimator, migrations.OpensFirstPickle
         extra: Sequence[str] | str | None = None,
         exact_labels: bool = False,
         classes: ClassList = None,
+        entailment: PathLike = "auto",
         recipe: str | Recipe = "default",
         options: dict[str, Any] | None = None,
         max_length: int | None = None,
@@ -127,6 +130,7 @@ class TextClassifier(ClassifierMixin, TextEstimator, migrations.OpensFirstPickle
         self.extra = extra
         self.exact_labels = exact_labels
         self.classes = classes
+        self.entailment = entailment
         self.target_accuracy = target_accuracy
         self.out_of_scope = out_of_scope
         self.unknown_label = unknown_label

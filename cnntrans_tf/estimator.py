@@ -421,6 +421,7 @@ def estimator_for(model: TrainedModel, kind: type[Estimator]) -> Estimator:
         "extra": columns.extra,
         "exact_labels": columns.exact_labels,
         "classes": dict(record.classes) if record.classes else None,
+        "entailment": record.entailment,
         "recipe": Recipe(**record.recipe) if record.recipe else "default",
         "max_length": model.tokenizer.max_length,
         "long_texts": model.tokenizer.long_texts,

@@ -150,7 +150,7 @@ def estimator_state(state: Json) -> Json:
     """With the settings that were added since, and with its model as a folder's files."""
     added = dict.fromkeys(["prompt", "multi_label", "classes", "target_accuracy"])
     added |= dict.fromkeys(["out_of_scope", "unknown_label", "task", "order", "extra"])
-    state = {**added, "exact_labels": False, "engine": "auto", **state}
+    state = {**added, "exact_labels": False, "engine": "auto", "entailment": "auto", **state}
     if "manifest_" in state:
         head, backbone, old = (state.pop(name) for name in ("head_", "backbone_", "manifest_"))
         del state["classes_"]

@@ -33,6 +33,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--unlabelled", "--unlabeled", metavar="DATA", help="texts to learn from too"
     )
+    add_field(parser, TrainingConfig, "entailment", metavar="NAME")
     options.add_report(parser)
     options.add_decision(parser)
     add_field(parser, TrainingConfig, "target_accuracy")
@@ -130,6 +131,7 @@ def _what_was_trained(manifest: Manifest) -> str:
         f"{record.rows:,} rows": record.rows,
         "class names": record.names,
         f"{record.unlabelled:,} unlabelled texts": record.unlabelled,
+        f"{record.guessed:,} guessed labels": record.guessed,
     }
     evidence = " and ".join(kind for kind, is_used in kinds.items() if is_used)
     kind = "" if find_task(manifest.task).has_classes else "a regressor, "

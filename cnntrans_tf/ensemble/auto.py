@@ -13,7 +13,7 @@ from cnntrans_tf.catalogue.solved_heads import CENTROIDS, KERNEL, NGRAMS
 from cnntrans_tf.catalogue.token_heads import TOKENS
 from cnntrans_tf.ensemble.blending import fit_blend
 from cnntrans_tf.ensemble.row_temperature import with_row_temperature
-from cnntrans_tf.ensemble.self_training import self_train
+from cnntrans_tf.ensemble.self_training import learn_guesses, self_train
 from cnntrans_tf.errors import DivergenceError
 from cnntrans_tf.heads.fine_tuned import FineTuned
 from cnntrans_tf.recipe import Recipe, tuning_rate
@@ -33,7 +33,7 @@ from cnntrans_tf.training.trainer import Trainer, make_trainer
 # The n-grams' work and memory grow with tokens times classes.
 _MAX_NGRAM_WORK = 200_000_000
 _MAX_NGRAM_CLASSES = 500
-_FEW_ROWS = 1000
+FEW_ROWS = 1000
 
 HELD_SHARE = 0.15
 MAX_HELD = 1000  # Of the rows, to check the tuned model on.
@@ -66,8 +66,12 @@ class AutoTrainer(KernelTrainer):
     def run(self, train: Features, guidance: Guidance) -> Candidate:
         clock = Clock(self.allowance.seconds or math.inf)
         checkable = train.take(~train.lone_rows())
-        fitted = fit_blend(self._solved(train, guidance), checkable).candidate()
-        if guidance.has_side_information and CENTROIDS.name not in (fitted.findings.members or ()):
+        candidates = self._solved(train, guidance)
+        if guidance.guessed:
+            candidates.append(learn_guesses(guidance.guessed, train, self.runtime.seed))
+        fitted = fit_blend(candidates, checkable).candidate()
+        has_helped = fitted.findings.guessed or CENTROIDS.name in (fitted.findings.members or ())
+        if guidance.has_side_information and not has_helped:
             log.warning("On left-out rows, class names and unlabelled texts add nothing here.")
         fitted = with_row_temperature(fitted, checkable)
         if guidance.unlabelled and fitted.findings.unlabelled and _can_self_train(train):
@@ -109,7 +113,7 @@ def _can_afford_ngrams(train: Features) -> bool:
 def _suits_centroids(train: Features) -> bool:
     if train.backbone is None or train.spec.paired or not train.task.is_exclusive:
         return False
-    return len(train) < _FEW_ROWS and is_for_similarity(train.backbone.checkpoint)
+    return len(train) < FEW_ROWS and is_for_similarity(train.backbone.checkpoint)
 
 
 def _are_mostly_lone(train: Features) -> bool:
@@ -119,7 +123,7 @@ def _are_mostly_lone(train: Features) -> bool:
 def _can_self_train(train: Features) -> bool:
     """It needs few rows, and some of each class to check it on."""
     has_every_class = bool(train.task.counts(train.targets, train.spec.num_classes).all())
-    return len(train) < _FEW_ROWS and has_every_class and not _are_mostly_lone(train)
+    return len(train) < FEW_ROWS and has_every_class and not _are_mostly_lone(train)
 
 
 def _with_columns(text: Candidate, train: Features, seed: int) -> Candidate:

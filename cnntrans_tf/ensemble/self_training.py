@@ -1,4 +1,4 @@
-"""A second kernel, which also learns the unlabelled texts under the labels that `auto` guesses."""
+"""Kernels that learn unlabelled texts under guessed labels."""
 
 import dataclasses
 
@@ -14,6 +14,7 @@ from cnntrans_tf.records.extraction import features_of
 from cnntrans_tf.records.features import Features
 from cnntrans_tf.runtime.progress import log
 from cnntrans_tf.training.candidate import Candidate, HeldOut
+from cnntrans_tf.training.record import Findings
 from cnntrans_tf.training.trainer import train_head
 
 _MAX_TEXTS = 3000
@@ -21,6 +22,14 @@ _GUESS_WEIGHT = 1 / 3  # Beside a labelled row's.
 # Tuned on guesses, the ridge would be as small as can be, and their errors would stay.
 _RECIPE = Recipe(head_options={"ridge": 0.25})
 _NAME = "self-trained kernel"
+
+
+def learn_guesses(guessed: Features, train: Features, seed: int) -> Candidate:
+    """A kernel of an entailment model's guesses alone. All labelled rows are held out of it."""
+    kernel = train_head(KERNEL, None, guessed, seed)
+    held_out = HeldOut(train, predict(kernel.head, train), "cross-validation")
+    findings = Findings(names=True, guessed=len(guessed))
+    return dataclasses.replace(kernel, name="entailment", held_out=held_out, findings=findings)
 
 
 def self_train(teacher: Candidate, train: Features, unlabelled: Features, seed: int) -> Candidate:

@@ -82,7 +82,7 @@ def open_available(
         try:
             if needs_download(name):
                 size = f" ({_MEGABYTES[name]:,} MB)" if name in _MEGABYTES else ""
-                log.warning("Choosing a backbone will download %s%s.", name, size)
+                log.warning("This will download %s%s.", name, size)
             yield name, open_store(dataclasses.replace(config, backbone=name), runtime)
         except InputError as error:
             log.warning("Leaving %s out. %s", name, error)

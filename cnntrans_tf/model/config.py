@@ -91,6 +91,8 @@ class TrainingConfig:
         out_of_scope: Gives no answer to a text that is unlike the training rows, at the cost of
             this share of ordinary texts, such as 0.05.
         unknown_label: Rows with this label are examples of what to leave unanswered.
+        entailment: With class names and unlabelled texts, the checkpoint that guesses some of
+            their labels, or `none`. By default DeBERTa-v3, if the texts are English.
     """
 
     head: PathLike = DEFAULT_HEAD
@@ -103,6 +105,7 @@ class TrainingConfig:
     target_accuracy: float | None = None
     out_of_scope: Share | None = None
     unknown_label: Label | None = None
+    entailment: PathLike = "auto"
 
     def __post_init__(self) -> None:
         check_fields(self)
@@ -127,7 +130,9 @@ class TrainingConfig:
         """With the settings that a model's decision rule does not show."""
         weights = self.class_weight
         pairs = list(weights.items()) if isinstance(weights, Mapping) else weights
-        return record.updated(class_weight=pairs, **self.withholding._asdict())
+        return record.updated(
+            class_weight=pairs, entailment=str(self.entailment), **self.withholding._asdict()
+        )
 
     @property
     def withholding(self) -> Withholding:

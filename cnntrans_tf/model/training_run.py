@@ -10,22 +10,23 @@ from cnntrans_tf.backbone.config import SIMILARITY_BACKBONE, BackboneConfig, is_
 from cnntrans_tf.backbone.declared import is_for_similarity
 from cnntrans_tf.backbone.feature_names import DEFAULT_FEATURES
 from cnntrans_tf.catalogue.solved_heads import AUTO
+from cnntrans_tf.data import checks
 from cnntrans_tf.data.examples import Examples
 from cnntrans_tf.errors import InputError, option
 from cnntrans_tf.model.config import TrainingConfig
 from cnntrans_tf.model.manifest import Manifest, describe_model
 from cnntrans_tf.model.model_head import ModelHead
 from cnntrans_tf.model.trained_model import TrainedModel
-from cnntrans_tf.records.extraction import extract_examples, mean_length, spec_for
+from cnntrans_tf.records.extraction import extract_examples, features_of, mean_length, spec_for
 from cnntrans_tf.records.features import Features, FeatureSpec
 from cnntrans_tf.records.store import FeatureStore, open_store
-from cnntrans_tf.runtime.progress import log
+from cnntrans_tf.runtime.progress import log, silenced
 from cnntrans_tf.runtime.settings import Runtime
 from cnntrans_tf.tasks import SINGLE_LABEL
 from cnntrans_tf.training.candidate import Allowance, Candidate, Guidance, HeldOut
-from cnntrans_tf.training.class_names import as_words
+from cnntrans_tf.training.class_names import class_phrases
 from cnntrans_tf.training.data import TrainingData
-from cnntrans_tf.training.record import TrainingRecord
+from cnntrans_tf.training.record import Findings, TrainingRecord
 
 if TYPE_CHECKING:
     from keras.callbacks import Callback
@@ -52,12 +53,19 @@ def train_model(
     wanted = config.decision(data.train, data.classes)
     _check(data, config, backbone)
     store, record = _choose_store(data, backbone, runtime)
+    guessed = _guess_labels(data, config, store)
     if len(data.train):
-        fitted, features = _fit_to_rows(data, config, store, callbacks)
+        fitted, features = _fit_to_rows(data, config, store, callbacks, guessed)
         manifest = describe_model(fitted.name, features["train"], store)
         record = record.updated(recipe=dataclasses.asdict(config.entry_and_recipe()[1]))
     else:
-        fitted, features = _fit_to_names(data, store)
+        _report_unscored(data)
+        if guessed:
+            as_rows = data.with_guesses(guessed)
+            store, _ = _choose_store(as_rows, backbone, runtime)
+            fitted, features = _fit_to_guesses(as_rows, config, store)
+        else:
+            fitted, features = _fit_to_names(data, store)
         manifest = Manifest(
             head=fitted.name,
             task=data.train.task.name,
@@ -110,8 +118,9 @@ def _check(data: TrainingData, config: TrainingConfig, backbone: BackboneConfig)
             f"{option('budget')}, {option('fine_tune')} and {option('layers', 'auto')} need "
             "labelled rows. Give some."
         )
-    for label, description in (data.descriptions or {}).items():
-        if not (description or as_words(label)):
+    described = data.descriptions or {}
+    for label, phrase in zip(described, class_phrases(described), strict=True):
+        if not (phrase or described[label]):
             raise InputError(
                 f"The class {label!r} has no rows and no words. Give it a description."
             )
@@ -136,8 +145,30 @@ def _choose_store(
     return store, TrainingRecord(backbones=backbones, depths=depths)
 
 
+def _guess_labels(
+    data: TrainingData, config: TrainingConfig, store: FeatureStore
+) -> Examples | None:
+    """For some unlabelled texts, where the classes have words and labelled rows are few."""
+    described = data.descriptions
+    if not (described and data.unlabelled and len(data.train) < ensemble.auto.FEW_ROWS):
+        return None
+    has_words = all(map(any, zip(class_phrases(described), described.values(), strict=True)))
+    if not has_words or config.entry_and_recipe()[0].name != AUTO.name:
+        return None
+    judge = ensemble.open_judge(config.entailment, data.unlabelled, store.runtime)
+    if judge is None:
+        return None
+    guessed = ensemble.guess_labels(data.unlabelled, described, store, judge)
+    # A head can learn nothing from a handful, or from texts that all got one class.
+    return guessed if len(guessed) >= checks.FEW_ROWS and len(guessed.classes()) > 1 else None
+
+
 def _fit_to_rows(
-    data: TrainingData, config: TrainingConfig, store: FeatureStore, callbacks: "Sequence[Callback]"
+    data: TrainingData,
+    config: TrainingConfig,
+    store: FeatureStore,
+    callbacks: "Sequence[Callback]",
+    guessed: Examples | None,
 ) -> tuple[Candidate, dict[str, Features]]:
     entry, recipe = config.entry_and_recipe()
     backbone = store.backbone
@@ -154,6 +185,7 @@ def _fit_to_rows(
         callbacks,
         descriptions=data.descriptions,
         unlabelled=features.get("unlabelled"),
+        guessed=features_of(guessed, store, data.classes) if guessed else None,
     )
     fitted = trainer.run(features["train"], guidance)
     is_watched = any(not isinstance(each, training.callbacks.Deadline) for each in callbacks)
@@ -166,13 +198,38 @@ def _fit_to_rows(
     return fitted, features
 
 
-def _fit_to_names(data: TrainingData, store: FeatureStore) -> tuple[Candidate, dict[str, Features]]:
+def _report_unscored(data: TrainingData) -> None:
     if not data.held_out:
         log.warning(
             "There are no labelled rows, so this model has no measured score, and its confidence "
             f"is not calibrated. Label some rows, and give them to {option('test')} or to "
             "evaluate."
         )
+
+
+def _fit_to_guesses(
+    data: TrainingData, config: TrainingConfig, store: FeatureStore
+) -> tuple[Candidate, dict[str, Features]]:
+    """The usual head. Whatever it finds on left-out rows is about guesses, and so is dropped."""
+    entry, recipe = config.entry_and_recipe()
+    spec = spec_for(data.train, store.backbone, data.classes)
+    trainer = training.make_trainer(entry, recipe, spec, store.backbone, store.runtime)
+    features = _extract(data, store, trainer.reads)
+    guessed = features.pop("train")
+    guidance = Guidance(descriptions=data.descriptions, unlabelled=features["unlabelled"])
+    with silenced():
+        fitted = trainer.run(guessed, guidance)
+    findings = Findings(
+        members=fitted.findings.members,
+        shares=fitted.findings.shares,
+        names=True,
+        unlabelled=len(features["unlabelled"]),
+        guessed=len(guessed),
+    )
+    return dataclasses.replace(fitted, held_out=None, rows=0, findings=findings), features
+
+
+def _fit_to_names(data: TrainingData, store: FeatureStore) -> tuple[Candidate, dict[str, Features]]:
     features = _extract(data, store, DEFAULT_FEATURES)
     guidance = Guidance(descriptions=data.descriptions, unlabelled=features.get("unlabelled"))
     spec = FeatureSpec(*store.backbone.shape, data.classes)

@@ -1,8 +1,10 @@
 """Messages and progress bars. Both go to standard error, under the `cnntrans_tf` logger's level."""
 
+import contextlib
 import logging
 import re
 import sys
+from collections.abc import Iterator
 
 from tqdm import tqdm
 
@@ -16,6 +18,17 @@ def _escape_message(record: logging.LogRecord) -> bool:
 
 log = logging.getLogger("cnntrans_tf")
 log.addFilter(_escape_message)
+
+
+@contextlib.contextmanager
+def silenced() -> Iterator[None]:
+    """For work whose messages would mislead."""
+    level = log.level
+    log.setLevel(logging.ERROR)
+    try:
+        yield
+    finally:
+        log.setLevel(level)
 
 
 def format_size(count: float) -> str:

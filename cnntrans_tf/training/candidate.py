@@ -119,6 +119,7 @@ class Guidance:
         validation: Rows to watch, for whatever trains by gradient. So are the `callbacks`.
         descriptions: Of each class, if the user listed them. Each may be empty.
         unlabelled: More texts to learn from.
+        guessed: Some of those, with the labels that an entailment model guesses.
     """
 
     validation: Features | None = None
@@ -126,6 +127,7 @@ class Guidance:
     progress: bool = True
     descriptions: Mapping[Label, str] | None = None
     unlabelled: Features | None = None
+    guessed: Features | None = None
 
     @property
     def has_side_information(self) -> bool:

@@ -81,6 +81,22 @@ def _encoded(classes: Sequence[Label], listed: Descriptions) -> Descriptions:
     return dict(enumerate(phrases))
 
 
+def class_phrases(descriptions: Mapping[Label, str]) -> list[str]:
+    """Each class's name as a phrase, or '' for a code.
+
+    Among classes that mostly have words, a name such as `no` or `w2` is a word too.
+
+    >>> class_phrases({"pay_bill": "", "timer": "", "no": ""}), class_phrases({"no": "", "yes": ""})
+    (['pay bill', 'timer', 'no'], ['', ''])
+    """
+    worded = [bool(as_words(label) or text) for label, text in descriptions.items()]
+    are_words = 2 * sum(worded) > len(worded)
+    return [
+        str(label) if are_words and not has_words else as_words(label)
+        for label, has_words in zip(descriptions, worded, strict=True)
+    ]
+
+
 def as_words(label: Label) -> str:
     """A label as a phrase, or '' if it is a number or a code.
 

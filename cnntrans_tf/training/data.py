@@ -1,5 +1,6 @@
 """Rows to train on with those held out, checked against each other before any long work."""
 
+import copy
 import dataclasses
 from collections.abc import Sequence
 
@@ -98,6 +99,12 @@ class TrainingData:
     @property
     def first_held_out(self) -> Examples | None:
         return next(iter(self.held_out.values()), None)
+
+    def with_guesses(self, guessed: Examples) -> "TrainingData":
+        """With the first of the unlabelled texts in place of labelled rows."""
+        other = copy.copy(self)
+        other.train = guessed
+        return other
 
     def report_overlap(self) -> None:
         for use, rows in self.held_out.items():

@@ -16,6 +16,7 @@ class Findings(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
         landmarks: The kernel's, with its `ridge` and `block_weights`.
         ngrams: How many the n-gram head knows.
         names: Whether class names were used. `unlabelled` counts such texts that were.
+        guessed: How many of those were learnt under labels from an entailment model.
         wrong_labels: The estimated share of training labels that are wrong.
         tuned_layers: How many `auto` tried to fine-tune.
         columns: For each extra one, how far the held-out score falls when it is shuffled.
@@ -29,6 +30,7 @@ class Findings(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     ngrams: int | None = None
     names: bool = False
     unlabelled: int = 0
+    guessed: int = 0
     wrong_labels: float | None = None
     tuned_layers: int | str | None = None
     columns: dict[str, float] | None = None
@@ -69,7 +71,7 @@ class TrainingRecord(Findings, frozen=True, kw_only=True, omit_defaults=False):
         trial: The one that a search kept, unless it kept a `blend`.
         teacher: A student's. It learnt from `augmented` texts besides its `rows`, and gave the
             teacher's label to the share `agreement` of so many `held_out` texts.
-        task: If the user named it. This and the next six are settings that a clone needs, and
+        task: If the user named it. This and the next seven are settings that a clone needs, and
             could not tell otherwise. A mapping is kept as pairs, since JSON's keys are strings.
         earlier: What an earlier release recorded, and this one does not.
     """
@@ -95,6 +97,7 @@ class TrainingRecord(Findings, frozen=True, kw_only=True, omit_defaults=False):
     out_of_scope: float | None = None
     unknown_label: Label | bool | None = None
     classes: list[tuple[Label | bool, str]] | None = None
+    entailment: str = "auto"
     prompt: str | None = None
     earlier: dict[str, object] = {}
 

@@ -8,6 +8,7 @@ from tensorflow.python import pywrap_tfe
 from tensorflow.python.util import tf_stack
 
 from cnntrans_tf.engines import engine
+from cnntrans_tf.ensemble import entailment
 from cnntrans_tf.runtime import cpu
 
 
@@ -15,6 +16,8 @@ def prepare():
     # So the precision `auto` is float32, unless a test says otherwise.
     os.environ["CUDA_VISIBLE_DEVICES"] = ""
     cpu.cpu_flags = set
+    # The real entailment model is large, so `auto` finds none unless a test provides one.
+    entailment.DEBERTA = os.devnull
     # A process keeps only its last backbone, but the tests go back and forth between tiny ones.
     engine._latest = collections.deque(maxlen=200)
     # Each new seed drops every compiled kernel, for stateful random ops that Keras does not use.

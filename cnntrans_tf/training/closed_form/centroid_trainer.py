@@ -21,7 +21,7 @@ from cnntrans_tf.records.store import FeatureStore
 from cnntrans_tf.runtime.budget import Clock
 from cnntrans_tf.runtime.progress import log
 from cnntrans_tf.training.candidate import Candidate, Guidance, HeldOut
-from cnntrans_tf.training.class_names import as_words
+from cnntrans_tf.training.class_names import class_phrases
 from cnntrans_tf.training.closed_form.trainer import ClosedFormTrainer, Targets, scored_rows
 from cnntrans_tf.training.record import Findings
 
@@ -234,8 +234,9 @@ def name_vectors(descriptions: Mapping[Label, str], store: FeatureStore) -> np.n
     texts = []
     owners = []
     shares = []
-    for number, (label, description) in enumerate(descriptions.items()):
-        phrases = [template.format(words) for template in _TEMPLATES if (words := as_words(label))]
+    named = zip(class_phrases(descriptions), descriptions.values(), strict=True)
+    for number, (words, description) in enumerate(named):
+        phrases = [template.format(words) for template in _TEMPLATES if words]
         for kind in filter(any, [phrases, [description]]):
             texts += kind
             owners += [number] * len(kind)
