@@ -12,6 +12,7 @@ from cnntrans_tf.catalogue.entry import HeadEntry, Workload
 from cnntrans_tf.catalogue.solved_heads import CENTROIDS, KERNEL, NGRAMS
 from cnntrans_tf.catalogue.token_heads import TOKENS
 from cnntrans_tf.ensemble.blending import fit_blend
+from cnntrans_tf.ensemble.few_shot import few_shot_recipe, is_few_shot, with_few_shot_tuning
 from cnntrans_tf.ensemble.row_temperature import with_row_temperature
 from cnntrans_tf.ensemble.self_training import learn_guesses, self_train
 from cnntrans_tf.errors import DivergenceError
@@ -46,8 +47,20 @@ class AutoTrainer(KernelTrainer):
     """On features with no backbone, which have no tokens, it is the kernel alone."""
 
     @functools.cached_property
+    def few_shot(self) -> Recipe | None:
+        """How a budget is spent on a few rows of each class, if it is large enough for that."""
+        backbone = self.backbone
+        allowance = self.allowance
+        if backbone is None or allowance.seconds is None or self.recipe.fine_tune:
+            return None
+        if not is_few_shot(self.spec, allowance.rows, backbone):
+            return None
+        work = Workload(backbone.checkpoint.architecture, allowance.rows, 0, allowance.length)
+        return few_shot_recipe(self.recipe, work, _affordable(backbone, self.runtime, allowance))
+
+    @functools.cached_property
     def tuning(self) -> Trainer | None:
-        if self.backbone is None:
+        if self.backbone is None or self.few_shot:
             return None
         recipe = tuning_recipe(self.backbone, self.runtime, self.allowance, self.recipe)
         if recipe is None:
@@ -55,7 +68,7 @@ class AutoTrainer(KernelTrainer):
         return make_trainer(TOKENS, recipe, self.spec, self.backbone, self.runtime)
 
     def check_recipe(self) -> None:
-        if self.tuning is None:
+        if not (self.tuning or self.few_shot):
             super().check_recipe()
 
     @property
@@ -76,11 +89,16 @@ class AutoTrainer(KernelTrainer):
         fitted = with_row_temperature(fitted, checkable)
         if guidance.unlabelled and fitted.findings.unlabelled and _can_self_train(train):
             fitted = self_train(fitted, train, guidance.unlabelled, self.runtime.seed)
-        if self.tuning:
-            if self.allowance.seconds:  # Blending and scoring take a few passes over held-out rows.
-                deadline = Deadline(clock.left - 0.06 * clock.budget)
-                guidance = dataclasses.replace(guidance, callbacks=[*guidance.callbacks, deadline])
-            fitted = _with_tuned(fitted, self.tuning, train, guidance)
+        if self.allowance.seconds:  # Blending and scoring take a few passes over held-out rows.
+            deadline = Deadline(clock.left - 0.06 * clock.budget)
+            guidance = dataclasses.replace(guidance, callbacks=[*guidance.callbacks, deadline])
+        try:
+            if self.few_shot:
+                fitted = with_few_shot_tuning(fitted, self.few_shot, train, guidance)
+            elif self.tuning:
+                fitted = _with_tuned(fitted, self.tuning, train, guidance)
+        except DivergenceError as error:
+            log.warning("Fine-tuning is left out. %s", error)
         if train.encoding:
             fitted = _with_columns(fitted, train, self.runtime.seed)
         return dataclasses.replace(
@@ -175,11 +193,7 @@ def _with_tuned(
         log.warning("There are too few rows to check fine-tuning on, so it is left out.")
         return frozen
     log.info("Fine-tuning %s layer(s).", tuning.recipe.fine_tune)
-    try:
-        tuned = tuning.run(train, dataclasses.replace(guidance, validation=held))
-    except DivergenceError as error:
-        log.warning("Fine-tuning is left out. %s", error)
-        return frozen
+    tuned = tuning.run(train, dataclasses.replace(guidance, validation=held))
     mixture = fit_blend([rival, dataclasses.replace(tuned, name="tuned")], held)
     whole = mixture.candidate() if isinstance(mixture.members[-1].head, FineTuned) else frozen
     return dataclasses.replace(
@@ -202,13 +216,7 @@ def tuning_recipe(
     if backbone.windows > 1 and not asked.fine_tune:
         log.warning("Windows cannot be fine-tuned, so the budget is not used.")
         return None
-    # Every worker must plan the same run, at the speed of the slowest.
-    speed, solving_speed = (
-        min(runtime.placement.gather(devices.multiplications_per_second(solved)))
-        for solved in (False, True)
-    )
-    solving = KERNEL.cost(KERNEL.default, Workload(sizes, rows, 0, allowance.length))
-    left = (allowance.seconds - _SETUP_SECONDS - solving / solving_speed) * speed
+    left = _affordable(backbone, runtime, allowance)
     held = round(min(HELD_SHARE * rows, MAX_HELD))
     work = Workload(sizes, rows - held, held, allowance.length)
     fallback = None
@@ -229,6 +237,19 @@ def tuning_recipe(
             "A budget of %s leaves no time to fine-tune.", format_duration(allowance.seconds)
         )
     return fallback
+
+
+def _affordable(backbone: Backbone, runtime: Runtime, allowance: Allowance) -> float:
+    """The multiplications that the budget leaves for fine-tuning."""
+    assert allowance.seconds is not None
+    # Every worker must plan the same run, at the speed of the slowest.
+    speed, solving_speed = (
+        min(runtime.placement.gather(devices.multiplications_per_second(solved)))
+        for solved in (False, True)
+    )
+    work = Workload(backbone.checkpoint.architecture, allowance.rows, 0, allowance.length)
+    solving = KERNEL.cost(KERNEL.default, work)
+    return (allowance.seconds - _SETUP_SECONDS - solving / solving_speed) * speed
 
 
 def _recipe(layers: int | str, hidden_dim: int, asked: Recipe) -> Recipe:
