@@ -124,6 +124,14 @@ class FinalSelection:
         confirmation = self._confirm(finalist) if finalist else None
         return Selection(best, baseline, model, confirmation, self._gains(mixture, latency))
 
+    def candidates(self) -> list[Candidate]:
+        """For the blend: the defaults, and then the best trial of each kind."""
+        pool = [default.candidate() for default in self.defaults]
+        for name, trial in self._trials.items():
+            head = self.runner.load_model(trial)
+            pool.append(Candidate(name, head, self.runner.predictions(trial), self._cost(trial)))
+        return pool
+
     @property
     def _ranked(self) -> Features:
         return self.runner.features.part("train", "validation")
@@ -160,10 +168,7 @@ class FinalSelection:
 
     def _quick_blend(self) -> tuple[Mixture | None, float | None]:
         """With its latency. While it is too slow, it loses its least member."""
-        pool = [default.candidate() for default in self.defaults]
-        for name, trial in self._trials.items():
-            head = self.runner.load_model(trial)
-            pool.append(Candidate(name, head, self.runner.predictions(trial), self._cost(trial)))
+        pool = self.candidates()
         while pool:
             mixture = fit_blend(pool, self._ranked)
             latency = self._entry(mixture.members[0]).latency if len(mixture.members) == 1 else None

@@ -9,18 +9,14 @@ import numpy as np
 from cnntrans_tf.search import default_space
 from cnntrans_tf.search.oracles import BayesianOracle, BracketOracle, RandomOracle, SearchOracle
 from cnntrans_tf.search.space import Space
-from cnntrans_tf.search.trial import Trial, TrialValues
+from cnntrans_tf.search.trial import TrialValues
 
 # Tuning gains most, so it gets every second bracket.
 _TURNS = ("tokens", "solved", "tokens", "trained")
-_SETUP_SHARE = 0.15
 
 
 class GuidedOracle(BayesianOracle):
-    """Each bracket holds one kind of head, and opens with configurations that are known to be good.
-
-    While setting models up has taken too much of the time, it varies only the best one's rates.
-    """
+    """Each bracket holds one kind of head, and opens with configurations known to be good."""
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
@@ -31,7 +27,7 @@ class GuidedOracle(BayesianOracle):
         self._start_new_bracket()
 
     def _get_size(self, bracket_num: int, round_num: int) -> int:
-        """Brackets of 6, 3 and 2 trials. Each costs about two whole runs, half of stock's."""
+        """Brackets of 6, 3 and 2 trials, half of stock's, so that every kind gets an early turn."""
         return -(-2 * self.factor ** (bracket_num - round_num) // (bracket_num + 1))
 
     def _random_values(self) -> TrialValues | None:
@@ -46,23 +42,11 @@ class GuidedOracle(BayesianOracle):
             drawn = self._candidates(random, [trial.values for trial in parents])
             drawn = [values for values in drawn if self.space.kind(values) == kind]
             if drawn:
-                return self._choose(random, self._thrifty(drawn, parents[:1]) or drawn)
+                return self._choose(random, drawn)
         return super()._random_values()
 
     def _is_open(self, values: TrialValues) -> bool:
         return self.allows(values) and not self._duplicate(values)
-
-    def _thrifty(self, candidates: list[TrialValues], leaders: list[Trial]) -> list[TrialValues]:
-        """Those that share a leader's traced step, if setting up has become too dear.
-
-        Not any traced step: a short run is mostly setting up, so one would trap the search.
-        """
-        results = [trial.result for trial in self.completed()]
-        setup = sum(result.setup_seconds for result in results)
-        if setup <= _SETUP_SHARE * sum(result.seconds for result in results):
-            return []
-        kept = {self.space.structure(trial.values) for trial in leaders if trial.result.steps}
-        return [values for values in candidates if self.space.structure(values) in kept]
 
     def _known_good(self, kind: str) -> list[TrialValues]:
         num_layers, hidden_dim = self.space.shape

@@ -208,7 +208,7 @@ class BracketOracle(SearchOracle, keras_tuner.oracles.HyperbandOracle):
     unending: ClassVar[Options] = {"max_epochs": VALIDATIONS, "hyperband_iterations": None}
 
     def populate_space(self, trial_id: str) -> Json:
-        waiting = sorted(filter(self._is_unfinished, self.leaders()), key=self._urgency)
+        waiting = sorted(filter(self._is_unfinished, self.leaders()), key=lambda trial: trial.rank)
         if due := next(filter(self._is_due, waiting), None):
             return _to_its_end(due)
         # A failed trial gives its place up, since a round that is short promotes too few.
@@ -230,10 +230,6 @@ class BracketOracle(SearchOracle, keras_tuner.oracles.HyperbandOracle):
                 places = self._get_size(bracket["bracket_num"], number) - len(promoted)
                 names.update([name for name in ranked if name in waiting][:places])
         return names
-
-    def _urgency(self, trial: Trial) -> tuple[bool, tuple[float, int]]:
-        """A tuned leader goes first, since it has most to gain from the rest of its run."""
-        return self.space.kind(trial.values) != "tokens", trial.rank
 
     def _is_unfinished(self, trial: Trial) -> bool:
         parents = {self._typed(each).parent for each in self.trials.values()}

@@ -27,7 +27,7 @@ from cnntrans_tf.training.candidate import Candidate, Guidance, HeldOut
 from cnntrans_tf.training.gradient.spans import fit_span
 from cnntrans_tf.training.trainer import make_trainer, train_head
 
-_KEPT_MODELS = 3
+KEPT_MODELS = 3
 _MAX_PARAMETERS = 60_000_000  # Each is held four times: itself, its first value and Adam's two.
 
 
@@ -225,7 +225,7 @@ class TracedModels:
             for variable, value in zip(_state(model), first, strict=True):
                 variable.assign(value)
             return model
-        while len(self._kept) >= _KEPT_MODELS or self._parameters() > _MAX_PARAMETERS:
+        while len(self._kept) >= KEPT_MODELS or self._parameters() > _MAX_PARAMETERS:
             del self._kept[next(iter(self._kept))]
         keras.backend.clear_session(free_memory=False)
         gc.collect()

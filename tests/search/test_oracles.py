@@ -104,13 +104,3 @@ def test_a_tuned_trial_that_stopped_midway_gives_way_to_a_finished_one(tmp_path)
         step(oracle, lambda options, score=score: score, kept_epoch=epoch)
         nominated += [trial.result.brier for trial in oracle.nominees()]
     assert nominated == [0.3, 0.1, 0.4, 0.2, 0.2]
-
-
-@pytest.mark.slow
-def test_dear_setting_up_keeps_the_search_to_models_that_it_has_traced(tmp_path):
-    def structures(setup):
-        oracle = opened(tmp_path / str(setup), {"space": "all", "head": "tokens"}, None)
-        trials = [step(oracle, setup_seconds=setup)[0] for _ in range(14)]
-        return len({oracle.space.structure(trial.values) for trial in trials})
-
-    assert structures(setup=5) < structures(setup=0)
