@@ -4,6 +4,7 @@ import pickle
 import re
 from pathlib import Path
 
+import keras
 import numpy as np
 import pytest
 import scipy.stats
@@ -158,12 +159,14 @@ def test_pairs_and_a_student(regressor, settings_for_bert):
 
 def test_a_papers_head_learns_scores_under_fit(settings_for_bert):
     features = ct.extract(TEXTS, PRICES, **settings_for_bert)
+    keras.utils.set_random_seed(0)
     head = ct.heads.CNNCLS(features.spec)
     head.adapt(features)
     head.compile("adam", "mse")
-    losses = head.fit(features.dataset(), epochs=4, verbose=0).history["loss"]
+    batches = features.dataset(batch_size=16, shuffle=True)
+    losses = head.fit(batches, epochs=20, shuffle=False, verbose=0).history["loss"]
     assert losses[-1] < losses[0] < 10 * PRICES.var()
-    assert ct.TextRegressor.from_head(head, features).score(TEXTS, PRICES) > 0
+    assert ct.TextRegressor.from_head(head, features).score(TEXTS, PRICES) > 0.5
 
 
 def test_search_and_compare_rank_regressors(cnntrans, prices, bert, tmp_path):
