@@ -7,12 +7,12 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from cnntrans_tf.backbone.config import BackboneConfig
+from cnntrans_tf.backbone.config import MPNET, BackboneConfig
 from cnntrans_tf.catalogue.entry import Workload
 from cnntrans_tf.catalogue.solved_heads import KERNEL
 from cnntrans_tf.data import Examples
 from cnntrans_tf.ensemble.short_list import open_available, open_candidates, own_list, short_list
-from cnntrans_tf.ensemble.successive_halving import Entrant, successive_halving
+from cnntrans_tf.ensemble.successive_halving import Entrant, is_worse, successive_halving
 from cnntrans_tf.records import FeatureStore
 from cnntrans_tf.records.extraction import features_of, mean_length, spec_for
 from cnntrans_tf.runtime.progress import log
@@ -31,7 +31,8 @@ _ROWS_A_CLASS = 5
 # the user asked for, that holds only from so many rows on.
 _EXTRA_SHARE = 0.3
 _MANY_ROWS = 5000
-# The reserves join from so many rows on, or if the others cut a guess's log loss by less than this.
+# A reserve of another kind joins from so many rows on, or if the others cut a guess's log loss by
+# less than this share.
 _RESERVE_ROWS = 2000
 _POOR_GAIN = 0.25
 
@@ -49,9 +50,9 @@ def choose_backbone(
         return race_backbones(stores, rows, runtime.seed)
     sample = _sample(rows, runtime.seed)
     entrants = [_entrant(name, store, sample) for name, store in stores.items()]
-    if _wants_reserves(data, sample, entrants):
-        names = [name for name in short_list(rows)[1] if name not in stores]
-        for name, store in open_available(names, config, runtime):
+    reserves = [name for name in short_list(rows)[1] if name not in stores]
+    if _may_win(reserves, entrants, data, sample):
+        for name, store in open_available(reserves, config, runtime):
             stores[name] = store
             entrants.append(_entrant(name, store, sample))
     # A round that less than doubles the rows of the one before seldom changes the winner.
@@ -74,10 +75,15 @@ def race_backbones(
     return stores[winner], table
 
 
-def _wants_reserves(data: TrainingData, sample: Examples, others: list[Entrant]) -> bool:
-    """Not where class centres count for much: they need similarity, and the race sees none."""
-    first = _SIZES[0]
-    if data.descriptions is not None or data.unlabelled is not None or len(sample) < first:
+def _may_win(
+    reserves: list[str], others: list[Entrant], data: TrainingData, sample: Examples
+) -> bool:
+    first = min(_SIZES[0], len(sample))
+    if MPNET in reserves:
+        # It was trained as MiniLM was, so it has a chance unless MiniLM is clearly behind.
+        return not is_worse(others[0].score(first), others[-1].score(first))
+    # Where class centres count for much, similarity is needed, and the race does not see that.
+    if data.descriptions is not None or data.unlabelled is not None or first < _SIZES[0]:
         return False
     if len(data.train) >= _RESERVE_ROWS:
         return True

@@ -32,14 +32,14 @@ _MEGABYTES = {
 def short_list(examples: Examples) -> tuple[list[str], list[str]]:
     """Those that always run, from the cheapest, and the reserves.
 
-    A reserve was not trained for similarity. On single texts it wins only with many rows, or where
-    the label is not about the subject.
+    On single texts, a backbone that was not trained for similarity wins only with many rows, or
+    where the label is not about the subject. On pairs it usually wins.
     """
     if any(map(is_foreign, examples.text_columns)):
         return [MULTILINGUAL_BACKBONE], [XLM_ROBERTA]
     if examples.pairs is None:
         return [SIMILARITY_BACKBONE, MPNET], [DEBERTA]
-    return [SIMILARITY_BACKBONE, MPNET, DEBERTA], []
+    return [SIMILARITY_BACKBONE, DEBERTA], [MPNET]
 
 
 def own_list(config: BackboneConfig) -> list[str]:

@@ -44,7 +44,7 @@ def successive_halving(
         level = [each for each in running if _is_level(each.losses, best.losses, blind)]
         cheapest = min(level, key=lambda each: each.cost(size))
         leader = cheapest if cheapest.cost(size) < _CHEAPER * best.cost(size) else best
-        running = [c for c in running if c in level or not _is_worse(c.losses, best.losses)]
+        running = [c for c in running if c in level or not is_worse(c.losses, best.losses)]
         while next_size and len(running) > 1:
             if _extra_work(entrants, running, next_size) <= allowance:
                 break
@@ -60,7 +60,7 @@ def _extra_work(entrants: Sequence[Entrant], running: list[Entrant], size: int) 
     return sum(work.values()) - max(work[each] for each in running)
 
 
-def _is_worse(losses: np.ndarray, others: np.ndarray) -> bool:
+def is_worse(losses: np.ndarray, others: np.ndarray) -> bool:
     gaps = losses - others
     return gaps.mean() > _CLEAR * gaps.std() / len(gaps) ** 0.5
 

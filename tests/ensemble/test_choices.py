@@ -6,7 +6,13 @@ import numpy as np
 import pytest
 
 import cnntrans_tf as ct
-from cnntrans_tf.backbone.config import DEFAULT_BACKBONE, MPNET, SIMILARITY_BACKBONE, BackboneConfig
+from cnntrans_tf.backbone.config import (
+    DEBERTA,
+    DEFAULT_BACKBONE,
+    MPNET,
+    SIMILARITY_BACKBONE,
+    BackboneConfig,
+)
 from cnntrans_tf.data import Examples
 from cnntrans_tf.ensemble.depth_choice import depth_scores
 from cnntrans_tf.ensemble.short_list import short_list
@@ -77,6 +83,24 @@ def test_the_default_backbone_of_those_on_this_machine(hub, cnntrans, data, tmp_
     assert chosen(data, "--head", "ngrams") == DEFAULT_BACKBONE
     assert chosen("--classes", "classes.csv") == SIMILARITY_BACKBONE
     assert ct.TextClassifier().fit(data).backbone_.checkpoint.name.endswith(MPNET)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("blind", "raced"),
+    [
+        (SIMILARITY_BACKBONE, {SIMILARITY_BACKBONE, DEBERTA}),
+        (DEBERTA, {SIMILARITY_BACKBONE, DEBERTA, MPNET}),
+    ],
+)
+def test_mpnet_races_on_pairs_unless_minilm_is_clearly_behind(blind, raced, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name in (SIMILARITY_BACKBONE, DEBERTA, MPNET):
+        write = tiny_bert.write_blind if name == blind else tiny_bert.write
+        write(Path(name))
+    texts, labels = tiny_bert.rows(120)
+    classifier = ct.TextClassifier().fit(list(zip(texts, texts, strict=True)), labels)
+    assert {score.backbone for score in classifier.manifest_.training.backbones} == raced
 
 
 def test_the_depth_that_the_classes_need(settings_for_bert, corpus):
