@@ -4,12 +4,12 @@ import json
 import tempfile
 import time
 import timeit
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import corpora
 import harness
 import numpy as np
-import tensorflow as tf
 from harness import BERT, MINILM, Arguments, header, resumed, row
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
@@ -19,8 +19,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import cnntrans_tf as ct
-from cnntrans_tf.backbone.checkpoint import find_checkpoint
 from cnntrans_tf.data import Examples
+
+Predict = Callable[[Sequence[str]], object]
 
 RIVALS = {
     "tf-idf": "TF-IDF and logistic regression",
@@ -28,7 +29,7 @@ RIVALS = {
     "auto": "cnntrans",
     "setfit": "SetFit",
     "fine-tuning": "full fine-tuning",
-    "budget": "cnntrans, given the shorter of those two times",
+    "budget": "cnntrans, given fine-tuning's time",
 }
 # In this order, a search with an empty cache pays for its own race between backbones.
 SEARCHES = {
@@ -61,84 +62,95 @@ def sets(arguments: Arguments) -> None:
     row("mean", *np.mean(means, axis=0), "", "")
 
 
-def fit_rival(
-    method: str, train: Examples, test: Examples, arguments: Arguments, earlier: dict
-) -> tuple:
-    """The predictions for `test`, the seconds of fitting, and the milliseconds for one text."""
-    if method in ("setfit", "fine-tuning"):
-        job = {
-            "method": method,
-            "backbone": str(find_checkpoint(arguments.backbone).folder),
-            "steps": arguments.setfit_steps,
-            "epochs": arguments.epochs,
-            "train": [train.texts, train.labels.tolist()],
-            "test": test.texts,
-        }
-        return harness.train_peer(arguments.peer_python, job)
-    with tempfile.TemporaryDirectory() as cache:
-        settings = {"backbone": arguments.backbone, "cache": cache}
-        started = time.perf_counter()
-        if method == "tf-idf":
-            words = TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True)
-            model = make_pipeline(words, LogisticRegression(C=20, max_iter=500))
-            predict = model.fit(train.texts, train.labels).predict
-        elif method == "frozen":
-            model = make_pipeline(StandardScaler(), LogisticRegression(C=0.03, max_iter=500))
-            model.fit(ct.extract(train, **settings).to_numpy("mean")[:, -1], train.labels)
-
-            def predict(texts):
-                return model.predict(ct.extract(texts, **settings).to_numpy("mean")[:, -1])
-        else:
-            budget = None
-            if method == "budget":
-                # Our budget starts after extraction, so that time is taken off it.
-                budget = min(earlier[name]["seconds"] for name in ("setfit", "fine-tuning"))
-                budget = max(1, budget - earlier["frozen"]["seconds"])
-            model = ct.TextClassifier(budget=budget, **settings).fit(train)
-            predict = model.predict
-        seconds = time.perf_counter() - started
-        labels = predict(test.texts)
-        if method == "frozen":
-            return labels, seconds, None  # It has no way of serving of its own.
-        if method != "tf-idf":
-            export = tf.saved_model.load(str(model.export(Path(cache, "serving"))))
-
-            def predict(texts):
-                return export.signatures["serving_default"](text=tf.constant(texts))
-
-        times = [timeit.timeit(lambda t=text: predict([t]), number=1) for text in test.texts[:100]]
-        return labels, seconds, 1000 * np.median(times)
+def fit_tf_idf(train: Examples) -> Predict:
+    words = TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True)
+    model = make_pipeline(words, LogisticRegression(C=20, max_iter=500))
+    return model.fit(train.texts, train.labels).predict
 
 
-def score_rival(method: str, train: Examples, test: Examples, *others) -> dict[str, float]:
-    labels, seconds, milliseconds = fit_rival(method, train, test, *others)
+def fit_frozen(train: Examples, **settings) -> Predict:
+    def embed(texts):
+        return ct.extract(texts, **settings).to_numpy("mean")[:, -1]
+
+    model = make_pipeline(StandardScaler(), LogisticRegression(C=0.03, max_iter=500))
+    model.fit(embed(train.texts), train.labels)
+    return lambda texts: model.predict(embed(texts))
+
+
+def milliseconds_for_one(predict: Predict, test: Examples) -> float:
+    times = [timeit.timeit(lambda t=text: predict([t]), number=1) for text in test.texts[:100]]
+    return 1000 * np.median(times)
+
+
+def rival_result(labels, seconds: float, milliseconds: float | None, test: Examples) -> dict:
     accuracy = 100 * np.mean(np.array(labels, object) == test.labels)
     return {"accuracy": accuracy, "seconds": seconds, "milliseconds": milliseconds}
 
 
-def rivals(arguments: Arguments) -> None:
-    """Beside TF-IDF, a frozen embedding, SetFit and full fine-tuning, on the same 1,000 rows.
+def score_ours(train: Examples, test: Examples, backbone: str, budget: float | None) -> dict:
+    with tempfile.TemporaryDirectory() as cache:
+        started = time.perf_counter()
+        classifier = ct.TextClassifier(backbone=backbone, budget=budget, cache=cache).fit(train)
+        seconds = time.perf_counter() - started
+        export = ct.Predictor(classifier.export(Path(cache, "serving"), format="onnx"))
+        milliseconds = milliseconds_for_one(export.predict, test)
+        result = rival_result(classifier.predict(test.texts), seconds, milliseconds, test)
+    return result | {"backbone": classifier.backbone_.checkpoint.name}
 
-    Times run from raw texts to a fitted model, without imports, loading the backbone or scoring.
+
+def score_baseline(method: str, train: Examples, test: Examples, backbone: str) -> dict:
+    with tempfile.TemporaryDirectory() as cache:
+        started = time.perf_counter()
+        if method == "tf-idf":
+            predict = fit_tf_idf(train)
+        else:
+            predict = fit_frozen(train, backbone=backbone, cache=cache)
+        seconds = time.perf_counter() - started
+        # The frozen embedding has no way of serving of its own.
+        milliseconds = milliseconds_for_one(predict, test) if method == "tf-idf" else None
+        return rival_result(predict(test.texts), seconds, milliseconds, test)
+
+
+def score_peer(method: str, train: Examples, test: Examples, backbone: str, python: str) -> dict:
+    return rival_result(*harness.train_peer(python, method, backbone, train, test), test)
+
+
+def rivals_on(name: str, arguments: Arguments) -> dict[str, dict]:
+    whole, test = corpora.train_and_test(arguments.data, name)
+    train = corpora.sample(whole, arguments.rows or 500)
+    results = {}
+
+    def measure(method, score, *given):
+        results[method] = resumed(arguments.out / "rivals" / f"{name}-{method}.json", score, *given)
+
+    measure("auto", score_ours, train, test, arguments.backbone or "auto", None)
+    backbone = results["auto"]["backbone"]
+    for method in ("tf-idf", "frozen"):
+        measure(method, score_baseline, method, train, test, backbone)
+    measure("fine-tuning", score_peer, "fine-tuning", train, test, backbone, arguments.peer_python)
+    # Our budget starts after extraction, so that time is taken off it.
+    budget = results["fine-tuning"]["seconds"] - results["frozen"]["seconds"]
+    measure("budget", score_ours, train, test, backbone, max(1, budget))
+    measure("setfit", score_peer, "setfit", train, test, backbone, arguments.peer_python)
+    return results
+
+
+def rivals(arguments: Arguments) -> None:
+    """Beside TF-IDF, a frozen embedding, SetFit and full fine-tuning, on the backbone we choose.
+
+    Times run from raw texts to a fitted model, without imports or scoring.
     """
-    arguments.backbone = arguments.backbone or MINILM
-    with tempfile.TemporaryDirectory() as cache:  # Loads the backbone and the libraries.
+    with tempfile.TemporaryDirectory() as cache:  # Imports the libraries.
         warm = corpora.sample(corpora.split(arguments.data, "sst2", "train"), 60)
-        ct.TextClassifier(backbone=arguments.backbone, cache=cache).fit(warm)
-    results = {name: {} for name in arguments.sets or ["trec6", "sst2", "banking77"]}
-    for name, own in results.items():
-        train, test = (
-            corpora.sample(corpora.split(arguments.data, name, part), 1000)
-            for part in ("train", "test")
-        )
-        for method in RIVALS:
-            path = arguments.out / "rivals" / f"{name}-{method}.json"
-            own[method] = resumed(path, score_rival, method, train, test, arguments, own)
-    header("", *results, "mean", "seconds to train", "ms for one text")
+        ct.TextClassifier(backbone=MINILM, cache=cache).fit(warm)
+    names = arguments.sets or ["trec6", "sst2", "banking77"]
+    results = [rivals_on(name, arguments) for name in names]
+    header("", *names, "mean", "seconds to train", "ms for one text")
     for method, title in RIVALS.items():
-        scores = [own[method]["accuracy"] for own in results.values()]
-        costs = [[own[method]["seconds"], own[method]["milliseconds"]] for own in results.values()]
+        scores = [own[method]["accuracy"] for own in results]
+        costs = [[own[method]["seconds"], own[method]["milliseconds"]] for own in results]
         row(title, *scores, np.mean(scores), *np.array(costs, float).mean(axis=0))
+    row("backbone", *(Path(own["auto"]["backbone"]).name for own in results), "", "", "")
 
 
 def score_search(arguments: Arguments, name: str, method: str, out: Path) -> dict[str, float]:
@@ -226,8 +238,6 @@ if __name__ == "__main__":
     parser.add_argument("--seeds", type=int, default=1, help="samples to average over")
     parser.add_argument("--settings", type=json.loads, default={}, help='such as {"layers": 6}')
     parser.add_argument("--peer-python", help="has torch, transformers and setfit")
-    parser.add_argument("--setfit-steps", type=int, default=120, help="of 16 pairs each")
-    parser.add_argument("--epochs", type=int, default=4, help="of full fine-tuning")
     parser.add_argument("--methods", nargs="+", choices=SEARCHES, help="for `search`")
     parser.add_argument("--budget", default="10m", help="of each search")
     harness.run(parser, sets, rivals, search, several_labels, long_texts)

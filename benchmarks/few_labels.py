@@ -12,7 +12,6 @@ import harness
 import numpy as np
 
 import cnntrans_tf as ct
-from cnntrans_tf.backbone.checkpoint import find_checkpoint
 from cnntrans_tf.data import Examples
 from cnntrans_tf.splits.stratified import turns
 
@@ -57,14 +56,9 @@ def timed(pool: Examples, test: Examples, **settings) -> dict:
 
 
 def setfit(pool: Examples, test: Examples, arguments) -> dict:
-    """One epoch over 20 pairs of each kind for each row, as in its paper."""
     rows = few_rows(pool, 8)[0]
-    steps = 40 * len(rows) // 16
-    folder = find_checkpoint(arguments.backbone).folder
     python = arguments.peer_python
-    job = {"method": "setfit", "backbone": str(folder), "steps": steps}
-    job |= {"train": [rows.texts, rows.labels.tolist()], "test": test.texts}
-    labels, seconds, _ = harness.train_peer(python, job)
+    labels, seconds, _ = harness.train_peer(python, "setfit", arguments.backbone, rows, test)
     return {"accuracy": 100 * np.mean(np.array(labels, object) == test.labels), "seconds": seconds}
 
 

@@ -10,6 +10,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from cnntrans_tf.backbone.checkpoint import find_checkpoint
+from cnntrans_tf.data import Examples
 from cnntrans_tf.runtime.cpu import cpu_flags
 from cnntrans_tf.storage.atomic import write_json
 
@@ -68,7 +70,16 @@ def row(*cells: object, digits: int = 1) -> None:
     print(f"| {' | '.join(texts)} |", flush=True)
 
 
-def train_peer(python: str, job: dict[str, Any]) -> tuple[list[str], float, float]:
+def train_peer(
+    python: str, method: str, backbone: str, train: Examples, test: Examples
+) -> tuple[list[str], float, float]:
     """SetFit's or PyTorch's predictions, its seconds of fitting, and its ms for one text."""
+    job = {
+        "method": method,
+        "backbone": str(find_checkpoint(backbone).folder),
+        "bfloat16": bool(cpu_flags() & {"avx512_bf16", "amx_bf16"}),
+        "train": [train.texts, train.labels.tolist()],
+        "test": test.texts,
+    }
     command = [python, str(PEERS / "trainers.py")]
     return json.loads(subprocess.check_output(command, input=json.dumps(job), text=True))

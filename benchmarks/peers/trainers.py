@@ -12,9 +12,19 @@ import torch
 import transformers
 
 BATCH = 16
+EPOCHS = 4  # Of full fine-tuning.
+
+
+@contextlib.contextmanager
+def mixed_precision(module, enabled):
+    """Its forward pass runs in bfloat16, as cnntrans's does on a CPU that has it."""
+    module.forward = torch.autocast("cpu", enabled=enabled)(module.forward)
+    yield
+    del module.forward
 
 
 def setfit(job, texts, labels):
+    """One epoch over 20 pairs of each kind for each row, as in its paper."""
     import setfit
     from datasets import Dataset
 
@@ -22,15 +32,11 @@ def setfit(job, texts, labels):
     started = time.perf_counter()
     with tempfile.TemporaryDirectory() as folder:
         settings = setfit.TrainingArguments(
-            folder,
-            BATCH,
-            max_steps=job["steps"],
-            num_iterations=20,
-            save_strategy="no",
-            report_to="none",
+            folder, BATCH, num_iterations=20, save_strategy="no", report_to="none"
         )
         rows = Dataset.from_dict({"text": texts, "label": labels})
-        setfit.Trainer(model, settings, train_dataset=rows).train()
+        with mixed_precision(model.model_body[0].auto_model, job["bfloat16"]):
+            setfit.Trainer(model, settings, train_dataset=rows).train()
     seconds = time.perf_counter() - started
     return lambda rows: np.asarray(model.predict(rows)), seconds
 
@@ -51,7 +57,7 @@ def fine_tuning(job, texts, labels):
             yield places, tokenizer(chosen, padding=True, truncation=True, return_tensors="pt")
 
     started = time.perf_counter()
-    steps = job["epochs"] * -(-len(texts) // BATCH)
+    steps = EPOCHS * -(-len(texts) // BATCH)
     # The new layer gets a higher rate, without which many classes are not learned in so few steps.
     groups = [
         {"params": model.base_model.parameters(), "lr": 5e-5 * 768 / model.config.hidden_size},
@@ -60,12 +66,13 @@ def fine_tuning(job, texts, labels):
     optimizer = torch.optim.AdamW(groups, fused=True)
     schedule = transformers.get_linear_schedule_with_warmup(optimizer, steps // 10, steps)
     model.train()
-    for _ in range(job["epochs"]):
-        for places, batch in batches(texts):
-            model(**batch, labels=torch.tensor(labels)[places]).loss.backward()
-            optimizer.step()
-            schedule.step()
-            optimizer.zero_grad()
+    with mixed_precision(model, job["bfloat16"]):
+        for _ in range(EPOCHS):
+            for places, batch in batches(texts):
+                model(**batch, labels=torch.tensor(labels)[places]).loss.backward()
+                optimizer.step()
+                schedule.step()
+                optimizer.zero_grad()
     seconds = time.perf_counter() - started
     model.eval()
 
