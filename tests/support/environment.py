@@ -2,6 +2,7 @@
 
 import collections
 import gc
+import inspect
 import os
 
 from tensorflow.python import pywrap_tfe
@@ -10,6 +11,8 @@ from tensorflow.python.util import tf_stack
 from cnntrans_tf.engines import engine
 from cnntrans_tf.ensemble import entailment
 from cnntrans_tf.runtime import cpu
+
+_kept_alive = []
 
 
 def prepare():
@@ -24,6 +27,8 @@ def prepare():
     pywrap_tfe.TFE_ContextClearCaches = lambda context: None
     # TensorFlow notes the call stack of every op that it traces, and pytest's is deep.
     no_stack = tf_stack.extract_stack()
+    # That stack points at its frames' code without owning it, and crashes if any is freed.
+    _kept_alive.extend([tf_stack.extract_stack, *inspect.stack(0)])
     tf_stack.extract_stack = lambda stacklevel=1: no_stack
     os.fsync = lambda file: None  # No test cuts the power.
     # Tracing makes millions of objects, and Keras collects garbage often.
