@@ -117,7 +117,7 @@ def score_peer(method: str, train: Examples, test: Examples, backbone: str, pyth
 
 def rivals_on(name: str, arguments: Arguments) -> dict[str, dict]:
     whole, test = corpora.train_and_test(arguments.data, name)
-    train = corpora.sample(whole, arguments.rows or 500)
+    train = corpora.sample(whole, arguments.rows or 400)
     results = {}
 
     def measure(method, score, *given):

@@ -4,9 +4,6 @@ The classes have the sets' own label names, and no descriptions. Rows and unlabe
 the training split, and scores from the test split. A run resumes from --out.
 """
 
-import tempfile
-import time
-
 import corpora
 import harness
 import numpy as np
@@ -45,16 +42,6 @@ def fit(start: str, pool: Examples, **settings) -> ct.TextClassifier:
     return classifier.fit(rows if each else None, unlabelled=texts if has_unlabelled else None)
 
 
-def timed(pool: Examples, test: Examples, **settings) -> dict:
-    """From raw text, with the backbone loaded, as SetFit is timed."""
-    fit("2-rows", pool, **settings)
-    with tempfile.TemporaryDirectory() as cache:
-        started = time.perf_counter()
-        classifier = fit("8-rows-unlabelled", pool, cache=cache, **settings)
-        seconds = time.perf_counter() - started
-    return {"accuracy": 100 * classifier.set_params(cache=None).score(test), "seconds": seconds}
-
-
 def setfit(pool: Examples, test: Examples, arguments) -> dict:
     rows = few_rows(pool, 8)[0]
     python = arguments.peer_python
@@ -81,8 +68,6 @@ def measure(method: str, pool: Examples, test: Examples, arguments) -> dict:
     settings = {"backbone": arguments.backbone, "entailment": arguments.entailment}
     if arguments.backbone != "auto":  # Prediction reads the cache, and so is quick from here on.
         ct.extract(test, backbone=arguments.backbone)
-    if method == "timed":
-        return timed(pool, test, **settings)
     if method == "suggest":
         ct.extract(pool.take(range(POOL)), backbone=arguments.backbone)
         return suggested(pool, test, arguments.backbone)
@@ -91,8 +76,8 @@ def measure(method: str, pool: Examples, test: Examples, arguments) -> dict:
 
 def main() -> None:
     parser = harness.parser(__doc__, harness.MINILM)
-    methods = [*STARTS, "suggest", "timed", "setfit"]
-    parser.add_argument("--methods", nargs="+", choices=methods, default=methods[:-2])
+    methods = [*STARTS, "suggest", "setfit"]
+    parser.add_argument("--methods", nargs="+", choices=methods, default=methods[:-1])
     parser.add_argument("--peer-python", help="has setfit")
     parser.add_argument("--samples", type=int, default=3)
     parser.add_argument("--sets", nargs="+", default=SETS)

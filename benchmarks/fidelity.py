@@ -3,11 +3,13 @@
 import json
 import subprocess
 import tempfile
+from pathlib import Path
 
 import corpora
 import harness
+import numpy as np
 import tensorflow as tf
-from speed import ENGINES, Worker, lowest_cosine
+from speed import lowest_cosine
 
 import cnntrans_tf as ct
 from cnntrans_tf.backbone.checkpoint import find_checkpoint
@@ -22,6 +24,22 @@ tokenizer = transformers.AutoTokenizer.from_pretrained(sys.argv[1])
 encoded = [tokenizer(*texts, truncation=True, max_length=n) for texts, n in json.load(sys.stdin)]
 json.dump([part["input_ids"] for part in encoded], sys.stdout)
 """
+PEER_VECTORS = """
+import json, sys, torch, transformers
+tokenizer = transformers.AutoTokenizer.from_pretrained(sys.argv[1])
+model = transformers.AutoModel.from_pretrained(sys.argv[1], dtype=torch.float32)
+stacks = []
+for text in json.load(sys.stdin):
+    tokens = tokenizer(text, truncation=True, max_length=512, return_tensors="pt")
+    layers = model(**tokens, output_hidden_states=True).hidden_states[1:]
+    stacks.append([layer[0, 0].tolist() for layer in layers])
+json.dump(stacks, sys.stdout)
+"""
+
+
+def ask_peer(python: str, script: str, folder: Path, question: list) -> list:
+    command = [python, "-c", script, str(folder)]
+    return json.loads(subprocess.check_output(command, input=json.dumps(question), text=True))
 
 
 def main() -> None:
@@ -39,8 +57,7 @@ def main() -> None:
         sets.append(read_texts(arguments.texts))
 
     jobs = [([s.texts, s.pairs] if s.pairs else [s.texts], n) for s in sets for n in (512, 32)]
-    command = [arguments.peer_python, "-c", PEER_IDS, str(folder)]
-    expected = json.loads(subprocess.check_output(command, input=json.dumps(jobs), text=True))
+    expected = ask_peer(arguments.peer_python, PEER_IDS, folder, jobs)
     different = 0
     vocabulary = find_checkpoint(folder).vocabulary
     tokenizers = {length: GraphTokenizer(Tokenizer(vocabulary, length)) for length in (512, 32)}
@@ -51,10 +68,8 @@ def main() -> None:
     print(f"{sum(map(len, sets))} rows, each cut to 512 and to 32 tokens: {different} differ.")
 
     texts = [" ".join(examples.texts[0].split(" ")[: arguments.words]) for examples in sets]
+    expected = np.array(ask_peer(arguments.peer_python, PEER_VECTORS, folder, texts))
     with tempfile.TemporaryDirectory() as scratch:
-        worker = Worker([arguments.peer_python, ENGINES, "pytorch", "float32"], folder, scratch)
-        expected = worker.measure([[text] for text in texts])["stacks"][:, 0]
-        worker.process.communicate()
         for precision in arguments.precisions:
             features = ct.extract(texts, backbone=folder, precision=precision, cache=scratch)
             lowest = lowest_cosine(features.to_numpy(), expected)
