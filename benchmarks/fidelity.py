@@ -1,9 +1,6 @@
 """Token ids and [CLS] vectors against Transformers, on texts from every data set."""
 
-import json
-import subprocess
 import tempfile
-from pathlib import Path
 
 import corpora
 import harness
@@ -37,11 +34,6 @@ json.dump(stacks, sys.stdout)
 """
 
 
-def ask_peer(python: str, script: str, folder: Path, question: list) -> list:
-    command = [python, "-c", script, str(folder)]
-    return json.loads(subprocess.check_output(command, input=json.dumps(question), text=True))
-
-
 def main() -> None:
     parser = harness.parser(__doc__, harness.BERT)
     parser.add_argument("--peer-python", required=True, help="has torch and transformers")
@@ -57,7 +49,7 @@ def main() -> None:
         sets.append(read_texts(arguments.texts))
 
     jobs = [([s.texts, s.pairs] if s.pairs else [s.texts], n) for s in sets for n in (512, 32)]
-    expected = ask_peer(arguments.peer_python, PEER_IDS, folder, jobs)
+    expected = harness.ask_peer([arguments.peer_python, "-c", PEER_IDS, folder], jobs)
     different = 0
     vocabulary = find_checkpoint(folder).vocabulary
     tokenizers = {length: GraphTokenizer(Tokenizer(vocabulary, length)) for length in (512, 32)}
@@ -68,11 +60,11 @@ def main() -> None:
     print(f"{sum(map(len, sets))} rows, each cut to 512 and to 32 tokens: {different} differ.")
 
     texts = [" ".join(examples.texts[0].split(" ")[: arguments.words]) for examples in sets]
-    expected = np.array(ask_peer(arguments.peer_python, PEER_VECTORS, folder, texts))
+    expected = harness.ask_peer([arguments.peer_python, "-c", PEER_VECTORS, folder], texts)
     with tempfile.TemporaryDirectory() as scratch:
         for precision in arguments.precisions:
             features = ct.extract(texts, backbone=folder, precision=precision, cache=scratch)
-            lowest = lowest_cosine(features.to_numpy(), expected)
+            lowest = lowest_cosine(features.to_numpy(), np.array(expected))
             print(
                 f"{precision}: lowest cosine over {len(texts)} texts and all layers, {lowest:.6f}"
             )

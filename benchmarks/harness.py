@@ -13,6 +13,7 @@ from typing import Any
 from cnntrans_tf.backbone.checkpoint import find_checkpoint
 from cnntrans_tf.data import Examples
 from cnntrans_tf.runtime.cpu import cpu_flags
+from cnntrans_tf.runtime.settings import auto_precision
 from cnntrans_tf.storage.atomic import write_json
 
 BERT = "google-bert/bert-base-uncased"
@@ -70,6 +71,11 @@ def row(*cells: object, digits: int = 1) -> None:
     print(f"| {' | '.join(texts)} |", flush=True)
 
 
+def ask_peer(command: list[str | Path], question: object) -> Any:
+    """Runs a program that reads JSON and answers in it."""
+    return json.loads(subprocess.check_output(command, input=json.dumps(question), text=True))
+
+
 def train_peer(
     python: str, method: str, backbone: str, train: Examples, test: Examples
 ) -> tuple[list[str], float, float]:
@@ -77,9 +83,8 @@ def train_peer(
     job = {
         "method": method,
         "backbone": str(find_checkpoint(backbone).folder),
-        "bfloat16": bool(cpu_flags() & {"avx512_bf16", "amx_bf16"}),
+        "bfloat16": auto_precision(on_gpu=False) == "bfloat16",
         "train": [train.texts, train.labels.tolist()],
         "test": test.texts,
     }
-    command = [python, str(PEERS / "trainers.py")]
-    return json.loads(subprocess.check_output(command, input=json.dumps(job), text=True))
+    return ask_peer([python, PEERS / "trainers.py"], job)
