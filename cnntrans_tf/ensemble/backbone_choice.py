@@ -7,7 +7,8 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from cnntrans_tf.backbone.config import MPNET, BackboneConfig
+from cnntrans_tf.backbone.config import BackboneConfig
+from cnntrans_tf.backbone.declared import KNOWN
 from cnntrans_tf.catalogue.entry import Workload
 from cnntrans_tf.catalogue.solved_heads import KERNEL
 from cnntrans_tf.data import Examples
@@ -45,14 +46,14 @@ def choose_backbone(
     The config's backbone is `auto`, or `auto:A,B` for a list of your own.
     """
     rows = data.train
-    stores = dict(open_candidates(config, runtime, rows, reserves=False))
+    stores = dict(open_candidates(config, runtime, rows, with_reserve=False))
     if own_list(config):
         return race_backbones(stores, rows, runtime.seed)
     sample = _sample(rows, runtime.seed)
     entrants = [_entrant(name, store, sample) for name, store in stores.items()]
-    reserves = [name for name in short_list(rows)[1] if name not in stores]
-    if _may_win(reserves, entrants, data, sample):
-        for name, store in open_available(reserves, config, runtime):
+    reserve = short_list(rows).reserve
+    if reserve not in stores and _may_win(reserve, entrants, data, sample):
+        for name, store in open_available([reserve], config, runtime):
             stores[name] = store
             entrants.append(_entrant(name, store, sample))
     # A round that less than doubles the rows of the one before seldom changes the winner.
@@ -75,20 +76,23 @@ def race_backbones(
     return stores[winner], table
 
 
-def _may_win(
-    reserves: list[str], others: list[Entrant], data: TrainingData, sample: Examples
-) -> bool:
+def _may_win(reserve: str, others: list[Entrant], data: TrainingData, sample: Examples) -> bool:
+    """Backbones are of two kinds: sentence encoders, and the rest."""
     first = min(_SIZES[0], len(sample))
-    if MPNET in reserves:
-        # It was trained as MiniLM was, so it has a chance unless MiniLM is clearly behind.
-        return not is_worse(others[0].score(first), others[-1].score(first))
+    kind = KNOWN[reserve].is_sentence_encoder
+    if alike := [each for each in others if KNOWN[each.name].is_sentence_encoder == kind]:
+        # One of its own kind shows how it would do.
+        return not is_worse(_least_losses(alike, first), _least_losses(others, first))
     # Where class centres count for much, similarity is needed, and the race does not see that.
     if data.descriptions is not None or data.unlabelled is not None or first < _SIZES[0]:
         return False
     if len(data.train) >= _RESERVE_ROWS:
         return True
-    best = min(each.score(first).mean() for each in others)
-    return best > (1 - _POOR_GAIN) * _guess(sample, first).mean()
+    return _least_losses(others, first).mean() > (1 - _POOR_GAIN) * _guess(sample, first).mean()
+
+
+def _least_losses(entrants: list[Entrant], size: int) -> np.ndarray:
+    return min((each.score(size) for each in entrants), key=np.mean)
 
 
 def _allowance(entrants: list[Entrant], rows: int) -> float:

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from cnntrans_tf.backbone.config import (
     DEBERTA,
@@ -29,17 +30,24 @@ _MEGABYTES = {
 }
 
 
-def short_list(examples: Examples) -> tuple[list[str], list[str]]:
-    """Those that always run, from the cheapest, and the reserves.
+class ShortList(NamedTuple):
+    """Those that always run, from the cheapest, and one that joins where it may win."""
+
+    usual: list[str]
+    reserve: str
+
+
+def short_list(examples: Examples) -> ShortList:
+    """By the language, and by whether the rows are pairs.
 
     On single texts, a backbone that was not trained for similarity wins only with many rows, or
     where the label is not about the subject. On pairs it usually wins.
     """
     if any(map(is_foreign, examples.text_columns)):
-        return [MULTILINGUAL_BACKBONE], [XLM_ROBERTA]
+        return ShortList([MULTILINGUAL_BACKBONE], XLM_ROBERTA)
     if examples.pairs is None:
-        return [SIMILARITY_BACKBONE, MPNET], [DEBERTA]
-    return [SIMILARITY_BACKBONE, DEBERTA], [MPNET]
+        return ShortList([SIMILARITY_BACKBONE, MPNET], DEBERTA)
+    return ShortList([SIMILARITY_BACKBONE, DEBERTA], MPNET)
 
 
 def own_list(config: BackboneConfig) -> list[str]:
@@ -49,22 +57,22 @@ def own_list(config: BackboneConfig) -> list[str]:
 
 
 def open_candidates(
-    config: BackboneConfig, runtime: Runtime, examples: Examples, reserves: bool = True
+    config: BackboneConfig, runtime: Runtime, examples: Examples, with_reserve: bool = True
 ) -> Iterator[tuple[str, FeatureStore]]:
     """Those that can be had, of the user's own list or else the short list, one after another.
 
     With none of the short list to be had, it is another known backbone that is on this machine.
     """
     listed = own_list(config)
-    usual, held_back = short_list(examples)
-    names = listed or (usual + held_back if reserves else usual)
+    usual, reserve = short_list(examples)
+    names = listed or ([*usual, reserve] if with_reserve else usual)
     is_any = False
     for found in open_available(names, config, runtime):
         is_any = True
         yield found
     if is_any:
         return
-    spares = [] if listed else [*held_back, *KNOWN]
+    spares = [] if listed else [reserve, *KNOWN]
     spares = [name for name in spares if name not in names and not needs_download(name)]
     if not spares:
         raise InputError(

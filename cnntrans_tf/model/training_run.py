@@ -139,7 +139,7 @@ def _choose_store(
     if store is None:  # With no labels to compare backbones on, it is the first to be had.
         described = (data.descriptions or {}).items()
         texts = data.unlabelled or Examples([text or str(label) for label, text in described])
-        _, store = next(ensemble.open_candidates(config, runtime, texts, reserves=False))
+        _, store = next(ensemble.open_candidates(config, runtime, texts, with_reserve=False))
     if isinstance(config.layers, str):
         store, depths = ensemble.choose_depth(config.layers, data.train, store)
     return store, TrainingRecord(backbones=backbones, depths=depths)

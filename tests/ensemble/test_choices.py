@@ -40,11 +40,11 @@ def test_auto_takes_the_backbone_that_knows_the_words(cnntrans, data, bert, tmp_
 def test_the_short_list_suits_the_data():
     english, russian = ["Where is my parcel?"] * 2, ["Приложение закрывается после запуска"] * 2
     deberta = "MoritzLaurer/deberta-v3-base-zeroshot-v2.0"
-    usual, reserves = short_list(Examples(english))
+    usual, reserve = short_list(Examples(english))
     assert "sentence-transformers/all-mpnet-base-v2" in usual
-    assert reserves == [deberta]
-    assert deberta in short_list(Examples(english, english))[0]
-    assert short_list(Examples(english, russian))[1] == ["FacebookAI/xlm-roberta-base"]
+    assert reserve == deberta
+    assert deberta in short_list(Examples(english, english)).usual
+    assert short_list(Examples(english, russian)).reserve == "FacebookAI/xlm-roberta-base"
 
 
 @pytest.mark.slow

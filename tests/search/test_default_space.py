@@ -124,7 +124,7 @@ def test_several_labels_and_a_users_head(
 @pytest.mark.slow
 def test_with_no_backbone_named_the_best_one_is_found(cnntrans, data, bert, tmp_path, monkeypatch):
     blind = tiny_bert.write_blind(tmp_path / "blind")
-    monkeypatch.setattr(short_list, "short_list", lambda examples: ([str(bert)], []))
+    monkeypatch.setattr(short_list, "short_list", lambda examples: ([], str(bert)))
     monkeypatch.setattr(backbone_choice, "_SIZES", (30, 60))
     monkeypatch.setattr(
         "cnntrans_tf.cli.options.read_backbone",
