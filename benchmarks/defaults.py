@@ -79,13 +79,17 @@ def timing(arguments: Arguments) -> None:
     header("set", "seconds", "on BERT-base", "ratio")
     for name in arguments.sets:
         rows = corpora.sample(corpora.split(arguments.data, name, "train"), 1000)
-        plain = train_seconds(rows)
-        bert = train_seconds(rows, "--backbone", BERT)
-        row(name, plain, bert, f"{plain / bert:.2f}")
+        rounds = [
+            (train_seconds(rows), train_seconds(rows, "--backbone", BERT))
+            for _ in range(arguments.rounds)
+        ]
+        plain, bert = np.transpose(rounds)
+        row(name, np.median(plain), np.median(bert), f"{np.median(plain / bert):.2f}")
 
 
 if __name__ == "__main__":
     parser = harness.parser(__doc__, MINILM)
     sets = ["sst2", "trec6", "banking77", "rte", "sst5", "cola"]
     parser.add_argument("--sets", nargs="+", default=sets)
+    parser.add_argument("--rounds", type=int, default=3, help="for `timing`")
     harness.run(parser, copies, scaling, timing)
