@@ -17,6 +17,7 @@ from cnntrans_tf.engines.engine import Batch
 from cnntrans_tf.errors import InputError, option
 from cnntrans_tf.records.store import FeatureStore, Locations
 from cnntrans_tf.runtime.progress import format_size, log, progress_bar
+from cnntrans_tf.runtime.startup import import_tensorflow
 
 SHARD_SECONDS = 45.0
 SHARD_BYTES = 2**28
@@ -126,6 +127,7 @@ def _compute(
     if beam is not None:
         seconds = ct.records.beam.compute_on_beam(store, examples, wanted, lengths, beam)
         return int(lengths.sum()), seconds
+    import_tensorflow()  # It writes the records, and its import is no part of their time.
     batches = store.engine.run_tokens(chunks, tuple(wanted))
     started = time.perf_counter()
     with progress_bar("Extracting", int(lengths.sum()), "token") as bar:

@@ -5,9 +5,12 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-import tensorflow as tf
-
 from cnntrans_tf.errors import InputError
+from cnntrans_tf.runtime.startup import import_tensorflow
+
+import_tensorflow()  # With another engine, nothing has yet.
+
+import tensorflow as tf  # noqa: E402
 
 Fields = Mapping[str, bytes | list[int]]
 

@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+import os
 from pathlib import Path
 
 import pytest
@@ -172,3 +173,14 @@ def test_results_as_text(command, light_model, data, bert, tmp_path, capsys):
     }[command]
     assert main([command, *map(str, arguments)]) == 0
     assert expected in capsys.readouterr().out
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("is_cached", [False, True])
+def test_extract_prints_none_of_tensorflows_notices(is_cached, cnntrans, data, bert, tmp_path):
+    command = ["extract", data, "--backbone", bert, "--cache", tmp_path / "cache"]
+    if is_cached:
+        cnntrans(*command)
+    environment = os.environ | {"TF_ENABLE_ONEDNN_OPTS": "1"}  # It then has one on any CPU.
+    process = python("-m", "cnntrans_tf", *command, "--out", tmp_path / "records", env=environment)
+    assert "oneDNN" not in process.stderr
