@@ -31,11 +31,11 @@ RIVALS = {
     "fine-tuning": "full fine-tuning",
     "budget": "cnntrans, given fine-tuning's time",
 }
-# In this order, a search with an empty cache pays for its own race between backbones.
+# They share a cache, so a search finds the features that `train` made.
 SEARCHES = {
+    "train-bert": {"backbone": BERT},
     "train": {},
     "search": {},
-    "train-auto": {"backbone": "auto"},
     "train-minilm": {"backbone": MINILM},
     "search-minilm": {"backbone": MINILM},
     "search-minilm-random": {"backbone": MINILM, "tuner": "random"},
