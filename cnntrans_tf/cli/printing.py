@@ -35,7 +35,7 @@ def unseen_first(score: Scores) -> str:
             else f"Pearson is {score['pearson']:.3f}"
         )
         return (
-            f"{_headline(unseen)}\n  That leaves out {seen:,} rows that training has "
+            f"{_headline(unseen)}\n  That leaves out {seen:,} row(s) that training has "
             f"seen, or nearly. With them, {whole}."
         )
     caveat = "\n  Training has seen all these rows, so this says nothing of new ones."

@@ -68,7 +68,7 @@ class _Evidence:
             return dataclasses.replace(self, method=caveat)
         rows, outputs = self.scored
         scored = Predicted(rows.take(np.flatnonzero(~self.seen)), outputs.take(~self.seen))
-        note = f"That leaves out {self.seen.sum():,} rows that training has seen, or nearly."
+        note = f"That leaves out {self.seen.sum():,} row(s) that training has seen, or nearly."
         return dataclasses.replace(self, scored=scored, method=f"{self.method} {note}".strip())
 
 

@@ -12,6 +12,7 @@ from fastapi import APIRouter, FastAPI, Request, Response
 from fastapi.responses import HTMLResponse
 from fastapi_offline import FastAPIOffline
 from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
 
 import cnntrans_tf as ct
 from cnntrans_tf.backbone.files import Json
@@ -68,6 +69,10 @@ class Service:
             self._metrics.requests.labels(status).inc()
         self._metrics.seconds.observe(time.perf_counter() - started)
         return response
+
+    async def other_verb(self) -> None:
+        """TF Serving has more verbs than this server."""
+        raise HTTPException(400, f"Send texts by POST to /v1/models/{self.name}:predict.")
 
     async def status(self, request: Request) -> Response:
         """The version that is served."""
@@ -176,6 +181,13 @@ def _routes(service: Service) -> APIRouter:
     }.items():
         shown: Json = {"parameters": parameters}
         router.post(f"{path}:predict", openapi_extra=shown | {"requestBody": body})(service.predict)
+        for verb in ("predict", "classify", "regress"):
+            router.add_api_route(
+                f"{path}:{verb}",
+                service.other_verb,
+                methods=["GET", "POST"],
+                include_in_schema=False,
+            )
         router.get(path, openapi_extra=shown)(service.status)
         router.get(f"{path}/metadata", openapi_extra=shown)(service.metadata)
     router.get("/health")(service.health)
@@ -189,10 +201,13 @@ async def _body(request: Request) -> bytes:
     declared = int(request.headers.get("content-length", 0))
     body = bytearray()
     if declared <= MAX_BODY_BYTES:
-        async for chunk in request.stream():
-            body += chunk
-            if len(body) > MAX_BODY_BYTES:
-                break
+        try:
+            async for chunk in request.stream():
+                body += chunk
+                if len(body) > MAX_BODY_BYTES:
+                    break
+        except ClientDisconnect:
+            raise HTTPException(400, "The connection closed before the body ended.") from None
     if max(declared, len(body)) > MAX_BODY_BYTES:
         raise HTTPException(413, f"A body may have {MAX_BODY_BYTES:,} bytes. Send fewer texts.")
     return bytes(body)

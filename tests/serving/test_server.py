@@ -137,6 +137,23 @@ def test_other_refusals(server):
     assert metrics(server)["cnntrans_requests_total", "413"] >= 1
 
 
+@pytest.mark.parametrize(("verb", "body"), [("classify", {}), ("regress", {}), ("predict", None)])
+def test_another_verb_or_method_is_told_the_right_one(server, verb, body):
+    status, answer = server.ask(f"/v1/models/things:{verb}", body)
+    assert (status, f"POST to {server.predict}" in answer["error"]) == (400, True)
+
+
+def test_a_client_that_leaves_halfway_is_no_fault_of_the_server(versions):
+    with Server(versions) as server:
+        connection = server.connect()
+        connection.request("POST", server.predict, b'{"inst', {"Content-Length": "100"})
+        connection.close()
+        deadline = time.monotonic() + 60
+        while not (statuses := [key[1] for key in metrics(server) if "requests_total" in key[0]]):
+            assert time.monotonic() < deadline
+    assert statuses == ["400"]
+
+
 def test_under_load_through_new_versions_and_a_stop(versions, classifier, corpus, bert, tmp_path):
     folder = shutil.copytree(versions, tmp_path / "things")
     other = ct.TextClassifier("ngrams", bert).fit(corpus[0], [f"new {x}" for x in corpus[1]])
