@@ -59,7 +59,6 @@ class ExportDescription(msgspec.Struct, frozen=True, kw_only=True):
 
     def manifest(self, version: Path) -> Manifest:
         """As a student does, an export reads tokens and needs no backbone."""
-        hashes = version / HASHES_FILE  # No client needs it, so it may have been left behind.
         return Manifest(
             head=self.head,
             task=self.task,
@@ -71,7 +70,7 @@ class ExportDescription(msgspec.Struct, frozen=True, kw_only=True):
             decision=self.decision,
             indicator=self.indicator,
             training=TrainingRecord(unknown_label=self.unknown_label),
-            training_hashes=np.load(hashes, allow_pickle=False) if hashes.exists() else None,
+            training_hashes=_read_hashes(version),
         )
 
 
@@ -151,6 +150,15 @@ class ExportScorer:
             cells = batch["cells"][:, n]
             inputs[name] = cells if column.edges is None else column.numbers(cells.tolist())
         return dict(zip(self._outputs, self._session.run(self._outputs, inputs), strict=True))
+
+
+def _read_hashes(version: Path) -> np.ndarray | None:
+    try:
+        return np.load(version / HASHES_FILE, allow_pickle=False)
+    except FileNotFoundError:
+        return None  # No client needs it, so it may have been left behind.
+    except (OSError, ValueError, EOFError) as error:
+        raise _damaged(version, error) from error
 
 
 def _damaged(version: Path, error: Exception) -> InputError:

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from cnntrans_tf.errors import InputError
 from cnntrans_tf.export.interface import Interface
 from cnntrans_tf.export.versions import newest_version
 from cnntrans_tf.model.folder import StoredModel, read_model_or_export
@@ -46,15 +45,14 @@ class CurrentModel:
                 return
             self._seen = state
             self.version = self._open()
-        except (InputError, OSError) as error:
+        except Exception as error:  # Whatever it is, the next version may be fine.
             log.warning("Still serving version %d. %s", self.version.number, error)
         else:
             log.info("Now serving version %d.", self.version.number)
 
     def _state(self) -> list[tuple[Path, int, int]]:
         """It changes as a version is replaced, or while one is still being copied in."""
-        version = newest_version(self.path)
-        files = sorted([*version.glob("*.json"), *version.glob("*.onnx*")])
+        files = sorted(filter(Path.is_file, newest_version(self.path).glob("*")))
         return [(file, file.stat().st_size, file.stat().st_mtime_ns) for file in files]
 
     def _open(self) -> Version:

@@ -18,7 +18,9 @@ from tensorflow_serving.apis import get_model_metadata_pb2, get_model_status_pb2
 
 import cnntrans_tf as ct
 from cnntrans_tf.data import Examples
+from cnntrans_tf.model.trained_model import TrainedModel
 from cnntrans_tf.serving import batching
+from cnntrans_tf.serving.current_model import CurrentModel
 
 import tiny_bert
 from helpers import NODE, Server, needs, node, serve
@@ -152,6 +154,37 @@ def test_a_client_that_leaves_halfway_is_no_fault_of_the_server(versions):
         while not (statuses := [key[1] for key in metrics(server) if "requests_total" in key[0]]):
             assert time.monotonic() < deadline
     assert statuses == ["400"]
+
+
+@pytest.mark.parametrize("last", ["config.json", "model.onnx", "seen.npy", "tokenizer.json"])
+def test_a_version_is_served_once_its_last_file_has_been_copied(last, versions, tmp_path, caplog):
+    folder = shutil.copytree(versions, tmp_path / "things")
+    current = CurrentModel(folder, TrainedModel.load, top_k=1)
+    file = shutil.copytree(folder / "1", folder / "2") / last
+    whole = file.read_bytes()
+    for part in (b"", whole[: len(whole) // 2]):
+        caplog.clear()
+        file.write_bytes(part)
+        current.refresh()
+        assert (current.version.number, "is damaged" in caplog.text) == (1, True)
+    file.write_bytes(whole)
+    current.refresh()
+    assert current.version.number == 2
+
+
+def test_no_failure_to_load_ends_the_watch_for_versions(versions, tmp_path):
+    folder = shutil.copytree(versions, tmp_path / "things")
+
+    def load(stored):
+        if stored.path.name == "2":
+            raise MemoryError
+        return TrainedModel.load(stored)
+
+    current = CurrentModel(folder, load, top_k=1)
+    for new, served in [("2", 1), ("3", 3)]:
+        shutil.copytree(folder / "1", folder / new)
+        current.refresh()
+        assert current.version.number == served
 
 
 def test_under_load_through_new_versions_and_a_stop(versions, classifier, corpus, bert, tmp_path):
