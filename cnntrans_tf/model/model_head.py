@@ -85,7 +85,7 @@ class ModelHead:
             )
 
         head = cls(refuse)
-        head.scorer = ExportScorer(stored.path, stored.manifest.encoding)  # It may refuse now.
+        head.scorer = ExportScorer(stored.path, stored.manifest)  # It may refuse now.
         return head
 
     @functools.cached_property

@@ -18,7 +18,13 @@ from cnntrans_tf.data.extra_columns import Encoding
 from cnntrans_tf.data.labels import Label
 from cnntrans_tf.errors import InputError
 from cnntrans_tf.export.interface import Interface, named_inputs
-from cnntrans_tf.export.versions import HASHES_FILE, MODEL_FILE, TOKENIZER_FILE, read_description
+from cnntrans_tf.export.versions import (
+    CONFIG_FILE,
+    HASHES_FILE,
+    MODEL_FILE,
+    TOKENIZER_FILE,
+    read_description,
+)
 from cnntrans_tf.model.manifest import Manifest
 from cnntrans_tf.records.store import FeatureStore
 from cnntrans_tf.runtime.cpu import cpu_threads
@@ -126,8 +132,8 @@ class ExportScorer:
 
     names = ("ids",)
 
-    def __init__(self, version: Path, encoding: Encoding) -> None:
-        self._encoding = encoding
+    def __init__(self, version: Path, manifest: Manifest) -> None:
+        self._encoding = manifest.encoding
         sessions = ct.engines.sessions
         options = sessions.session_options(cpu_threads())
         try:
@@ -135,7 +141,10 @@ class ExportScorer:
         except Exception as error:  # ONNX Runtime's errors have no base of their own.
             raise _damaged(version, error) from error
         self._inputs = [each.name for each in self._session.get_inputs()]
-        self._outputs = [e.name for e in self._session.get_outputs() if e.name in Outputs._fields]
+        shapes = {each.name: each.shape for each in self._session.get_outputs()}
+        if shapes.get("probabilities", [])[1:] != [len(manifest.classes)]:
+            raise _damaged(version, f"{MODEL_FILE} and {CONFIG_FILE} are of different models")
+        self._outputs = [name for name in shapes if name in Outputs._fields]
         self.size = sum(file.stat().st_size for file in version.glob(f"{MODEL_FILE}*"))
 
     def __call__(self, batch: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
@@ -161,8 +170,8 @@ def _read_hashes(version: Path) -> np.ndarray | None:
         raise _damaged(version, error) from error
 
 
-def _damaged(version: Path, error: Exception) -> InputError:
+def _damaged(version: Path, cause: Exception | str) -> InputError:
     return InputError(
-        f"The export {version} is damaged, or cnntrans did not write it: {error!s:.200}. Copy or "
+        f"The export {version} is damaged, or cnntrans did not write it: {cause!s:.200}. Copy or "
         "export it again."
     )

@@ -3,6 +3,7 @@
 import ipaddress
 import signal
 import socket
+import urllib.parse
 
 import uvicorn
 from starlette.middleware.trustedhost import TrustedHostMiddleware
@@ -36,7 +37,8 @@ def serve(current: CurrentModel, name: str, host: str, port: int) -> str:
         for number in (signal.SIGTERM, signal.SIGINT):  # Uvicorn raises it again as it ends.
             signal.signal(number, lambda *_: setattr(server, "should_exit", True))
         url = f"http://{shown}:{port}"
-        log.info(f"Serving version {current.version.number} at {url}/v1/models/{name}:predict")
+        route = f"/v1/models/{urllib.parse.quote(name)}:predict"
+        log.info(f"Serving version {current.version.number} at {url}{route}")
         log.info(f"Try it in a browser at {url}/")
         server.run([listener])
     return url

@@ -194,6 +194,10 @@ def test_a_change_of_classes_is_listed_alone(corpus, settings_for_bert, export, 
 def test_mistakes(cnntrans, model, export, corpus, settings_for_bert, tmp_path):
     broken = shutil.copytree(export, tmp_path / "broken")
     (broken / "model.onnx").write_bytes(b"cut")
+    mixed = shutil.copytree(export, tmp_path / "mixed")
+    config = json.loads((mixed / "config.json").read_text())
+    config["cnntrans"]["classes"].append("one more")
+    (mixed / "config.json").write_text(json.dumps(config))
     newer = shutil.copytree(export, tmp_path / "newer")
     config = json.loads((newer / "config.json").read_text())
     config["cnntrans"]["format_version"] = 99
@@ -207,6 +211,7 @@ def test_mistakes(cnntrans, model, export, corpus, settings_for_bert, tmp_path):
         "float32 or int8": ["export", model, "new", "--format", "onnx", "--precision", "bfloat16"],
         "holds its backbone": ["predict", export, *text, "--precision", "int8"],
         "is damaged": ["predict", broken, *text],
+        "of different models": ["predict", mixed, *text],
         "Upgrade": ["predict", newer, *text],
         "is a SavedModel": ["predict", tmp_path / "tensorflow", *text],
     }.items():
